@@ -1,0 +1,112 @@
+//! What the tracker says about one frame set.
+
+use nalgebra::{Isometry3, Matrix6, Vector2, Vector3, Vector6};
+
+/// How far an [`Estimate`] can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// No pose yet: no pair has seen enough to start.
+    Waiting,
+    /// The pose is measured, and every pair supports it.
+    Tracking,
+    /// The pose is measured, but from few landmarks or without one of the pairs.
+    Degraded,
+    /// The pose is predicted from the last twist.
+    Coasting,
+    /// No pose. Tracking resumes by itself from the last one.
+    Lost,
+}
+
+impl State {
+    /// The state in lower case, as files and topics spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Tracking => "tracking",
+            Self::Degraded => "degraded",
+            Self::Coasting => "coasting",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// The pose and velocity of the base. Six-vectors hold x, y, z, then rotation about x, y, z.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Motion {
+    /// The base's pose in the frame where it started.
+    pub odom_from_base: Isometry3<f64>,
+    /// In odom axes. It grows with the distance travelled.
+    pub pose_covariance: Matrix6<f64>,
+    /// Metres and radians per second, in base axes, since the previous pose.
+    pub twist: Vector6<f64>,
+    /// In base axes. A twist that was not measured has a variance of 1e6.
+    pub twist_covariance: Matrix6<f64>,
+}
+
+/// What a stereo pair adds to the pose, or why it adds nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Condition {
+    /// It supports the pose.
+    Healthy,
+    /// The frame set lacks one of its images.
+    Absent,
+    /// It sees too little texture: dark, covered or facing a blank wall.
+    Blind,
+    /// It repeats the same pixels under new stamps.
+    Frozen,
+    /// Its images match only with left and right exchanged.
+    Swapped,
+    /// Its images have texture but do not match where the calibration says they should.
+    Misaligned,
+    /// Most of what it sees moves against the rest: a vehicle, a crowd or a pattern fixed to the camera.
+    Disagrees,
+}
+
+/// One stereo pair in one frame set.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PairStatus {
+    /// Whether it supports the pose.
+    pub condition: Condition,
+    /// Its landmarks that agree with the pose.
+    pub inliers: usize,
+    /// How far the right camera has turned from its calibration: a rotation vector in its axes, in radians.
+    pub stereo_rotation: Vector3<f64>,
+}
+
+/// The result of one frame set.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The newest image stamp of the set.
+    pub stamp_ns: i64,
+    /// How far the motion can be trusted.
+    pub state: State,
+    /// `None` while [`State::Waiting`] or [`State::Lost`].
+    pub motion: Option<Motion>,
+    /// The number of images in the set.
+    pub cameras: usize,
+    /// Landmarks that agree with the pose, over all pairs.
+    pub inliers: usize,
+    /// The typical distance between those landmarks' tracks and their projections, in pixels.
+    pub residual_px: f64,
+    /// One entry for each of [`Rig::pairs`](crate::Rig::pairs).
+    pub pairs: Vec<PairStatus>,
+}
+
+/// A landmark as one camera saw it in the latest frame set.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Track {
+    /// The camera's index in the rig.
+    pub camera: usize,
+    /// Where it was found. Pixel centres are at integers.
+    pub pixel: Vector2<f64>,
+    /// Its distance from the camera, in metres. Infinite for a point too far to tell.
+    pub distance_m: f64,
+    /// Whether it agrees with the pose.
+    pub inlier: bool,
+}

@@ -1,0 +1,130 @@
+//! Borrowed images, and their conversion to 8-bit luma.
+
+mod luma;
+
+pub(crate) use luma::Luma;
+
+use crate::{Error, Result};
+
+/// The longest image side that is accepted, in pixels.
+pub const MAX_IMAGE_SIDE: usize = 16_384;
+
+/// The colours of a Bayer mosaic's first four pixels, row by row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Bayer {
+    Rggb,
+    Bggr,
+    Gbrg,
+    Grbg,
+}
+
+/// How an image's bytes stand for its pixels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Encoding {
+    /// One byte of grey.
+    Mono8,
+    /// Two bytes of grey, of which any number of bits may be in use.
+    Mono16 {
+        /// The high byte comes first.
+        big_endian: bool,
+    },
+    /// Red, green, blue.
+    Rgb8,
+    /// Blue, green, red.
+    Bgr8,
+    /// Red, green, blue, alpha.
+    Rgba8,
+    /// Blue, green, red, alpha.
+    Bgra8,
+    /// 4:2:2, chroma first.
+    Uyvy,
+    /// 4:2:2, luma first.
+    Yuyv,
+    /// A luma plane, then a chroma plane, which is not read. It serves NV21 too.
+    Nv12,
+    /// A colour mosaic of one byte a pixel.
+    Bayer8(Bayer),
+    /// A colour mosaic of two bytes a pixel.
+    Bayer16 {
+        /// The order of the colours.
+        pattern: Bayer,
+        /// The high byte comes first.
+        big_endian: bool,
+    },
+}
+
+impl Encoding {
+    /// Bytes per pixel along a row of the first plane.
+    pub fn pixel_bytes(self) -> usize {
+        match self {
+            Self::Mono8 | Self::Nv12 | Self::Bayer8(_) => 1,
+            Self::Mono16 { .. } | Self::Uyvy | Self::Yuyv | Self::Bayer16 { .. } => 2,
+            Self::Rgb8 | Self::Bgr8 => 3,
+            Self::Rgba8 | Self::Bgra8 => 4,
+        }
+    }
+}
+
+/// An image in host memory, borrowed from its owner.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    data: &'a [u8],
+    width: usize,
+    height: usize,
+    stride: usize,
+    encoding: Encoding,
+}
+
+impl<'a> Image<'a> {
+    /// An image whose rows start `stride` bytes apart. Fails if `data` is too short for it.
+    pub fn new(data: &'a [u8], width: usize, height: usize, stride: usize, encoding: Encoding) -> Result<Self> {
+        let needed = bytes_spanned(width, height, stride, encoding)?;
+        if data.len() < needed {
+            let found = data.len();
+            return Err(Error::Image(format!(
+                "the image has {found} bytes, but {width}x{height} pixels with a stride of {stride} need {needed}"
+            )));
+        }
+        Ok(Self { data, width, height, stride, encoding })
+    }
+
+    /// A grey image with no padding.
+    pub fn mono8(data: &'a [u8], width: usize, height: usize) -> Result<Self> {
+        Self::new(data, width, height, width, Encoding::Mono8)
+    }
+
+    /// In pixels.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// In pixels.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The bytes of row `y`, without padding.
+    pub(crate) fn row(&self, y: usize) -> &'a [u8] {
+        &self.data[y * self.stride..][..self.width * self.encoding.pixel_bytes()]
+    }
+}
+
+impl std::fmt::Debug for Image<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "Image({}x{}, {:?})", self.width, self.height, self.encoding)
+    }
+}
+
+/// The bytes from an image's first pixel to its last, or why no image has this shape.
+pub(crate) fn bytes_spanned(width: usize, height: usize, stride: usize, encoding: Encoding) -> Result<usize> {
+    if !(1..=MAX_IMAGE_SIDE).contains(&width) || !(1..=MAX_IMAGE_SIDE).contains(&height) {
+        return Err(Error::Image(format!("the image is {width}x{height}: each side must be 1 to {MAX_IMAGE_SIDE}")));
+    }
+    let row_bytes = width * encoding.pixel_bytes();
+    if stride < row_bytes {
+        return Err(Error::Image(format!("the stride is {stride} bytes, but a row of {width} pixels has {row_bytes}")));
+    }
+    Ok(stride.saturating_mul(height - 1).saturating_add(row_bytes))
+}

@@ -1,0 +1,21 @@
+//! Visual odometry for a rig of one to four stereo pairs, on the GPU or the CPU.
+
+mod error;
+mod estimate;
+mod frame_set;
+mod image;
+mod odometry;
+mod rig;
+mod settings;
+#[cfg(test)]
+mod testing;
+
+pub use error::{Error, Result};
+pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
+pub use frame_set::FrameSet;
+pub use image::{Bayer, Encoding, Image, MAX_IMAGE_SIDE};
+/// The linear algebra crate of the public types.
+pub use nalgebra;
+pub use odometry::{Odometry, Tracked};
+pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Region, Rig};
+pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};

@@ -1,0 +1,231 @@
+//! The cameras, where they are mounted, and which of them form stereo pairs.
+
+mod distortion;
+mod lens;
+
+pub use distortion::Distortion;
+pub use lens::Lens;
+pub(crate) use lens::right_inverse;
+use nalgebra::{Isometry3, Vector2};
+
+use crate::{Error, MAX_IMAGE_SIDE, Result};
+
+/// The most cameras that a rig may have.
+pub const MAX_CAMERAS: usize = 8;
+/// A smaller image has no room for a pyramid.
+const MIN_IMAGE_SIDE: usize = 96;
+/// A shorter baseline gives no depth.
+const MIN_BASELINE_M: f64 = 0.001;
+/// A longer baseline is far more likely a calibration in millimetres.
+const MAX_BASELINE_M: f64 = 5.0;
+/// The least share of the left view that the right camera must see too.
+const MIN_OVERLAP: f64 = 0.2;
+
+/// A rectangle of pixels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    /// The first column.
+    pub x: usize,
+    /// The first row.
+    pub y: usize,
+    /// In pixels.
+    pub width: usize,
+    /// In pixels.
+    pub height: usize,
+}
+
+/// One calibrated camera.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Camera {
+    /// What messages call it.
+    pub name: String,
+    /// Its lens.
+    pub lens: Lens,
+    /// Of its images, in pixels.
+    pub width: usize,
+    /// Of its images, in pixels.
+    pub height: usize,
+    /// The pose of its optical frame (z forward, x right, y down) on the robot.
+    pub base_from_camera: Isometry3<f64>,
+    /// The part of the image that is used. Shrink it to hide the robot's own body.
+    pub region: Region,
+}
+
+impl Camera {
+    /// A camera that uses its whole image.
+    pub fn new(
+        name: impl Into<String>,
+        lens: Lens,
+        [width, height]: [usize; 2],
+        base_from_camera: Isometry3<f64>,
+    ) -> Self {
+        Self { name: name.into(), lens, width, height, base_from_camera, region: Region { x: 0, y: 0, width, height } }
+    }
+
+    /// Whether a pixel lies at least `margin_px` inside the region in use.
+    pub(crate) fn sees(&self, pixel: &Vector2<f64>, margin_px: f64) -> bool {
+        let Region { x, y, width, height } = self.region;
+        let inside = |at: f64, first: usize, length: usize| {
+            at >= first as f64 + margin_px && at <= (first + length) as f64 - 1.0 - margin_px
+        };
+        inside(pixel.x, x, width) && inside(pixel.y, y, height)
+    }
+
+    /// The share of this camera's view that `other` sees too, for distant points.
+    pub(crate) fn overlap(&self, other: &Camera) -> f64 {
+        const SIDE: usize = 12;
+        let other_from_self = other.base_from_camera.rotation.inverse() * self.base_from_camera.rotation;
+        let along = |step: usize, length: usize| (step as f64 + 0.5) / SIDE as f64 * length as f64;
+        let shared = (0..SIDE * SIDE)
+            .map(|cell| Vector2::new(along(cell % SIDE, self.width), along(cell / SIDE, self.height)))
+            .filter_map(|pixel| other.lens.project(&(other_from_self * self.lens.unproject(&pixel)?)))
+            .filter(|pixel| other.sees(pixel, 0.0));
+        shared.count() as f64 / (SIDE * SIDE) as f64
+    }
+
+    fn check(&self) -> Result<()> {
+        let Self { name, width, height, region, .. } = self;
+        let refuse = |problem: String| Err(Error::Calibration(format!("camera {name}: {problem}")));
+        if [width, height].iter().any(|side| !(MIN_IMAGE_SIDE..=MAX_IMAGE_SIDE).contains(side)) {
+            return refuse(format!(
+                "its size is {width}x{height}, but each side must be {MIN_IMAGE_SIDE} to {MAX_IMAGE_SIDE}"
+            ));
+        }
+        let [cx, cy] = self.lens.centre();
+        if !(0.0..*width as f64).contains(&cx) || !(0.0..*height as f64).contains(&cy) {
+            return refuse(format!(
+                "its principal point ({cx}, {cy}) lies outside its {width}x{height} image: is the calibration for another size?"
+            ));
+        }
+        if region.x.saturating_add(region.width) > *width || region.y.saturating_add(region.height) > *height {
+            return refuse(format!("{region:?} reaches outside its {width}x{height} image"));
+        }
+        if region.width.min(region.height) < MIN_IMAGE_SIDE / 2 {
+            return refuse(format!("its mask leaves only {}x{} pixels: mask less", region.width, region.height));
+        }
+        let mount = &self.base_from_camera;
+        if !(mount.translation.vector.norm() < 1e6 && (mount.rotation.norm() - 1.0).abs() < 1e-6) {
+            return refuse(format!("its mount {mount} is not a rigid transform of finite size"));
+        }
+        Ok(())
+    }
+}
+
+/// Two cameras that see the same scene, by their indices in the rig. The left one is tracked in every frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pair {
+    /// The camera that is tracked.
+    pub left: usize,
+    /// The camera that gives depth.
+    pub right: usize,
+}
+
+/// One to four stereo pairs, fixed to one base. A camera in no pair is ignored.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rig {
+    cameras: Vec<Camera>,
+    pairs: Vec<Pair>,
+}
+
+impl Rig {
+    /// Checks the cameras and pairs, and names the first thing that no real rig has.
+    pub fn new(cameras: Vec<Camera>, pairs: Vec<Pair>) -> Result<Self> {
+        if cameras.len() > MAX_CAMERAS || pairs.is_empty() {
+            let (cameras, pairs) = (cameras.len(), pairs.len());
+            return Err(Error::Calibration(format!(
+                "the rig has {cameras} cameras in {pairs} stereo pairs: it needs a pair, and at most {MAX_CAMERAS} cameras"
+            )));
+        }
+        let mut paired = vec![false; cameras.len()];
+        for index in pairs.iter().flat_map(|pair| [pair.left, pair.right]) {
+            match paired.get_mut(index) {
+                Some(paired @ false) => *paired = true,
+                Some(true) => return Err(Error::Calibration(format!("camera {index} is paired twice: use it once"))),
+                None => {
+                    let count = cameras.len();
+                    return Err(Error::Calibration(format!(
+                        "a pair names camera {index}, but the rig has only {count}"
+                    )));
+                }
+            }
+        }
+        pairs.iter().try_for_each(|pair| check_pair(&cameras[pair.left], &cameras[pair.right]))?;
+        Ok(Self { cameras, pairs })
+    }
+
+    /// Pairs the cameras as (0, 1), (2, 3) and so on.
+    pub fn from_consecutive_pairs(cameras: Vec<Camera>) -> Result<Self> {
+        let pairs = (0..cameras.len().div_ceil(2)).map(|pair| Pair { left: 2 * pair, right: 2 * pair + 1 }).collect();
+        Self::new(cameras, pairs)
+    }
+
+    /// The cameras, in the order that frame sets index them.
+    pub fn cameras(&self) -> &[Camera] {
+        &self.cameras
+    }
+
+    /// The stereo pairs.
+    pub fn pairs(&self) -> &[Pair] {
+        &self.pairs
+    }
+}
+
+/// The distance between two cameras, in metres.
+pub(crate) fn baseline_m(left: &Camera, right: &Camera) -> f64 {
+    (left.base_from_camera.translation.vector - right.base_from_camera.translation.vector).norm()
+}
+
+/// Says why two cameras cannot be a stereo pair.
+pub(crate) fn check_pair(left: &Camera, right: &Camera) -> Result<()> {
+    left.check()?;
+    right.check()?;
+    let refuse =
+        |problem: String| Err(Error::Calibration(format!("cameras {} and {}: {problem}", left.name, right.name)));
+    let baseline_m = baseline_m(left, right);
+    if baseline_m < MIN_BASELINE_M {
+        return refuse(format!("the baseline is {baseline_m:.4} m, which gives no depth: check their mounts"));
+    }
+    if baseline_m > MAX_BASELINE_M {
+        return refuse(format!(
+            "the baseline is {baseline_m:.1} m: if the calibration is in millimetres, give it in metres"
+        ));
+    }
+    if left.overlap(right) < MIN_OVERLAP {
+        return refuse("their views do not overlap: check their mounts, and which cameras are paired".into());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::Vector3;
+
+    use super::*;
+
+    fn camera(name: &str, x: f64, yaw: f64) -> Camera {
+        let lens = Lens::new([320.0; 2], [319.5, 239.5], Distortion::None).unwrap();
+        Camera::new(name, lens, [640, 480], Isometry3::new(Vector3::x() * x, Vector3::y() * yaw))
+    }
+
+    fn refusal(right: Camera) -> String {
+        Rig::from_consecutive_pairs(vec![camera("a", 0.0, 0.0), right]).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_impossible_pair_is_refused_with_its_cause() {
+        assert!(Rig::from_consecutive_pairs(vec![camera("a", 0.0, 0.0), camera("b", 0.12, 0.1)]).is_ok());
+        assert!(refusal(camera("b", 0.0, 0.0)).contains("gives no depth"));
+        assert!(refusal(camera("b", 120.0, 0.0)).contains("millimetres"));
+        assert!(refusal(camera("b", 0.12, 2.0)).contains("do not overlap"));
+        assert!(refusal(camera("b", f64::NAN, 0.0)).contains("camera b: its mount"));
+        assert!(refusal(Camera { width: 300, ..camera("b", 0.12, 0.0) }).contains("another size"));
+    }
+
+    #[test]
+    fn a_pair_must_name_two_cameras_of_the_rig() {
+        assert!(Rig::from_consecutive_pairs(vec![]).is_err());
+        assert!(Rig::from_consecutive_pairs(vec![camera("a", 0.0, 0.0)]).is_err());
+        assert!(Rig::new(vec![camera("a", 0.0, 0.0)], vec![Pair { left: 0, right: 0 }]).is_err());
+    }
+}
