@@ -1,12 +1,17 @@
 //! Visual odometry for a rig of one to four stereo pairs, on the GPU or the CPU.
 
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod estimate;
 mod frame_set;
 mod image;
+mod io;
 mod odometry;
+mod report;
 mod rig;
 mod settings;
+mod sim;
 #[cfg(test)]
 mod testing;
 

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `rigodom` command.
+
+fn main() -> std::process::ExitCode {
+    rigodom::cli::main()
+}

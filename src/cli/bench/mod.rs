@@ -1,0 +1,143 @@
+//! `rigodom bench`.
+//!
+//! Latency runs from the moment a frame set is offered until its pose is returned. Keyframe work comes after that, and
+//! counts in the frame rate and the CPU time.
+
+mod memory;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use memory::{Memory, Placed};
+use rustix::time::{ClockId, clock_gettime};
+use serde::Serialize;
+
+use super::{BackendChoice, terminal, within};
+use crate::io::output::{self, Staged};
+use crate::io::picture::Shot;
+use crate::io::recording::Recording;
+use crate::io::trajectory::tum_line;
+use crate::report::score::Percentiles;
+use crate::{FrameSet, Odometry, Settings};
+
+/// Tracked by a throw-away tracker, so that every kernel is loaded.
+const WARM_UP_FRAMES: usize = 150;
+/// Left out of the figures, while the timed tracker starts.
+const UNTIMED_FRAMES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A recording. All of its images are decoded into memory first
+    input: PathBuf,
+    /// The folder for trajectory.tum
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Where the image work runs
+    #[arg(long, default_value = "auto")]
+    backend: BackendChoice,
+    /// Offer frame sets at this rate [default: back to back]
+    #[arg(long, value_name = "HZ", value_parser = within(0.1..=100_000.0))]
+    rate: Option<f64>,
+    /// Time this many frame sets, playing the recording back and forth if need be [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000_000))]
+    frames: Option<u32>,
+    /// Where the images wait
+    #[arg(long, default_value = "host")]
+    memory: Memory,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    latency_ms: Percentiles,
+    frames_per_s: f64,
+    cpu_s_per_frame: f64,
+    gpu_tracker_mib: f64,
+    lost_frames: usize,
+}
+
+pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
+    let recording = Recording::open(&arguments.input)?;
+    let settings = Settings { backend: arguments.backend.into(), ..Settings::default() };
+    let mut trajectory = Staged::create(&arguments.out, "trajectory.tum")?;
+    let mut throw_away = Odometry::new(recording.rig.clone(), &settings)?;
+    let wanted = arguments.frames.map(|frames| frames as usize);
+    let sets = load(&recording, wanted.unwrap_or(usize::MAX), arguments.memory)?;
+    ensure!(sets.len() >= 2, "{}: a benchmark needs at least two frame sets", arguments.input.display());
+    let count = wanted.unwrap_or(sets.len());
+
+    for set in back_and_forth(&sets).take(count.min(WARM_UP_FRAMES)) {
+        throw_away.step(&set?)?;
+    }
+    let settings = Settings { backend: throw_away.backend(), ..settings };
+    drop(throw_away);
+
+    let idle_mib = memory::gpu_used_mib(settings.backend)?;
+    let mut odometry = Odometry::new(recording.rig.clone(), &settings)?;
+    let untimed = UNTIMED_FRAMES.min(count / 4);
+    let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let begin = Instant::now();
+    let mut timed_from = (begin, cpu_time_s());
+    for (index, set) in back_and_forth(&sets).take(count).enumerate() {
+        let set = set?;
+        if index == untimed {
+            timed_from = (Instant::now(), cpu_time_s());
+        }
+        if let Some(rate_hz) = arguments.rate {
+            std::thread::sleep(Duration::from_secs_f64(index as f64 / rate_hz).saturating_sub(begin.elapsed()));
+        }
+        let offered = Instant::now();
+        let tracked = odometry.track(&set)?;
+        latencies_ms.push(1e3 * offered.elapsed().as_secs_f64());
+        let estimate = tracked.estimate();
+        poses.extend(estimate.motion.as_ref().map(|motion| (estimate.stamp_ns, motion.odom_from_base)));
+        tracked.finish()?;
+    }
+    let (wall_s, cpu_s) = (timed_from.0.elapsed().as_secs_f64(), cpu_time_s() - timed_from.1);
+    ensure!(odometry.backend() == settings.backend, "the GPU failed during the run, so its figures do not count");
+
+    let timed = (count - untimed) as f64;
+    let figures = Figures {
+        latency_ms: Percentiles::of(latencies_ms.into_iter().skip(untimed)),
+        frames_per_s: timed / wall_s,
+        cpu_s_per_frame: cpu_s / timed,
+        gpu_tracker_mib: memory::gpu_used_mib(settings.backend)? - idle_mib,
+        lost_frames: count - poses.len(),
+    };
+    poses.iter().try_for_each(|(stamp_ns, pose)| trajectory.line(tum_line(*stamp_ns, pose)))?;
+    output::commit([trajectory])?;
+    terminal::print(serde_json::to_string(&figures)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Decodes the first `count` frame sets into `memory`.
+fn load(recording: &Recording, count: usize, memory: Memory) -> Result<Vec<Vec<Shot<Placed>>>> {
+    let place =
+        |Shot { camera, stamp_ns, content }| Ok(Shot { camera, stamp_ns, content: Placed::new(content, memory)? });
+    let bar = terminal::progress("decoding", recording.expected_sets().min(count));
+    recording
+        .play(|sets| bar.wrap_iter(sets).take(count).map(|shots| shots?.into_iter().map(place).collect()).collect())
+}
+
+/// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.
+fn back_and_forth(sets: &[Vec<Shot<Placed>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
+    let newest = |shots: &[Shot<Placed>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
+    let mut recorded_ns = newest(&sets[0]);
+    let mut played_ns = recorded_ns;
+    sets.iter().chain(sets[1..sets.len() - 1].iter().rev()).cycle().map(move |shots| {
+        played_ns += (newest(shots) - recorded_ns).abs();
+        recorded_ns = newest(shots);
+        let mut set = FrameSet::new();
+        for shot in shots {
+            set.insert(shot.camera, shot.stamp_ns - recorded_ns + played_ns, shot.content.view()?);
+        }
+        Ok(set)
+    })
+}
+
+/// The CPU time of all the process's threads.
+fn cpu_time_s() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}

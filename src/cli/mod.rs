@@ -1,0 +1,73 @@
+//! The `rigodom` command. Its arguments and files are stable; this module's Rust interface is not.
+
+mod bench;
+mod run;
+mod simulate;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::Backend;
+
+/// Multi-camera stereo visual odometry
+#[derive(Parser)]
+#[command(name = "rigodom", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Track a recording, and write its trajectory and a report
+    Run(run::Arguments),
+    /// Time the tracker on a recording held in memory
+    Bench(bench::Arguments),
+    /// Render a rig in a textured room, with exact truth
+    Simulate(simulate::Arguments),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    terminal::start_log();
+    let result = match command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Simulate(arguments) => simulate::simulate(&arguments),
+    };
+    result.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum BackendChoice {
+    /// The GPU if there is one, else the CPU
+    Auto,
+    /// The GPU, or an error
+    Gpu,
+    /// The CPU
+    Cpu,
+}
+
+impl From<BackendChoice> for Backend {
+    fn from(choice: BackendChoice) -> Self {
+        match choice {
+            BackendChoice::Auto => Self::Auto,
+            BackendChoice::Gpu => Self::Gpu,
+            BackendChoice::Cpu => Self::Cpu,
+        }
+    }
+}
+
+/// A parser of numbers within a range.
+fn within(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let value = text.parse().ok().filter(|value| range.contains(value));
+        value.ok_or_else(|| format!("give a number from {} to {}", range.start(), range.end()))
+    }
+}

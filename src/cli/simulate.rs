@@ -1,0 +1,121 @@
+//! `rigodom simulate`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+
+use super::terminal::{self, Interrupt};
+use super::within;
+use crate::io::output::{self, Staged, cannot_write};
+use crate::io::prefetch::prefetch;
+use crate::io::trajectory::tum_line;
+use crate::io::{asl, bag};
+use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twist};
+
+/// The first stamp. It is as large as a real one, so that a reader which rounds stamps shows it.
+const START_NS: i64 = 1_700_000_000_000_000_000;
+/// The simulator keeps 16 bytes for each pixel of a camera.
+const MAX_SIDE: usize = 4096;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A new or empty folder
+    out: PathBuf,
+    /// Write a ROS 2 bag (MCAP) in place of an ASL folder
+    #[arg(long)]
+    bag: bool,
+    /// Decides the room and the noise
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// The number of frame sets
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    frames: u32,
+    /// The size of each image
+    #[arg(long, value_name = "WxH", default_value = "640x360", value_parser = size)]
+    size: [usize; 2],
+    /// Stereo pairs, which face front, left, right and back
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=4))]
+    pairs: u8,
+    /// The lens of every camera
+    #[arg(long, default_value = "pinhole")]
+    lens: LensKind,
+    /// Frame sets a second
+    #[arg(long, value_name = "HZ", default_value_t = 30.0, value_parser = within(1.0..=1000.0))]
+    rate: f64,
+    /// The sensor's noise, in grey levels
+    #[arg(long, value_name = "SIGMA", default_value_t = 1.5, value_parser = within(0.0..=100.0))]
+    noise: f64,
+}
+
+fn size(text: &str) -> Result<[usize; 2], String> {
+    let side = |text: &str| text.parse().ok().filter(|&side| side <= MAX_SIDE);
+    let sides = text.split_once(['x', 'X']).and_then(|(width, height)| Some([side(width)?, side(height)?]));
+    sides.ok_or_else(|| format!("give a size such as 1280x720, with sides of at most {MAX_SIDE}"))
+}
+
+enum Sink {
+    Folder(asl::Writer),
+    Bag(Box<bag::Writer>),
+}
+
+pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
+    let out = &std::path::absolute(&arguments.out)?;
+    let is_free = out.read_dir().map_or(!out.exists(), |mut entries| entries.next().is_none());
+    ensure!(is_free, "{} exists and is not an empty folder: remove it, or name a new one", arguments.out.display());
+    let rig = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?;
+    let mut simulator = Simulator::new(&rig, arguments.seed);
+    simulator.noise = arguments.noise as f32;
+    let interrupt = Interrupt::catch()?;
+
+    // The recording gets its name only when it is whole.
+    let write = || -> Result<bool> {
+        let parent = out.parent().unwrap_or(Path::new("/"));
+        std::fs::create_dir_all(parent)?;
+        let staging = tempfile::Builder::new().prefix(".rigodom.").tempdir_in(parent)?;
+        let folder = staging.path().join("recording");
+        let mut truth = Staged::create(&folder, "truth.tum")?;
+        let mut sink = match arguments.bag {
+            true => Sink::Bag(Box::new(bag::Writer::create(&folder, &rig)?)),
+            false => Sink::Folder(asl::Writer::create(&folder, &rig, arguments.rate)?),
+        };
+        let render = |frame: u32| {
+            let elapsed_ns = (f64::from(frame) * 1e9 / arguments.rate).round();
+            let (stamp_ns, time_s) = (START_NS + elapsed_ns as i64, elapsed_ns / 1e9);
+            (stamp_ns, time_s, simulator.shots(stamp_ns, &standard_path(time_s)))
+        };
+        prefetch(0..arguments.frames, render, |sets| {
+            let bar = terminal::progress("rendering", arguments.frames as usize);
+            for (stamp_ns, time_s, shots) in bar.wrap_iter(sets).take_while(|_| !interrupt.is_raised()) {
+                let world_from_base = standard_path(time_s);
+                truth.line(tum_line(stamp_ns, &world_from_base))?;
+                match &mut sink {
+                    Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
+                    Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
+                }
+            }
+            Ok(())
+        })?;
+        if interrupt.is_raised() {
+            return Ok(false);
+        }
+        match sink {
+            Sink::Folder(folder) => folder.finish()?,
+            Sink::Bag(bag) => bag.finish()?,
+        }
+        output::commit([truth])?;
+        std::fs::rename(folder, out)?;
+        Ok(true)
+    };
+    if !write().with_context(|| cannot_write(&arguments.out))? {
+        return Ok(terminal::INTERRUPTED.into());
+    }
+    let ([width, height], cameras) = (arguments.size, rig.cameras().len());
+    terminal::print(format!(
+        "{}: {} frame sets of {cameras} cameras, {width}x{height}",
+        arguments.out.display(),
+        arguments.frames
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,6 @@
+//! ROS 2 bags, without ROS.
+
+mod messages;
+mod writer;
+
+pub use writer::Writer;

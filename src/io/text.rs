@@ -1,0 +1,139 @@
+//! Text files, and the tables of numbers in them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// The largest table: four hours of ground truth at 200 Hz.
+pub const MAX_TABLE_MIB: u64 = 1024;
+
+/// The text of a file of at most `limit_mib`.
+pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
+    let file = File::open(path)?;
+    let limit = limit_mib << 20;
+    let too_large = || format!("it is larger than {limit_mib} MiB, the limit for this kind of file");
+    ensure!(file.metadata()?.len() <= limit, too_large());
+    let mut bytes = Vec::new();
+    // A pipe has no length.
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, too_large());
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// Reads a table file with [`parse_table`].
+pub fn read_table<T>(path: &Path, parse_row: impl FnMut(&[&str]) -> Result<T>) -> Result<Vec<T>> {
+    let rows = read_text(path, MAX_TABLE_MIB).and_then(|text| parse_table(&text, parse_row));
+    rows.with_context(|| path.display().to_string())
+}
+
+/// Parses each row of a table whose rows start with a number. Titles, headers, comments and blank rows are skipped.
+pub fn parse_table<T>(text: &str, mut parse_row: impl FnMut(&[&str]) -> Result<T>) -> Result<Vec<T>> {
+    let is_row = |line: &str| {
+        let mut cells = line.split([',', ';', '\t', ' ', '"']).filter(|cell| !cell.is_empty());
+        cells.next().is_some_and(|first| first.parse::<f64>().is_ok_and(f64::is_finite))
+    };
+    let mut lines = text.lines().flat_map(|line| line.split('\r')).zip(1..).skip_while(|(line, _)| !is_row(line));
+    let Some(first) = lines.next() else { bail!("it has no row that starts with a number") };
+    let separators: &[char] = match first.0.split('#').next().unwrap_or_default() {
+        row if row.contains(';') => &[';'],
+        row if row.contains(',') => &[','],
+        _ => &[' ', '\t'],
+    };
+    let (mut rows, mut cells) = (Vec::new(), Vec::new());
+    for (line, number) in std::iter::once(first).chain(lines) {
+        cells.clear();
+        let row = line.split('#').next().unwrap_or_default();
+        cells.extend(row.split(separators).map(|cell| cell.trim().trim_matches('"')));
+        if separators.contains(&' ') {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        if !cells.is_empty() {
+            rows.push(parse_row(&cells).with_context(|| format!("line {number}"))?);
+        }
+    }
+    Ok(rows)
+}
+
+/// A finite number.
+pub fn number(cell: &str) -> Result<f64> {
+    let value = cell.parse().ok().filter(|value: &f64| value.is_finite());
+    value.with_context(|| format!("{:?} is not a number: write one as 1234.5", excerpt(cell)))
+}
+
+/// Exactly `N` finite numbers.
+pub fn numbers<const N: usize>(cells: &[&str]) -> Result<[f64; N]> {
+    ensure!(cells.len() == N, "it has {} numbers where {N} belong", cells.len());
+    let mut values = [0.0; N];
+    for (value, cell) in values.iter_mut().zip(cells) {
+        *value = number(cell)?;
+    }
+    Ok(values)
+}
+
+/// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2116.
+const MAX_STAMP_NS: i64 = i64::MAX / 2;
+
+/// A stamp written as whole nanoseconds.
+pub fn stamp_from_nanoseconds(cell: &str) -> Result<i64> {
+    let stamp_ns = cell.parse().ok().filter(|stamp_ns| (-MAX_STAMP_NS..MAX_STAMP_NS).contains(stamp_ns));
+    stamp_ns.with_context(|| format!("{:?} is not a stamp: write whole nanoseconds, with all digits", excerpt(cell)))
+}
+
+/// A stamp written as seconds. Plain decimals keep all nine digits, which an `f64` would not.
+pub fn stamp_from_seconds(cell: &str) -> Result<i64> {
+    let seconds = number(cell)?;
+    ensure!(
+        seconds.abs() < MAX_STAMP_NS as f64 / 1e9,
+        "{} is not a stamp in seconds: are these nanoseconds?",
+        excerpt(cell)
+    );
+    let digits = cell.split_once('.').filter(|_| !cell.contains(['e', 'E']));
+    let exact = digits.and_then(|(whole, fraction)| format!("{whole}{fraction:0<9.9}").parse().ok());
+    Ok(exact.unwrap_or((seconds * 1e9).round() as i64))
+}
+
+/// As much of a user's text as a message can quote.
+pub fn excerpt(text: &str) -> String {
+    text.chars().take(60).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Result<Vec<[f64; 2]>> {
+        parse_table(text, numbers)
+    }
+
+    #[test]
+    fn a_table_reads_the_same_however_it_was_saved() {
+        for text in [
+            "1,2.5\n3,1e-5\n",
+            "# comment\r\n\r\n1, 2.5\r\n\r\n3, 0.00001 # last, really\r\n",
+            "My run\ntime;value\n1;2.5;\n;;\n3;1E-05;\n",
+            "\"time\",\"value\"\r\"1\",\"2.5\"\r\"3\",\"1e-5\"",
+            "  1.0 \t 2.5\n+3   1e-5  \n",
+        ] {
+            assert_eq!(pairs(text).unwrap(), [[1.0, 2.5], [3.0, 1e-5]], "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_cell_that_is_no_number_is_named_with_its_line() {
+        let message = format!("{:#}", pairs("t;x\n1;2.5\n3;4,5\n").unwrap_err());
+        assert_eq!(message, "line 3: \"4,5\" is not a number: write one as 1234.5");
+        assert!(pairs("1,nan").is_err());
+        assert!(pairs("only a title").is_err());
+    }
+
+    #[test]
+    fn seconds_keep_every_nanosecond() {
+        assert_eq!(stamp_from_seconds("1403636584.763555584").unwrap(), 1_403_636_584_763_555_584);
+        assert_eq!(stamp_from_seconds("-0.25").unwrap(), -250_000_000);
+        assert_eq!(stamp_from_seconds("1.037359e-01").unwrap(), 103_735_900);
+        assert!(stamp_from_seconds("1403636584763555584").is_err());
+    }
+}

@@ -1,0 +1,5 @@
+//! What a run amounts to: its scores and its files.
+
+pub(crate) mod frames;
+pub(crate) mod score;
+pub(crate) mod summary;

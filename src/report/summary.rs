@@ -1,0 +1,65 @@
+//! `summary.json`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::frames::Sample;
+use super::score::{self, Match, Percentiles};
+use crate::Backend;
+
+/// A run in a few numbers.
+#[derive(Debug, Clone, Serialize)]
+pub struct Summary {
+    pub backend: &'static str,
+    /// The run was interrupted.
+    pub partial: bool,
+    pub frames: usize,
+    /// Frame sets with no pose.
+    pub lost_frames: usize,
+    pub states: BTreeMap<&'static str, usize>,
+    pub duration_s: f64,
+    /// The length of the estimated path.
+    pub path_m: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ate_rmse_m: Option<f64>,
+    /// The poses that `ate_rmse_m` is taken over.
+    pub frames_with_truth: usize,
+    pub median_inliers: f64,
+    pub median_residual_px: f64,
+    pub latency_ms: Percentiles,
+}
+
+impl Summary {
+    pub fn new(backend: Backend, partial: bool, samples: &[Sample], matches: &[Match]) -> Self {
+        let mut states = BTreeMap::new();
+        samples.iter().for_each(|sample| *states.entry(sample.state.name()).or_default() += 1);
+        let measured = || samples.iter().filter(|sample| sample.inliers > 0);
+        Self {
+            backend: if backend == Backend::Gpu { "gpu" } else { "cpu" },
+            partial,
+            frames: samples.len(),
+            lost_frames: samples.iter().filter(|sample| sample.position.is_none()).count(),
+            states,
+            duration_s: samples.windows(2).map(|step| (step[1].stamp_ns - step[0].stamp_ns).max(0) as f64).sum::<f64>()
+                / 1e9,
+            path_m: score::path_m(samples.iter().filter_map(|sample| sample.position)),
+            ate_rmse_m: score::ate_rmse_m(matches),
+            frames_with_truth: matches.len(),
+            median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
+            median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
+            latency_ms: Percentiles::of(samples.iter().map(|sample| sample.latency_ms)),
+        }
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { frames, lost_frames, path_m, backend, .. } = self;
+        write!(formatter, "{frames} frame sets, {lost_frames} lost, {path_m:.2} m")?;
+        if let Some(ate_m) = self.ate_rmse_m {
+            write!(formatter, ", ATE {:.2} cm", 100.0 * ate_m)?;
+        }
+        write!(formatter, ", median latency {:.2} ms on the {}", self.latency_ms.p50, backend.to_uppercase())
+    }
+}

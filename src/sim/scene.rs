@@ -1,0 +1,53 @@
+//! What there is to see: a room of 14 by 14 m, and boxes on both sides of the standard path.
+
+use std::f64::consts::TAU;
+
+use nalgebra::{Isometry3, Vector3};
+use rand::{RngExt, SeedableRng};
+
+use super::motion::RADIUS_M;
+
+const FLOOR_M: f64 = -1.0;
+const ROOM_M: Vector3<f64> = Vector3::new(14.0, 14.0, 3.6);
+/// How many boxes stand at each distance from the middle of the room. The path keeps 1 m clear of them.
+const RINGS: [(usize, f64); 2] = [(3, 0.9), (11, 5.4)];
+
+/// A textured box.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Block {
+    /// The pose of its centre.
+    pub world_from_block: Isometry3<f64>,
+    pub size_m: Vector3<f64>,
+}
+
+/// A room with boxes in it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scene {
+    /// The strength of the texture: 1 is rich, 0.15 is poor and 0 is blank.
+    pub contrast: f32,
+    /// A box that may be moved between frames. Its texture moves with it.
+    pub mover: Option<Block>,
+    pub(super) seed: u64,
+    pub(super) room: Block,
+    pub(super) furniture: Vec<Block>,
+}
+
+impl Scene {
+    pub(super) fn new(seed: u64) -> Self {
+        let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+        let standing = |x: f64, y: f64, yaw: f64, size_m: Vector3<f64>| {
+            let centre = Vector3::new(x, RADIUS_M + y, FLOOR_M + size_m.z / 2.0);
+            Block { world_from_block: Isometry3::new(centre, Vector3::z() * yaw), size_m }
+        };
+        let mut furniture = Vec::new();
+        for (count, distance_m) in RINGS {
+            for place in 0..count {
+                let bearing = TAU * (place as f64 + random.random_range(0.0..0.5)) / count as f64;
+                let size_m = [0.5..1.2, 0.5..1.2, 0.7..2.8].map(|range| random.random_range(range));
+                let yaw = random.random_range(0.0..TAU);
+                furniture.push(standing(distance_m * bearing.cos(), distance_m * bearing.sin(), yaw, size_m.into()));
+            }
+        }
+        Self { contrast: 1.0, mover: None, seed, room: standing(0.0, 0.0, 0.0, ROOM_M), furniture }
+    }
+}
