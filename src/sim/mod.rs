@@ -135,7 +135,7 @@ fn smooth_edges(tracer: &Tracer, optics: &Optics, faces: &[u8], y: usize, radian
         if (here[x] ^ here[x - 1]) | (here[x] ^ here[x + 1]) | (here[x] ^ above[x]) | (here[x] ^ below[x]) == 0 {
             continue;
         }
-        let around = [(x, y), (x + 1, y), (x, y + 1)].map(|(x, y)| optics.ray(x, y));
+        let around = [optics.ray(x, y), optics.ray(x + 1, y), optics.ray(x, y + 1)];
         if around.iter().any(|&(_, spread)| spread == 0.0) {
             continue;
         }
@@ -149,7 +149,7 @@ fn smooth_edges(tracer: &Tracer, optics: &Optics, faces: &[u8], y: usize, radian
                 spread,
             );
         }
-        tracer.trace(&rays, &Cone::new(centre, 4.0 * spread), &mut samples, &mut sample_faces);
+        tracer.trace(&rays, &Cone { axis: centre, chord: 4.0 * spread }, &mut samples, &mut sample_faces);
         radiance[x] = samples.iter().sum::<f32>() / EDGE_SAMPLES as f32;
     }
 }

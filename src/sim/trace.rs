@@ -20,38 +20,28 @@ pub struct Rays {
 impl Rays {
     pub const BLIND: Self = Self { x: [0.0; BATCH], y: [0.0; BATCH], z: [1.0; BATCH], spread: [0.0; BATCH] };
 
+    #[inline]
     pub fn set(&mut self, index: usize, ray: Vector3<f32>, spread: f32) {
         (self.x[index], self.y[index], self.z[index], self.spread[index]) = (ray.x, ray.y, ray.z, spread);
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> (Vector3<f32>, f32) {
         (Vector3::new(self.x[index], self.y[index], self.z[index]), self.spread[index])
     }
 }
 
-/// A bound on a set of directions.
+/// All directions within `chord` of the unit vector `axis`.
 pub struct Cone {
-    axis: Vector3<f32>,
-    sine: f32,
-    cosine: f32,
+    pub axis: Vector3<f32>,
+    pub chord: f32,
 }
 
 impl Cone {
-    /// All directions within `chord` of the unit vector `axis`.
-    pub fn new(axis: Vector3<f32>, chord: f32) -> Self {
-        let cosine = 1.0 - chord * chord / 2.0;
-        Self { axis, sine: chord * (1.0 - chord * chord / 4.0).max(0.0).sqrt(), cosine }
-    }
-
     pub fn around(rays: &Rays) -> Self {
         let lit = || (0..BATCH).map(|index| rays.get(index)).filter(|&(_, spread)| spread > 0.0).map(|(ray, _)| ray);
         let axis = lit().sum::<Vector3<f32>>().try_normalize(1e-6).unwrap_or(Vector3::z());
-        Self::new(axis, lit().map(|ray| (ray - axis).norm()).fold(0.0, f32::max))
-    }
-
-    fn meets(&self, other: &Self) -> bool {
-        let cosine_of_sum = self.cosine * other.cosine - self.sine * other.sine;
-        self.cosine + other.cosine <= 0.0 || self.axis.dot(&other.axis) >= cosine_of_sum - 1e-5
+        Self { axis, chord: lit().map(|ray| (ray - axis).norm()).fold(0.0, f32::max) }
     }
 }
 
@@ -60,11 +50,24 @@ struct Target {
     block_from_camera: Matrix3<f32>,
     camera_in_block: Vector3<f32>,
     half_size_m: Vector3<f32>,
-    bound: Cone,
+    /// The distance to its furthest corner, or more.
+    reach_m: f32,
     /// Its part of the texture, in texels.
     origin: [f32; 2],
     /// The number of its first face.
     face: u32,
+}
+
+impl Target {
+    /// Whether the cone's axis meets the box, grown by as much as any of the cone's rays strays from the axis there.
+    #[inline(always)]
+    fn may_meet(&self, cone: &Cone) -> bool {
+        let direction = self.block_from_camera * cone.axis;
+        let half_size_m = self.half_size_m.add_scalar(cone.chord * self.reach_m);
+        let slab = |axis: usize| slab(self.camera_in_block[axis], direction[axis], half_size_m[axis]);
+        let (x, y, z) = (slab(0), slab(1), slab(2));
+        max(max(x.0, y.0), max(z.0, 0.0)) <= min(min(x.1, y.1), z.1)
+    }
 }
 
 /// The nearest surface that each ray has met so far.
@@ -89,19 +92,13 @@ impl Tracer {
     pub fn new(scene: &Scene, world_from_camera: &Isometry3<f64>) -> Self {
         let target = |(block, number): (&Block, u32)| {
             let block_from_camera = block.world_from_block.inv_mul(world_from_camera).cast::<f32>();
-            let (centre, half_size_m) =
-                (block_from_camera.inverse().translation.vector, block.size_m.cast::<f32>() / 2.0);
-            let sine = half_size_m.norm() / centre.norm();
-            let bound = match sine < 1.0 {
-                true => Cone { axis: centre.normalize(), sine, cosine: (1.0 - sine * sine).sqrt() },
-                false => Cone::new(Vector3::z(), 2.0),
-            };
+            let half_size_m = block.size_m.cast::<f32>() / 2.0;
             let place = super::mix(super::mix(scene.seed) ^ u64::from(number));
             Target {
                 block_from_camera: block_from_camera.rotation.to_rotation_matrix().into(),
                 camera_in_block: block_from_camera.translation.vector,
                 half_size_m,
-                bound,
+                reach_m: (block_from_camera.translation.vector.abs() + half_size_m).norm(),
                 origin: [place, place >> 32].map(|bits| (bits % SIDE as u64) as f32),
                 face: 6 * number,
             }
@@ -123,19 +120,20 @@ fn trace(tracer: &Tracer, rays: &Rays, cone: &Cone, radiance: &mut [f32], faces:
     let mut hits = Hits { distance_m: [f32::MAX; BATCH], u: zeros, v: zeros, facing: [1.0; BATCH], face: [0; BATCH] };
     intersect::<true>(&tracer.room, rays, count, &mut hits);
     for block in &tracer.blocks {
-        if block.bound.meets(cone) {
+        if block.may_meet(cone) {
             intersect::<false>(block, rays, count, &mut hits);
         }
     }
-    let mut shaded = zeros;
-    for (index, shaded) in shaded.iter_mut().enumerate().take(count) {
+    let mut footprints = zeros;
+    for (index, footprint) in footprints[..count].iter_mut().enumerate() {
         // A slanted surface is blurred by its longer axis, so it never aliases.
-        let footprint = hits.distance_m[index] * rays.spread[index] * TEXELS_PER_M / hits.facing[index];
-        let grey = tracer.texture.sample([hits.u[index], hits.v[index]], footprint);
-        let lit = MEAN_GREY + (grey - MEAN_GREY) * tracer.contrast;
-        *shaded = if rays.spread[index] > 0.0 { lit } else { 0.0 };
+        *footprint = hits.distance_m[index] * rays.spread[index] * TEXELS_PER_M / hits.facing[index];
     }
-    radiance[..count].copy_from_slice(&shaded[..count]);
+    tracer.texture.sample(&hits.u, &hits.v, &footprints, &mut radiance[..count]);
+    let contrast = tracer.contrast;
+    for (grey, &spread) in radiance.iter_mut().zip(&rays.spread) {
+        *grey = if spread > 0.0 { MEAN_GREY + (*grey - MEAN_GREY) * contrast } else { 0.0 };
+    }
     for (face, &hit) in faces.iter_mut().zip(&hits.face) {
         *face = hit as u8;
     }
@@ -144,8 +142,6 @@ fn trace(tracer: &Tracer, rays: &Rays, cone: &Cone, radiance: &mut [f32], faces:
 /// The slab test. A ray sees the face by which it enters a box, or by which it leaves the room.
 #[inline(always)]
 fn intersect<const FROM_INSIDE: bool>(target: &Target, rays: &Rays, count: usize, hits: &mut Hits) {
-    // Unlike `f32::max` and `min`, these are one instruction.
-    let (max, min) = (|a: f32, b: f32| if a > b { a } else { b }, |a: f32, b: f32| if a < b { a } else { b });
     let (rotation, [ox, oy, oz]) = (target.block_from_camera.data.0, target.camera_in_block.into());
     let ([hx, hy, hz], [u0, v0], first_face) = (target.half_size_m.into(), target.origin, target.face);
     for index in 0..count {
@@ -153,11 +149,6 @@ fn intersect<const FROM_INSIDE: bool>(target: &Target, rays: &Rays, count: usize
             rotation[0][row] * rays.x[index] + rotation[1][row] * rays.y[index] + rotation[2][row] * rays.z[index]
         };
         let (dx, dy, dz) = (turned(0), turned(1), turned(2));
-        let slab = |origin: f32, direction: f32, half: f32| {
-            let inverse = 1.0 / direction;
-            let (a, b) = ((-half - origin) * inverse, (half - origin) * inverse);
-            (min(a, b), max(a, b))
-        };
         let (x, y, z) = (slab(ox, dx, hx), slab(oy, dy, hy), slab(oz, dz, hz));
         let (enter, leave) = (max(max(x.0, y.0), z.0), min(min(x.1, y.1), z.1));
         let (distance_m, on_x, on_y) =
@@ -192,4 +183,23 @@ fn intersect<const FROM_INSIDE: bool>(target: &Target, rays: &Rays, count: usize
         hits.facing[index] = keep(max(normal.abs(), 1e-3), hits.facing[index]);
         hits.face[index] = if is_nearest { first_face + side } else { hits.face[index] };
     }
+}
+
+/// The distances at which a ray enters and leaves the space between two opposite faces.
+#[inline(always)]
+fn slab(origin: f32, direction: f32, half_size: f32) -> (f32, f32) {
+    let inverse = 1.0 / direction;
+    let (a, b) = ((-half_size - origin) * inverse, (half_size - origin) * inverse);
+    (min(a, b), max(a, b))
+}
+
+// Unlike `f32::min` and `f32::max`, these two are one instruction each.
+#[inline(always)]
+fn min(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn max(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
 }
