@@ -1,5 +1,6 @@
 //! Visual odometry for a rig of one to four stereo pairs, on the GPU or the CPU.
 
+mod calibration;
 #[doc(hidden)]
 pub mod cli;
 mod error;
@@ -8,10 +9,17 @@ mod frame_set;
 mod image;
 mod io;
 mod odometry;
+// Some of each of these serves only the node.
+#[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports))]
+mod params;
+#[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports))]
+mod pipeline;
 mod report;
 mod rig;
 mod settings;
 mod sim;
+#[cfg_attr(not(feature = "ros"), allow(dead_code))]
+mod sync;
 #[cfg(test)]
 mod testing;
 

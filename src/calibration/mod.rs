@@ -1,0 +1,257 @@
+//! A rig from what ROS says about it: `CameraInfo`, TF and, winning over both, a calibration file.
+
+mod camera_info;
+pub(crate) mod messages;
+mod mounts;
+mod pairing;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tf;
+
+use camera_info::Optics;
+use messages::{CameraInfo, TfMessage, Time};
+use nalgebra::{Isometry3, UnitQuaternion};
+use tf::TfTree;
+
+use crate::params::Params;
+use crate::{Camera, Lens, Region, Rig};
+
+/// A mount that moves less than this, in metres and in radians, has not changed.
+const MOUNT_TOLERANCE: f64 = 1e-4;
+
+/// The names of one camera's topics. The image topic is the camera's name in every message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Topics {
+    pub image: String,
+    pub info: String,
+}
+
+/// What a calibration file states, by camera index. It may have fewer cameras than the rig.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Stated {
+    pub cameras: Vec<StatedCamera>,
+    /// Whether the file's rig frame is the base. If not, TF places camera 0.
+    pub on_base: bool,
+}
+
+/// One camera of a calibration file.
+#[derive(Debug, Clone)]
+pub(crate) struct StatedCamera {
+    pub lens: Lens,
+    pub size: Option<[usize; 2]>,
+    pub rig_from_camera: Option<Isometry3<f64>>,
+}
+
+/// How a remark bears on the rig.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Bearing {
+    /// Where a value came from.
+    Source,
+    /// Worth a look, once.
+    Hint,
+    /// The camera is used, though its calibration contradicts itself, or it is left out and nothing is wrong with it.
+    Doubt,
+    /// An input that has not arrived.
+    Missing,
+    /// The camera is left out for a fault.
+    Refused,
+}
+
+/// Something to tell the user about a camera's calibration.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Remark {
+    pub bearing: Bearing,
+    pub camera: usize,
+    pub text: String,
+}
+
+/// The best rig that the inputs so far give.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Calibration {
+    /// `None` without a usable pair.
+    pub rig: Option<Rig>,
+    /// The input index of each of the rig's cameras.
+    pub inputs: Vec<usize>,
+    /// No input that could still arrive would change it.
+    pub complete: bool,
+    /// The frame that the rig is mounted on.
+    pub base_frame: String,
+    pub remarks: Vec<Remark>,
+}
+
+impl Calibration {
+    fn remark(&mut self, bearing: Bearing, camera: usize, text: String) {
+        self.complete &= bearing != Bearing::Missing;
+        self.remarks.push(Remark { bearing, camera, text });
+    }
+}
+
+/// What has arrived for one camera.
+struct Input {
+    topics: Topics,
+    info: Option<CameraInfo>,
+    image_size: Option<[usize; 2]>,
+    image_frame: String,
+    /// The base's transform to its frame, as last looked up.
+    mount: Result<Isometry3<f64>, String>,
+}
+
+/// Collects calibration messages, in any order.
+pub(crate) struct Calibrator {
+    params: Params,
+    stated: Stated,
+    inputs: Vec<Input>,
+    tree: TfTree,
+    changed: bool,
+}
+
+impl Calibrator {
+    /// `params` must have passed [`Params::check_cameras`] for this many topics.
+    pub fn new(params: &Params, topics: Vec<Topics>, stated: Stated) -> Self {
+        let input = |topics| Input {
+            topics,
+            info: None,
+            image_size: None,
+            image_frame: String::new(),
+            mount: Err(String::new()),
+        };
+        let inputs = topics.into_iter().map(input).collect();
+        let mut calibrator = Self { params: params.clone(), stated, inputs, tree: TfTree::default(), changed: true };
+        calibrator.look_up_mounts();
+        calibrator
+    }
+
+    pub fn topics(&self, camera: usize) -> &Topics {
+        &self.inputs[camera].topics
+    }
+
+    pub fn on_camera_info(&mut self, camera: usize, mut info: CameraInfo) {
+        info.header.stamp = Time::default();
+        if self.inputs[camera].info.as_ref() != Some(&info) {
+            self.inputs[camera].info = Some(info);
+            self.changed = true;
+            self.look_up_mounts();
+        }
+    }
+
+    pub fn on_transforms(&mut self, message: &TfMessage) {
+        if message.transforms.iter().filter(|transform| self.tree.insert(transform)).count() > 0 {
+            self.look_up_mounts();
+        }
+    }
+
+    /// Notes an image's size and frame, unless the calibration rules that size out. One stray image changes nothing.
+    pub fn on_image(&mut self, camera: usize, size: [usize; 2], frame: &str) -> Result<(), String> {
+        if self.inputs[camera].image_size == Some(size) {
+            return Ok(());
+        }
+        if let (Some(Ok(_)), Some(Err(problem))) = (self.optics(camera, None), self.optics(camera, Some(size))) {
+            return Err(problem);
+        }
+        (self.inputs[camera].image_size, self.inputs[camera].image_frame) = (Some(size), frame.into());
+        self.changed = true;
+        self.look_up_mounts();
+        Ok(())
+    }
+
+    /// The calibration, if an input has changed since the last call.
+    pub fn update(&mut self) -> Option<Calibration> {
+        std::mem::take(&mut self.changed).then(|| self.calibrate())
+    }
+
+    fn calibrate(&self) -> Calibration {
+        let mut found = Calibration { complete: true, base_frame: self.base_frame().into(), ..Calibration::default() };
+        let optics: Vec<_> = (0..self.inputs.len()).map(|camera| self.checked_optics(camera, &mut found)).collect();
+        let mounts = self.mounts(&optics, &mut found);
+        let cameras: Vec<_> = (optics.into_iter().zip(mounts).enumerate())
+            .map(|(index, (optics, mount))| {
+                let (Optics { lens, size, region, .. }, (base_from_camera, source)) = (optics?, mount?);
+                let mut camera = Camera::new(&self.topics(index).image, lens, size, base_from_camera);
+                camera.region = self.masked(index, size, region);
+                Some((camera, source))
+            })
+            .collect();
+        self.pair_up(&cameras, &mut found);
+        found
+    }
+
+    /// `None` while the lens is unknown.
+    fn optics(&self, camera: usize, seen: Option<[usize; 2]>) -> Option<Result<Optics, String>> {
+        let Some(stated) = self.stated.cameras.get(camera) else {
+            return Some(self.inputs[camera].info.as_ref()?.optics(self.params.rectified_images, seen));
+        };
+        let size @ [width, height] = stated.size.or(seen)?;
+        if let Some([seen_width, seen_height]) = seen.filter(|&seen| seen != size) {
+            return Some(Err(format!(
+                "its images are {seen_width}x{seen_height}, but rig_file describes {width}x{height}: calibrate at this size"
+            )));
+        }
+        let region = Region { x: 0, y: 0, width, height };
+        Some(Ok(Optics { lens: stated.lens.clone(), size, region, raw_from_image: UnitQuaternion::identity() }))
+    }
+
+    fn checked_optics(&self, camera: usize, found: &mut Calibration) -> Option<Optics> {
+        let Input { topics: Topics { image, info: info_topic }, info, image_size, .. } = &self.inputs[camera];
+        let stated = camera < self.stated.cameras.len();
+        if !stated && self.params.rectified_images && info.as_ref().is_some_and(CameraInfo::has_distortion) {
+            let text = format!(
+                "{info_topic} has a non-zero D, which is ignored: if {image} is raw, set rectified_images: false"
+            );
+            found.remark(Bearing::Hint, camera, text);
+        }
+        match self.optics(camera, *image_size) {
+            Some(Ok(optics)) => return Some(optics),
+            Some(Err(problem)) => found.remark(Bearing::Refused, camera, format!("{image} is left out: {problem}")),
+            None if stated => found.remark(Bearing::Missing, camera, format!("waiting for {image} to learn its size")),
+            None => found.remark(Bearing::Missing, camera, format!("waiting for CameraInfo on {info_topic}")),
+        }
+        None
+    }
+
+    /// The part of `region` inside the `img_mask_*` borders, which are mirrored on odd cameras.
+    fn masked(&self, camera: usize, [width, height]: [usize; 2], region: Region) -> Region {
+        let Params { img_mask_top: top, img_mask_bottom: bottom, img_mask_left, img_mask_right, .. } = self.params;
+        let [left, right] =
+            if camera.is_multiple_of(2) { [img_mask_left, img_mask_right] } else { [img_mask_right, img_mask_left] };
+        let (x, y) = (region.x.max(left), region.y.max(top));
+        let width = (region.x + region.width).min(width.saturating_sub(right)).saturating_sub(x);
+        let height = (region.y + region.height).min(height.saturating_sub(bottom)).saturating_sub(y);
+        Region { x, y, width, height }
+    }
+
+    /// The camera's optical frame. Empty while unknown.
+    fn frame(&self, camera: usize) -> &str {
+        let input = &self.inputs[camera];
+        let of_info = input.info.as_ref().map(|info| &info.header.frame_id).filter(|frame| !frame.is_empty());
+        tf::plain(self.params.camera_optical_frames.get(camera).or(of_info).unwrap_or(&input.image_frame))
+    }
+
+    fn base_frame(&self) -> &str {
+        if self.params.base_frame.is_empty() { self.frame(0) } else { tf::plain(&self.params.base_frame) }
+    }
+
+    fn look_up_mounts(&mut self) {
+        for camera in 0..self.inputs.len() {
+            let mount = self.tree.lookup(self.base_frame(), self.frame(camera));
+            let same = match (&self.inputs[camera].mount, &mount) {
+                (Ok(known), Ok(mount)) => {
+                    let change = known.inverse() * mount;
+                    change.translation.vector.norm().max(change.rotation.angle()) < MOUNT_TOLERANCE
+                }
+                (known, mount) => known == mount,
+            };
+            if !same {
+                self.inputs[camera].mount = mount;
+                self.changed = true;
+            }
+        }
+    }
+
+    /// The pairs that the user named, or (0, 1), (2, 3) and so on.
+    fn nominal_pairs(&self) -> Vec<[usize; 2]> {
+        match self.params.stereo_pairs.as_chunks().0 {
+            [] => (0..self.inputs.len() / 2).map(|pair| [2 * pair, 2 * pair + 1]).collect(),
+            named => named.to_vec(),
+        }
+    }
+}

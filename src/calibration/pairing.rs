@@ -1,0 +1,133 @@
+//! Which cameras form stereo pairs, and the mistakes that show only in a pair.
+
+use nalgebra::Vector3;
+
+use super::mounts::Source;
+use super::{Bearing, Calibration, Calibrator};
+use crate::rig::{baseline_m, check_pair};
+use crate::{Camera, Pair, Rig};
+
+/// Neighbours that fail as a pair and share less of their views than this may belong with other cameras.
+const CLEAR_OVERLAP: f64 = 0.5;
+/// The share by which the baselines of TF and P may differ.
+const BASELINE_TOLERANCE: f64 = 0.05;
+/// The cosine above which a direction counts as along an axis.
+const ALONG: f64 = 0.9;
+
+type Placed = (Camera, Source);
+
+impl Calibrator {
+    /// Fills in the rig of `found`.
+    pub(super) fn pair_up(&self, cameras: &[Option<Placed>], found: &mut Calibration) {
+        let placed = |pair: [usize; 2]| Some([cameras[pair[0]].as_ref()?, cameras[pair[1]].as_ref()?]);
+        let (nominal, inferred) = (self.nominal_pairs(), self.params.stereo_pairs.is_empty());
+        let mut free: Vec<_> = (0..cameras.len()).filter(|camera| !nominal.as_flattened().contains(camera)).collect();
+        let mut pairs = Vec::new();
+        for pair in nominal {
+            let Some(both @ [(left, _), (right, _)]) = placed(pair) else { continue };
+            match self.check(pair, both) {
+                Ok(()) => pairs.push(pair),
+                Err(_) if inferred && left.overlap(right) < CLEAR_OVERLAP && self.inputs.len() > 2 => free.extend(pair),
+                Err(problem) => found.remark(Bearing::Refused, pair[1], problem),
+            }
+        }
+
+        free.sort_unstable();
+        let mut candidates: Vec<_> = (free.iter().flat_map(|&left| free.iter().map(move |&right| [left, right])))
+            .filter(|[left, right]| inferred && left < right)
+            .filter_map(|pair| placed(pair).filter(|&both| self.check(pair, both).is_ok()).zip(Some(pair)))
+            .map(|([(left, _), (right, _)], pair)| (left.overlap(right), pair))
+            .collect();
+        candidates.sort_by(|(first, _), (second, _)| second.total_cmp(first));
+        for (_, pair) in candidates {
+            if pair.iter().all(|camera| free.contains(camera)) {
+                free.retain(|camera| !pair.contains(camera));
+                pairs.push(pair);
+            }
+        }
+        for (camera, (alone, _)) in free.into_iter().filter_map(|camera| Some((camera, cameras[camera].as_ref()?))) {
+            let fix = if inferred { "check its calibration and mount" } else { "add it to stereo_pairs" };
+            found.remark(
+                Bearing::Doubt,
+                camera,
+                format!("{} has no stereo partner and is left out: {fix}", alone.name),
+            );
+        }
+
+        let mut members = Vec::new();
+        for (pair, both) in pairs.iter().filter_map(|&pair| Some((pair, placed(pair)?))) {
+            self.describe(pair, both, found);
+            found.inputs.extend(pair);
+            members.extend(both.map(|(camera, _)| camera.clone()));
+        }
+        let pairs = (0..pairs.len()).map(|pair| Pair { left: 2 * pair, right: 2 * pair + 1 }).collect();
+        found.rig = Rig::new(members, pairs).ok();
+    }
+
+    /// Says why two cameras cannot be a pair.
+    fn check(&self, pair: [usize; 2], [(left, _), (right, source)]: [&Placed; 2]) -> Result<(), String> {
+        check_pair(left, right).map_err(|error| format!("{error} (placed by {})", source.name()))?;
+        // A pair that is really stacked has the same offset, but says so in P or does not look straight up.
+        let by_p = self.offset_by_p(pair).unwrap_or_default();
+        let is_body_frame = *source == Source::Tf
+            && offset(left, right).normalize().y.abs() > ALONG
+            && by_p.y == 0.0
+            && (by_p.x != 0.0 || looks_up(left));
+        if is_body_frame {
+            let [left, right] = pair.map(|camera| self.frame(camera));
+            return Err(format!(
+                "the frames {left} and {right} lie along each other's y axis, as body frames do: an optical frame \
+                 has z forward and x right, so name those in frame_id or camera_optical_frames"
+            ));
+        }
+        Ok(())
+    }
+
+    fn describe(
+        &self,
+        pair: [usize; 2],
+        [(left, left_source), (right, source)]: [&Placed; 2],
+        found: &mut Calibration,
+    ) {
+        let (baseline_m, [left_name, right_name]) = (baseline_m(left, right), [&left.name, &right.name]);
+        let [left_source, right_source] = [left_source, source].map(|source| source.name());
+        let text = format!(
+            "stereo pair {left_name} ({}x{}, placed by {left_source}) and {right_name} ({}x{}, placed by \
+             {right_source}): baseline {baseline_m:.4} m",
+            left.width, left.height, right.width, right.height
+        );
+        found.remark(Bearing::Source, pair[0], text);
+
+        if let Some(by_p) = self.offset_by_p(pair).filter(|by_p| *source == Source::Tf && by_p.norm() != 0.0) {
+            let by_p_m = by_p.norm().copysign(by_p.dot(&offset(left, right)));
+            let agrees = (by_p_m - baseline_m).abs() <= BASELINE_TOLERANCE * baseline_m;
+            if !agrees {
+                let sign = if by_p_m < 0.0 { "negative " } else { "" };
+                let text = format!(
+                    "{right_name}: P gives a {sign}baseline of {by_p_m:.4} m, but TF gives {baseline_m:.4} m, which \
+                     is used: check the sign and the unit of P[0][3], and the mounts"
+                );
+                found.remark(Bearing::Doubt, pair[1], text);
+            }
+        }
+        let frame = self.frame(pair[0]);
+        if *source == Source::P && looks_up(left) && frame != self.base_frame() && !frame.contains("optical") {
+            let text = format!("{left_name} looks straight up by TF: check that {frame} has z forward and x right");
+            found.remark(Bearing::Hint, pair[0], text);
+        }
+    }
+
+    fn offset_by_p(&self, pair: [usize; 2]) -> Option<Vector3<f64>> {
+        let [left, right] = pair.map(|camera| self.inputs[camera].info.as_ref());
+        Some(right?.position_in_pair() - left?.position_in_pair())
+    }
+}
+
+/// The right camera's position in the left one.
+fn offset(left: &Camera, right: &Camera) -> Vector3<f64> {
+    (left.base_from_camera.inverse() * right.base_from_camera).translation.vector
+}
+
+fn looks_up(camera: &Camera) -> bool {
+    (camera.base_from_camera.rotation * Vector3::z()).z > ALONG
+}

@@ -1,0 +1,184 @@
+//! The one definition of every parameter: its type, default, domain and meaning.
+
+use super::value::{Any, Domain, ListOf, OneOf, Value, ZeroOr};
+use crate::{Backend, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
+
+/// The QoS profiles that `image_qos` can name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Qos {
+    SensorData,
+    Default,
+    SystemDefault,
+}
+
+/// The message type of the image topics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Raw,
+    Compressed,
+}
+
+/// One parameter, for code that handles all alike.
+pub(crate) struct Definition {
+    pub name: &'static str,
+    pub meaning: &'static str,
+    /// Completes "it must be ...".
+    pub domain: fn() -> String,
+    pub get: fn(&Params) -> Value,
+    /// `None`, with nothing changed, for a value outside the domain.
+    pub(super) set: fn(&mut Params, &Value) -> Option<()>,
+}
+
+macro_rules! parameters {
+    ($($(#[doc = $meaning:literal])+ $name:ident: $type:ty = $default:expr, $domain:expr;)+) => {
+        /// The parameters of the node and of the command line.
+        #[derive(Debug, Clone, PartialEq)]
+        pub(crate) struct Params {
+            $($(#[doc = $meaning])+ pub $name: $type,)+
+        }
+
+        impl Default for Params {
+            fn default() -> Self {
+                Self { $($name: $default,)+ }
+            }
+        }
+
+        pub(crate) const DEFINITIONS: &[Definition] = &[$(Definition {
+            name: stringify!($name),
+            meaning: concat!($($meaning),+).trim_ascii(),
+            domain: || Domain::<$type>::describe(&$domain),
+            get: |params| Domain::<$type>::write(&$domain, &params.$name),
+            set: |params, value| Domain::<$type>::read(&$domain, value).map(|value| params.$name = value),
+        },)+];
+    };
+}
+
+parameters! {
+    /// The number of cameras. Camera `i` publishes `image_{i}` and `camera_info_{i}`.
+    num_cameras: usize = 2, 2..=MAX_CAMERAS;
+    /// Left and right camera indices, such as `[0, 2, 1, 3]`. Empty means (0, 1), (2, 3) and so on if their views
+    /// overlap, else the best overlaps.
+    stereo_pairs: Vec<usize> = Vec::new(), ListOf(0..=MAX_CAMERAS - 1);
+    /// Whether the images are rectified, and so described by P. Raw images are described by K and D.
+    rectified_images: bool = true, Any;
+    /// A calibration file in any format that `rigodom check` reads. What it states wins over CameraInfo and TF.
+    rig_file: String = String::new(), Any;
+    /// Each camera's optical frame. Empty means the `frame_id` of its CameraInfo.
+    camera_optical_frames: Vec<String> = Vec::new(), ListOf(Any);
+    /// Rows to ignore at the top of every image.
+    img_mask_top: usize = 0, 0..=MAX_IMAGE_SIDE;
+    /// Rows to ignore at the bottom of every image.
+    img_mask_bottom: usize = 0, 0..=MAX_IMAGE_SIDE;
+    /// Columns to ignore on the left of even cameras, and on the right of odd ones.
+    img_mask_left: usize = 0, 0..=MAX_IMAGE_SIDE;
+    /// Columns to ignore on the right of even cameras, and on the left of odd ones.
+    img_mask_right: usize = 0, 0..=MAX_IMAGE_SIDE;
+
+    /// `compressed` subscribes to each remapped image topic plus `/compressed`, and decodes JPEG and PNG.
+    image_transport: Transport = Transport::Raw, OneOf(&[("raw", Transport::Raw), ("compressed", Transport::Compressed)]);
+    /// The QoS of images and CameraInfo. `SENSOR_DATA` is best effort and matches every publisher. `DEFAULT` is
+    /// reliable, and any other name warns and means that.
+    image_qos: Qos = Qos::SensorData,
+        OneOf(&[("SENSOR_DATA", Qos::SensorData), ("DEFAULT", Qos::Default), ("SYSTEM_DEFAULT", Qos::SystemDefault)]);
+    /// The depth of that QoS. 0 means 10.
+    image_qos_depth: usize = 0, 0..=10_000;
+    /// The most images per camera that wait for their set, and the most sets that wait for the tracker.
+    image_buffer_size: usize = 10, 1..=10_000;
+    /// The most that the stamps of one frame set may differ. It is capped at half the frame interval.
+    sync_matching_threshold_ms: f64 = 5.0, 0.0..=60_000.0;
+    /// A longer gap between frame sets gives a warning, and nothing else.
+    image_jitter_threshold_ms: f64 = 34.0, 0.0..=1e9;
+    /// A set with fewer images is dropped. It is capped at the number of live cameras. A set always needs one pair.
+    min_num_images: usize = 2, 1..=MAX_CAMERAS;
+    /// A camera this many frames behind most others is dead until it delivers again.
+    camera_timeout_frames: usize = 3, 1..=1000;
+    /// How long to wait for missing TF and CameraInfo, from the first image, before starting with the complete pairs.
+    startup_timeout_s: f64 = 2.0, 0.0..=3600.0;
+
+    /// The parent of `odom_frame`.
+    map_frame: String = "map".into(), Any;
+    /// The frame of the poses: where the base was at the first one.
+    odom_frame: String = "odom".into(), Any;
+    /// The frame whose motion is published. Empty means camera 0's frame.
+    base_frame: String = "base_link".into(), Any;
+    /// Whether to publish odom → base on `/tf`. Turn it off when a filter owns that transform.
+    publish_odom_to_base_tf: bool = true, Any;
+    /// Whether to publish map → odom on `/tf`. Turn it off when AMCL or a SLAM node owns that transform.
+    publish_map_to_odom_tf: bool = true, Any;
+    /// Publishes base → odom instead.
+    invert_odom_to_base_tf: bool = false, Any;
+    /// Publishes odom → map instead.
+    invert_map_to_odom_tf: bool = false, Any;
+    /// Stamps the outputs with the node's clock instead of the newest image stamp.
+    override_publishing_stamp: bool = false, Any;
+    /// Takes the node's clock from `/clock`. Motion is computed from image stamps either way.
+    use_sim_time: bool = false, Any;
+    /// The number of poses in `tracking/vo_path`.
+    path_max_size: usize = 1024, 0..=1_000_000;
+    /// 0 logs the start, the calibration and every fault, 1 adds the tracker's notes, 2 and above its details.
+    verbosity: usize = 1, 0..=100;
+
+    /// Where the image work runs. `auto` prefers the GPU and warns when it takes the CPU. `gpu` exits without one.
+    backend: Backend = Settings::default().backend,
+        OneOf(&[("auto", Backend::Auto), ("gpu", Backend::Gpu), ("cpu", Backend::Cpu)]);
+    /// When the GPU fails, `cpu` goes on from the last pose on the CPU, and `exit` exits non-zero.
+    on_gpu_fault: OnGpuFault = Settings::default().on_gpu_fault,
+        OneOf(&[("cpu", OnGpuFault::Cpu), ("exit", OnGpuFault::Exit)]);
+    /// Whether the GPU loads image tiles through tensor maps. `auto` does where they are correct and no slower.
+    tensor_maps: TensorMaps = Settings::default().tensor_maps,
+        OneOf(&[("auto", TensorMaps::Auto), ("on", TensorMaps::On), ("off", TensorMaps::Off)]);
+    /// Threads for image work. 0 picks a number from the free cores.
+    threads: usize = Settings::default().threads, 0..=64;
+    /// Landmarks tracked per stereo pair. 0 picks a budget from the number of pairs.
+    max_features: usize = Settings::default().max_features, ZeroOr(40..=1000);
+    /// Keyframes that the bundle adjustment moves together.
+    window_keyframes: usize = Settings::default().window_keyframes, 3..=20;
+    /// Holds z, roll, pitch and their rates at zero, for a robot on a floor.
+    enable_ground_constraint_in_odometry: bool = Settings::default().planar, Any;
+    /// How long poses are predicted after tracking is lost. 0 stops output at once.
+    max_coast_s: f64 = Settings::default().max_coast_s, 0.0..=3600.0;
+    /// Multiplies every published covariance.
+    covariance_scale: f64 = Settings::default().covariance_scale, 1e-6..=1e6;
+    /// 0 is stereo. 1, with an IMU, runs on images alone and warns. 2, RGB-D, is refused.
+    tracking_mode: usize = 0, 0..=1;
+}
+
+/// Parameters of Isaac ROS Visual SLAM for what rigodom does not do. They are accepted with any value.
+pub(super) const NO_EFFECT: &[&str] = &[
+    "enable_imu_fusion",
+    "debug_imu_mode",
+    "imu_frame",
+    "gyro_noise_density",
+    "gyro_random_walk",
+    "accel_noise_density",
+    "accel_random_walk",
+    "calibration_frequency",
+    "imu_jitter_threshold_ms",
+    "imu_buffer_size",
+    "imu_qos",
+    "imu_qos_depth",
+    "multicam_mode",
+    "num_input_masks",
+    "enable_image_denoising",
+    "depth_scale_factor",
+    "depth_camera_id",
+    "depth_enable_stereo_tracking",
+    "enable_localization_n_mapping",
+    "enable_request_hint",
+    "localize_on_startup",
+    "enable_ground_constraint_in_slam",
+    "save_map_folder_path",
+    "load_map_folder_path",
+    "slam_max_map_size",
+    "slam_throttling_time_ms",
+    "localizer_horizontal_radius",
+    "localizer_vertical_radius",
+    "localizer_horizontal_step",
+    "localizer_vertical_step",
+    "localizer_angular_step",
+    "enable_slam_visualization",
+    "enable_observations_view",
+    "enable_landmarks_view",
+    "enable_debug_mode",
+    "debug_dump_path",
+];

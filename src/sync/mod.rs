@@ -1,0 +1,214 @@
+//! Frame sets from stamped images that arrive late, out of order or not at all.
+//!
+//! Only stamps and the order of arrival decide, never a clock, so a recording gives the same sets at any speed.
+//! The rig has one *timeline*. An image far from it is held back as a *detour*, which is dropped when the camera
+//! returns, and becomes the new timeline when the other cameras take it too.
+
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+pub(crate) use stream::Counts;
+use stream::Stream;
+use tracing::warn;
+
+use crate::MAX_CAMERAS;
+
+/// A step forward of up to this long, or of `LEAP_FRAMES` frames, is a gap. A longer one may be a wrong stamp.
+const LEAP_NS: i64 = 1_000_000_000;
+const LEAP_FRAMES: i64 = 4;
+/// Frames that every live camera must deliver before the timeline follows them forward, or back.
+const FORWARD_FRAMES: usize = 2;
+const BACKWARD_FRAMES: usize = 3;
+/// Frames after which the timeline follows the larger group of cameras, though others stay behind.
+const OUTVOTE_FRAMES: usize = 30;
+
+/// An image and the time it was taken.
+#[derive(Debug)]
+pub(crate) struct Stamped<T> {
+    pub stamp_ns: i64,
+    pub image: T,
+}
+
+/// The images of one instant, by camera.
+#[derive(Debug)]
+pub(crate) struct Set<T> {
+    pub images: Vec<Option<Stamped<T>>>,
+    /// The cameras that it waited for.
+    pub live: [bool; MAX_CAMERAS],
+    /// How often time had gone back before it. Within one epoch, each set is newer than the last.
+    pub epoch: u32,
+}
+
+/// What decides when a set closes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    /// The most that the stamps of one set may differ.
+    pub threshold_ns: i64,
+    /// A camera this many frames behind is not waited for.
+    pub timeout_frames: usize,
+    /// The most images that wait per camera.
+    pub capacity: usize,
+}
+
+/// Groups the images of up to [`MAX_CAMERAS`] cameras by stamp.
+pub(crate) struct Synchronizer<T> {
+    limits: Limits,
+    streams: Vec<Stream<T>>,
+    /// The newest stamp of the last closed set.
+    closed_ns: Option<i64>,
+    closed: VecDeque<Set<T>>,
+    epoch: u32,
+    warned_of_cap: bool,
+}
+
+impl<T> Synchronizer<T> {
+    pub fn new(cameras: usize, limits: Limits) -> Self {
+        let streams = (0..cameras).map(|_| Stream::new(limits.timeout_frames)).collect();
+        Self { limits, streams, closed_ns: None, closed: VecDeque::new(), epoch: 0, warned_of_cap: false }
+    }
+
+    /// Takes an image, and closes the sets that no longer wait for any.
+    pub fn push(&mut self, camera: usize, stamp_ns: i64, image: T) {
+        self.streams.iter_mut().for_each(|stream| stream.heard_since[camera] += 1);
+        self.streams[camera].hear(stamp_ns);
+        self.warn_of_cap();
+
+        let (closed_ns, leap_ns) = (self.closed_ns, self.leap_ns());
+        let stream = &mut self.streams[camera];
+        stream.drop_stray_before(stamp_ns);
+        let advances = stream.newest_ns().is_none_or(|newest_ns| stamp_ns > newest_ns);
+        let far_ahead = stream.newest_ns().max(closed_ns).is_some_and(|known_ns| stamp_ns - known_ns > leap_ns);
+        let far_behind = closed_ns.is_some_and(|closed_ns| closed_ns - stamp_ns > leap_ns);
+        if advances && !far_ahead && !far_behind {
+            stream.accept(Stamped { stamp_ns, image }, closed_ns);
+        } else {
+            stream.detour(Stamped { stamp_ns, image }, leap_ns);
+            self.follow_detour(camera, far_ahead);
+        }
+        self.mark_dead();
+        while self.is_due() && self.close() {}
+    }
+
+    /// The oldest closed set.
+    pub fn pop(&mut self) -> Option<Set<T>> {
+        self.closed.pop_front()
+    }
+
+    /// Closes every open set, at the end of a recording.
+    pub fn flush(&mut self) {
+        while self.close() {}
+    }
+
+    /// The camera's oldest image in an open set.
+    pub fn oldest(&self, camera: usize) -> Option<&Stamped<T>> {
+        self.streams[camera].queue.front()
+    }
+
+    pub fn counts(&self, camera: usize) -> &Counts {
+        &self.streams[camera].counts
+    }
+
+    pub fn counts_mut(&mut self, camera: usize) -> &mut Counts {
+        &mut self.streams[camera].counts
+    }
+
+    pub fn is_live(&self, camera: usize) -> bool {
+        !self.streams[camera].dead
+    }
+
+    /// How far ahead of the rest a camera's stamps are, if it is dead though it still delivers.
+    pub fn offset_ns(&self, camera: usize) -> Option<i64> {
+        let stream = &self.streams[camera];
+        (stream.dead && !self.is_silent(camera)).then_some(stream.heard_ns? - self.closed_ns?)
+    }
+
+    /// The time between frames of the fastest camera.
+    pub fn interval_ns(&self) -> Option<i64> {
+        self.streams.iter().filter_map(|stream| stream.interval_ns).min()
+    }
+
+    /// The threshold in force. Beyond half an interval an image would be nearer to the next set.
+    pub fn threshold_ns(&self) -> i64 {
+        self.limits.threshold_ns.min(self.interval_ns().map_or(i64::MAX, |interval_ns| interval_ns / 2))
+    }
+
+    fn warn_of_cap(&mut self) {
+        let [given_ms, used_ms] = [self.limits.threshold_ns, self.threshold_ns()].map(|ns| ns as f64 / 1e6);
+        if used_ms < given_ms && !std::mem::replace(&mut self.warned_of_cap, true) {
+            warn!("sync_matching_threshold_ms is {given_ms}, over half the frame interval: using {used_ms:.1}");
+        }
+    }
+
+    fn leap_ns(&self) -> i64 {
+        LEAP_NS.max(self.interval_ns().unwrap_or(0).saturating_mul(LEAP_FRAMES))
+    }
+
+    /// Whether another camera has delivered many images since this one's last.
+    fn is_silent(&self, camera: usize) -> bool {
+        self.streams[camera].heard_since.iter().any(|&count| count > self.limits.timeout_frames.max(BACKWARD_FRAMES))
+    }
+
+    /// Stops waiting for a camera that is behind most others, or that stays silent while two others go on.
+    /// The second rule covers most of the rig failing at once.
+    fn mark_dead(&mut self) {
+        let threshold_ns = self.threshold_ns();
+        let mut behind = [false; MAX_CAMERAS];
+        for (camera, stream) in self.streams.iter().enumerate() {
+            let others = || self.streams.iter().enumerate().filter(|&(index, other)| index != camera && !other.dead);
+            let ahead = || others().filter(|(_, other)| other.is_ahead_of(stream, threshold_ns));
+            let went_on = ahead().filter(|&(index, _)| stream.heard_since[index] >= self.limits.timeout_frames);
+            behind[camera] = 2 * ahead().count() > others().count() || went_on.count() >= 2;
+        }
+        self.streams.iter_mut().zip(behind).for_each(|(stream, behind)| stream.dead |= behind);
+    }
+
+    fn is_due(&self) -> bool {
+        self.streams.iter().all(|stream| stream.dead || !stream.queue.is_empty())
+            || self.streams.iter().any(|stream| stream.queue.len() > self.limits.capacity)
+    }
+
+    /// Closes the oldest open set, if there is one.
+    fn close(&mut self) -> bool {
+        let fronts = self.streams.iter().filter_map(|stream| stream.queue.front());
+        let Some(oldest_ns) = fronts.map(|front| front.stamp_ns).min() else { return false };
+        let (until_ns, leap_ns) = (oldest_ns + self.threshold_ns(), self.leap_ns());
+        let images: Vec<_> = self.streams.iter_mut().map(|stream| stream.take_until(until_ns)).collect();
+        let newest_ns = images.iter().flatten().map(|image| image.stamp_ns).fold(oldest_ns, i64::max);
+        self.streams.iter_mut().for_each(|stream| stream.keep_after(newest_ns, leap_ns));
+        self.closed_ns = Some(newest_ns);
+        let live = std::array::from_fn(|camera| self.streams.get(camera).is_some_and(|stream| !stream.dead));
+        self.closed.push_back(Set { images, live, epoch: self.epoch });
+        true
+    }
+
+    /// Makes the camera's detour the timeline, if enough cameras share it.
+    fn follow_detour(&mut self, camera: usize, forward: bool) {
+        let (leader, leap_ns) = (&self.streams[camera], self.leap_ns());
+        let needed = if forward { FORWARD_FRAMES } else { BACKWARD_FRAMES };
+        let shares: Vec<bool> = self.streams.iter().map(|stream| stream.shares_detour(leader, leap_ns)).collect();
+        let sharing = shares.iter().filter(|&&shares| shares).count();
+        let cameras = || self.streams.iter().enumerate();
+        let unanimous = !leader.dead
+            && cameras()
+                .filter(|&(index, stream)| !stream.dead && !self.is_silent(index))
+                .all(|(index, stream)| shares[index] && stream.detour_frames >= needed);
+        let against = cameras().filter(|&(index, other)| !shares[index] && other.heard_since[camera] < OUTVOTE_FRAMES);
+        let outvoted = leader.detour_frames >= OUTVOTE_FRAMES && sharing > against.count();
+        if sharing < 2 || !(unanimous || outvoted) {
+            return;
+        }
+
+        self.flush();
+        let sharers = self.streams.iter().zip(&shares).filter(|(_, shares)| **shares);
+        let Some(start_ns) = sharers.filter_map(|(stream, _)| stream.detour_start_ns()).min() else { return };
+        if let Some(closed_ns) = self.closed_ns.filter(|&closed_ns| start_ns <= closed_ns) {
+            warn!("time went back by {:.3} s: going on from the last pose", (closed_ns - start_ns) as f64 / 1e9);
+            self.epoch = self.epoch.wrapping_add(1);
+        }
+        self.closed_ns = Some(start_ns - 1);
+        self.streams.iter_mut().zip(shares).for_each(|(stream, shares)| stream.restart(shares));
+    }
+}

@@ -1,0 +1,201 @@
+//! One camera's images on their way into sets.
+
+use std::collections::VecDeque;
+
+use super::{BACKWARD_FRAMES, Stamped};
+use crate::MAX_CAMERAS;
+
+/// The frame interval is the median of this many steps between stamps, and unknown below the second number.
+const INTERVAL_STEPS: usize = 15;
+const MIN_INTERVAL_STEPS: usize = 3;
+
+/// What became of one camera's images.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    /// All that arrived.
+    pub received: u64,
+    /// Never arrived, going by the gaps between stamps.
+    pub missed: u64,
+    /// Malformed, or of another size than the calibration.
+    pub bad: u64,
+    /// No newer than the previous one, or stamped far from the other cameras.
+    pub out_of_order: u64,
+    /// Arrived after their set had closed.
+    pub late: u64,
+    /// In a set with no whole pair, or with too few images.
+    pub unpaired: u64,
+    /// Arrived while the camera had no usable calibration.
+    pub uncalibrated: u64,
+    /// Passed over for newer ones under overload.
+    pub skipped: u64,
+}
+
+impl Counts {
+    /// The images that arrived and were not used, by cause.
+    pub fn drops(&self) -> [(&'static str, u64); 6] {
+        [
+            ("bad", self.bad),
+            ("out_of_order", self.out_of_order),
+            ("late", self.late),
+            ("unpaired", self.unpaired),
+            ("uncalibrated", self.uncalibrated),
+            ("skipped", self.skipped),
+        ]
+    }
+}
+
+pub(super) struct Stream<T> {
+    /// Images on the timeline that are in no closed set yet, oldest first.
+    pub queue: VecDeque<Stamped<T>>,
+    /// Sets do not wait for it.
+    pub dead: bool,
+    /// The stamp of the last image that arrived, on the timeline or not.
+    pub heard_ns: Option<i64>,
+    /// How many images each camera has delivered since then.
+    pub heard_since: [usize; MAX_CAMERAS],
+    pub interval_ns: Option<i64>,
+    /// The length of the current run of rising stamps off the timeline.
+    pub detour_frames: usize,
+    pub counts: Counts,
+    /// The end of that run. Its images count as out of order until the timeline follows them.
+    detour: VecDeque<Stamped<T>>,
+    /// The last stamps on the timeline, one more than `timeout_frames`.
+    recent_ns: VecDeque<i64>,
+    steps_ns: VecDeque<i64>,
+    timeout_frames: usize,
+}
+
+impl<T> Stream<T> {
+    pub fn new(timeout_frames: usize) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            dead: false,
+            heard_ns: None,
+            heard_since: [0; MAX_CAMERAS],
+            interval_ns: None,
+            detour_frames: 0,
+            counts: Counts::default(),
+            detour: VecDeque::new(),
+            recent_ns: VecDeque::new(),
+            steps_ns: VecDeque::new(),
+            timeout_frames,
+        }
+    }
+
+    /// The newest stamp on the timeline.
+    pub fn newest_ns(&self) -> Option<i64> {
+        self.recent_ns.back().copied()
+    }
+
+    /// Notes an arrival, whatever becomes of the image.
+    pub fn hear(&mut self, stamp_ns: i64) {
+        self.counts.received += 1;
+        self.heard_since = [0; MAX_CAMERAS];
+        let Some(last_ns) = self.heard_ns.replace(stamp_ns).filter(|&last_ns| stamp_ns > last_ns) else { return };
+        push_bounded(&mut self.steps_ns, stamp_ns - last_ns, INTERVAL_STEPS);
+        let mut steps_ns = Vec::from(self.steps_ns.clone());
+        steps_ns.sort_unstable();
+        self.interval_ns = (steps_ns.len() >= MIN_INTERVAL_STEPS).then(|| steps_ns[(steps_ns.len() - 1) / 2]);
+    }
+
+    /// Takes back the last image if this stamp shows that it was stamped too far ahead.
+    pub fn drop_stray_before(&mut self, stamp_ns: i64) {
+        let before_ns = self.recent_ns.iter().rev().nth(1);
+        let (Some(last), Some(&before_ns), Some(interval_ns)) = (self.queue.back(), before_ns, self.interval_ns) else {
+            return;
+        };
+        if stamp_ns > before_ns && last.stamp_ns - stamp_ns > interval_ns {
+            self.counts.missed = self.counts.missed.saturating_sub(self.frames_between(before_ns, last.stamp_ns));
+            self.counts.out_of_order += 1;
+            self.queue.pop_back();
+            self.recent_ns.pop_back();
+        }
+    }
+
+    /// Takes an image on the timeline.
+    pub fn accept(&mut self, image: Stamped<T>, closed_ns: Option<i64>) {
+        if let Some(newest_ns) = self.newest_ns().filter(|_| !self.dead) {
+            self.counts.missed += self.frames_between(newest_ns, image.stamp_ns);
+        }
+        self.dead = false;
+        self.end_detour();
+        push_bounded(&mut self.recent_ns, image.stamp_ns, self.timeout_frames + 1);
+        if Some(image.stamp_ns) > closed_ns {
+            self.queue.push_back(image);
+        } else {
+            self.counts.late += 1;
+        }
+    }
+
+    /// Takes an image off the timeline.
+    pub fn detour(&mut self, image: Stamped<T>, leap_ns: i64) {
+        if self.detour.back().is_some_and(|last| !(1..=leap_ns).contains(&(image.stamp_ns - last.stamp_ns))) {
+            self.end_detour();
+        }
+        self.counts.out_of_order += 1;
+        self.detour_frames += 1;
+        // A camera that falls silent at the jump delays the decision by a frame or two.
+        push_bounded(&mut self.detour, image, 2 * BACKWARD_FRAMES);
+    }
+
+    pub fn detour_start_ns(&self) -> Option<i64> {
+        self.detour.front().map(|image| image.stamp_ns)
+    }
+
+    pub fn shares_detour(&self, other: &Self, leap_ns: i64) -> bool {
+        let ends = self.detour.back().zip(other.detour.back());
+        ends.is_some_and(|(own, other)| (own.stamp_ns - other.stamp_ns).abs() <= leap_ns)
+    }
+
+    /// Moves to a new timeline, which this camera's detour may be part of.
+    pub fn restart(&mut self, on_detour: bool) {
+        self.recent_ns.clear();
+        if on_detour {
+            for image in std::mem::take(&mut self.detour) {
+                self.counts.out_of_order -= 1;
+                self.accept(image, None);
+            }
+        }
+    }
+
+    /// Whether this camera has delivered `timeout_frames` images that are newer than all of the other's.
+    pub fn is_ahead_of(&self, other: &Self, threshold_ns: i64) -> bool {
+        let stamp_ns = self.recent_ns.iter().rev().nth(self.timeout_frames - 1);
+        stamp_ns.is_some_and(|stamp_ns| Some(stamp_ns - threshold_ns) > other.newest_ns())
+    }
+
+    /// The oldest image, if it is no newer than this.
+    pub fn take_until(&mut self, until_ns: i64) -> Option<Stamped<T>> {
+        self.queue.front().filter(|front| front.stamp_ns <= until_ns)?;
+        self.queue.pop_front()
+    }
+
+    /// Drops the images that cannot follow a set which closed at this stamp.
+    pub fn keep_after(&mut self, closed_ns: i64, leap_ns: i64) {
+        while self.take_until(closed_ns).is_some() {
+            self.counts.late += 1;
+        }
+        // Before the first set there is no timeline to hold an image against.
+        if self.queue.front().is_some_and(|front| (front.stamp_ns - closed_ns) / 2 > leap_ns) {
+            self.counts.out_of_order += self.queue.drain(..).count() as u64;
+            self.recent_ns.clear();
+        }
+    }
+
+    fn end_detour(&mut self) {
+        self.detour.clear();
+        self.detour_frames = 0;
+    }
+
+    fn frames_between(&self, earlier_ns: i64, later_ns: i64) -> u64 {
+        let steps = self.interval_ns.map_or(1.0, |interval_ns| (later_ns - earlier_ns) as f64 / interval_ns as f64);
+        (steps.round() as u64).saturating_sub(1)
+    }
+}
+
+fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, capacity: usize) {
+    if queue.len() == capacity {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}
