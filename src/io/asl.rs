@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use nalgebra::Isometry3;
 
-use super::calibration::{self, euroc};
-use super::document::read_document;
+use super::calibration::CalibrationFile;
 use super::picture::Shot;
 use super::recording::Recording;
 use super::text::{read_table, stamp_from_nanoseconds};
@@ -22,20 +21,22 @@ pub(super) fn root(path: &Path) -> Option<PathBuf> {
     [path.join("mav0"), path.into()].into_iter().find(|root| root.join("cam0").is_dir())
 }
 
+/// `cam0`, `cam1` and so on.
+pub(super) fn camera_folders(root: &Path) -> impl Iterator<Item = PathBuf> {
+    (0..).map(move |camera| root.join(format!("cam{camera}"))).take_while(|folder| folder.is_dir())
+}
+
 pub(super) fn open(root: &Path) -> Result<Recording> {
-    let (mut cameras, mut sets) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for camera in (0..).take_while(|camera| root.join(format!("cam{camera}")).is_dir()) {
-        let name = format!("cam{camera}");
-        let sensor = root.join(&name).join("sensor.yaml");
-        let calibration = read_document(&sensor).and_then(|sensor| euroc::camera(&name, &sensor));
-        cameras.push(calibration.with_context(|| sensor.display().to_string())?);
-        for (stamp_ns, content) in images(&root.join(&name))? {
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    let cameras = CalibrationFile::read(&[root.into()])?.cameras;
+    for (camera, folder) in camera_folders(root).enumerate() {
+        for (stamp_ns, content) in images(&folder)? {
             sets.entry(stamp_ns).or_default().push(Shot { camera, stamp_ns, content });
         }
     }
     let truth = root.join(TRUTH_FOLDER).join("data.csv");
     Ok(Recording {
-        rig: calibration::rig(cameras).with_context(|| root.display().to_string())?,
+        rig: super::recording::rig(cameras).with_context(|| root.display().to_string())?,
         truth: truth.exists().then(|| Trajectory::read_asl(&truth)).transpose()?,
         sets: sets.into_values().collect(),
     })

@@ -67,6 +67,25 @@ pub trait Fields {
             .map_err(|list: Vec<_>| anyhow!("`{key}` has {} numbers where {N} belong", list.len()))
     }
 
+    /// One number.
+    fn number(&self, key: &str) -> Result<f64> {
+        self.array(key).map(|[number]| number)
+    }
+
+    /// One number from each key.
+    fn numbers<const N: usize>(&self, keys: [&str; N]) -> Result<[f64; N]> {
+        let mut numbers = [0.0; N];
+        for (number, key) in numbers.iter_mut().zip(keys) {
+            *number = self.number(key)?;
+        }
+        Ok(numbers)
+    }
+
+    /// A rotation written as a 3x3 matrix.
+    fn rotation(&self, key: &str) -> Result<UnitQuaternion<f64>> {
+        rotation_from_matrix(Matrix3::from_row_slice(&self.array::<9>(key)?)).with_context(|| format!("`{key}`"))
+    }
+
     /// A rigid transform written as a 4x4 or 3x4 matrix.
     fn transform(&self, key: &str) -> Result<Isometry3<f64>> {
         let numbers = self.list(key)?;
@@ -102,11 +121,12 @@ fn flatten(value: &Value, numbers: &mut Vec<f64>) -> Result<()> {
 pub fn rigid_from_rows(rows: &[f64]) -> Result<Isometry3<f64>> {
     let matrix = Matrix3x4::from_row_slice(rows);
     let rotation = rotation_from_matrix(matrix.fixed_columns::<3>(0).into())?;
+    ensure!(matrix.column(3).norm() < 1e9, "its translation is not in metres");
     Ok(Isometry3::from_parts(matrix.column(3).into_owned().into(), rotation))
 }
 
 /// The rotation that a matrix, rounded to three decimals or more, stands for.
-pub fn rotation_from_matrix(matrix: Matrix3<f64>) -> Result<UnitQuaternion<f64>> {
+fn rotation_from_matrix(matrix: Matrix3<f64>) -> Result<UnitQuaternion<f64>> {
     let error = (matrix * matrix.transpose() - Matrix3::identity()).norm();
     ensure!(
         error < 0.01 && matrix.determinant() > 0.0,

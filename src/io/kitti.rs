@@ -4,20 +4,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::calibration;
-use super::document::MAX_DOCUMENT_MIB;
+use super::calibration::CalibrationFile;
 use super::picture::{Picture, Shot};
 use super::recording::Recording;
-use super::text::{read_table, read_text, stamp_from_seconds};
+use super::text::{read_table, stamp_from_seconds};
 use super::trajectory::{Trajectory, read_kitti_poses};
 
 pub fn open(root: &Path) -> Result<Recording> {
     let calib = root.join("calib.txt");
     let in_calib = || calib.display().to_string();
-    let text = read_text(&calib, MAX_DOCUMENT_MIB).with_context(in_calib)?;
     let first = if root.join("image_0").is_dir() || !root.join("image_2").is_dir() { 0 } else { 2 };
     let mut cameras: Vec<_> =
-        calibration::kitti::cameras(&text).with_context(in_calib)?.into_iter().skip(first).take(2).collect();
+        CalibrationFile::read(std::slice::from_ref(&calib))?.cameras.into_iter().skip(first).take(2).collect();
     let stamps = read_table(&root.join("times.txt"), |cells| stamp_from_seconds(cells[0]))?;
     let mut sets = vec![Vec::new(); stamps.len()];
     for (camera, calibration) in cameras.iter_mut().enumerate() {
@@ -31,7 +29,7 @@ pub fn open(root: &Path) -> Result<Recording> {
         }
     }
     sets.retain(|set| !set.is_empty());
-    Ok(Recording { rig: calibration::rig(cameras).with_context(in_calib)?, truth: truth(root, &stamps)?, sets })
+    Ok(Recording { rig: super::recording::rig(cameras).with_context(in_calib)?, truth: truth(root, &stamps)?, sets })
 }
 
 /// The images of a folder, with the frame numbers that are their names.

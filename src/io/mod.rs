@@ -5,6 +5,7 @@ pub(crate) mod bag;
 pub(crate) mod calibration;
 mod document;
 mod kitti;
+mod names;
 pub(crate) mod output;
 pub(crate) mod picture;
 pub(crate) mod prefetch;

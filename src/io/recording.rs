@@ -46,3 +46,10 @@ impl Recording {
         prefetch(self.sets.iter(), |set| set.iter().map(decode).collect(), consume)
     }
 }
+
+pub(super) fn rig(cameras: Vec<super::calibration::CameraCalibration>) -> Result<Rig> {
+    let camera = |camera: super::calibration::CameraCalibration| {
+        Some(crate::Camera::new(camera.name, camera.lens, camera.size?, camera.rig_from_camera?))
+    };
+    Ok(Rig::from_consecutive_pairs(cameras.into_iter().filter_map(camera).collect())?)
+}

@@ -1,8 +1,11 @@
 //! The lens models, each as a map from a point to the image plane at unit focal length.
 
-use nalgebra::{Matrix2, Matrix2x3, Vector2, Vector3};
+use nalgebra::{Matrix2, Matrix2x3, Matrix3, Vector2, Vector3};
 
 use crate::{Error, Result};
+
+/// A point on the image plane, and its derivative by the point in space.
+type Projection = (Vector2<f64>, Matrix2x3<f64>);
 
 /// How a lens bends rays. The coefficients mean what they do in OpenCV and ROS.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,6 +25,34 @@ pub enum Distortion {
         /// k1 to k4.
         k: [f64; 4],
     },
+    /// The double sphere of Kalibr (`ds`) and Basalt.
+    DoubleSphere {
+        /// The distance between the two spheres, -1 to 1.
+        xi: f64,
+        /// 0 to 1.
+        alpha: f64,
+    },
+    /// The extended unified model of Kalibr and Basalt (`eucm`).
+    ExtendedUnified {
+        /// 0 to 1.
+        alpha: f64,
+        /// Positive. At 1 the surface is a sphere.
+        beta: f64,
+    },
+    /// Mei's unified model, as Kalibr's `omni` and OpenCV's `omnidir` have it.
+    Omni {
+        /// The distance from the sphere's centre to the projection's, 0 or more.
+        xi: f64,
+        /// The radial k1 and k2.
+        k: [f64; 2],
+        /// The tangential p1 and p2.
+        p: [f64; 2],
+    },
+    /// The field-of-view model of Devernay and Faugeras, as Kalibr's `fov` has it.
+    FieldOfView {
+        /// In radians, between 0 and pi.
+        w: f64,
+    },
 }
 
 impl Distortion {
@@ -31,38 +62,48 @@ impl Distortion {
             Self::None => true,
             Self::RadialTangential { k, p } => finite(k) && finite(p),
             Self::Equidistant { k } => finite(k),
+            Self::DoubleSphere { xi, alpha } => xi.abs() <= 1.0 && (0.0..=1.0).contains(alpha),
+            Self::ExtendedUnified { alpha, beta } => (0.0..=1.0).contains(alpha) && *beta > 0.0 && beta.is_finite(),
+            Self::Omni { xi, k, p } => *xi >= 0.0 && xi.is_finite() && finite(k) && finite(p),
+            Self::FieldOfView { w } => *w > 0.0 && *w < std::f64::consts::PI,
         };
-        valid.then_some(()).ok_or_else(|| Error::Calibration(format!("{self:?} has a coefficient that is not finite")))
+        let problem = || format!("{self:?} has a coefficient that is not finite or out of range: check their order");
+        valid.then_some(()).ok_or_else(|| Error::Calibration(problem()))
     }
 
     /// The angle from the axis beyond which the model means nothing, whatever its coefficients.
     pub(super) fn max_angle(&self) -> f64 {
         match self {
             Self::None | Self::RadialTangential { .. } => 85f64.to_radians(),
-            Self::Equidistant { .. } => 135f64.to_radians(),
+            _ => 135f64.to_radians(),
         }
     }
 
-    /// The point on the image plane, and its derivative by `point`.
     #[inline]
-    pub(super) fn apply(&self, point: &Vector3<f64>) -> (Vector2<f64>, Matrix2x3<f64>) {
+    pub(super) fn apply(&self, point: &Vector3<f64>) -> Projection {
         match self {
             Self::None => perspective(point),
-            Self::RadialTangential { k, p } => radial_tangential(k, p, point),
+            Self::RadialTangential { k, p } => radial_tangential(k, p, perspective(point)),
             Self::Equidistant { k } => equidistant(k, point),
+            Self::DoubleSphere { xi, alpha } => double_sphere(*xi, *alpha, point),
+            Self::ExtendedUnified { alpha, beta } => extended_unified(*alpha, *beta, point),
+            Self::Omni { xi, k: [k1, k2], p } => {
+                let (depth, depth_by_point) = shifted_z(*xi, point);
+                radial_tangential(&[*k1, *k2, 0.0, 0.0, 0.0, 0.0], p, divide(point, depth, depth_by_point))
+            }
+            Self::FieldOfView { w } => field_of_view(*w, point),
         }
     }
 }
 
 #[inline]
-fn perspective(point: &Vector3<f64>) -> (Vector2<f64>, Matrix2x3<f64>) {
+fn perspective(point: &Vector3<f64>) -> Projection {
     let inverse_z = 1.0 / point.z;
     let plane = point.xy() * inverse_z;
     (plane, Matrix2x3::new(1.0, 0.0, -plane.x, 0.0, 1.0, -plane.y) * inverse_z)
 }
 
-fn radial_tangential(k: &[f64; 6], &[p1, p2]: &[f64; 2], point: &Vector3<f64>) -> (Vector2<f64>, Matrix2x3<f64>) {
-    let (plane, by_point) = perspective(point);
+fn radial_tangential(k: &[f64; 6], &[p1, p2]: &[f64; 2], (plane, by_point): Projection) -> Projection {
     let (x, y, r2) = (plane.x, plane.y, plane.norm_squared());
     let cubic = |k: &[f64]| (1.0 + r2 * (k[0] + r2 * (k[1] + r2 * k[2])), k[0] + r2 * (2.0 * k[1] + r2 * 3.0 * k[2]));
     let ((above, above_by_r2), (below, below_by_r2)) = (cubic(&k[..3]), cubic(&k[3..]));
@@ -76,7 +117,7 @@ fn radial_tangential(k: &[f64; 6], &[p1, p2]: &[f64; 2], point: &Vector3<f64>) -
     (gain * plane + tangential, by_plane * by_point)
 }
 
-fn equidistant(k: &[f64; 4], point: &Vector3<f64>) -> (Vector2<f64>, Matrix2x3<f64>) {
+fn equidistant(k: &[f64; 4], point: &Vector3<f64>) -> Projection {
     let off_axis = point.xy().norm();
     if off_axis < 1e-8 * point.z {
         return perspective(point);
@@ -91,4 +132,102 @@ fn equidistant(k: &[f64; 4], point: &Vector3<f64>) -> (Vector2<f64>, Matrix2x3<f
     let jacobian = radius_by_angle * outward * angle_by_point.transpose()
         + radius / off_axis * around * around.push(0.0).transpose();
     (radius * outward, jacobian)
+}
+
+/// `(x, y) / depth`. The sphere models differ only in what they take for the depth.
+fn divide(point: &Vector3<f64>, depth: f64, depth_by_point: Vector3<f64>) -> Projection {
+    let plane = point.xy() / depth;
+    (plane, (Matrix2x3::identity() - plane * depth_by_point.transpose()) / depth)
+}
+
+/// `z + xi |point|`: the point's z once it is put on a sphere and seen from `xi` behind the centre. With its gradient.
+fn shifted_z(xi: f64, point: &Vector3<f64>) -> (f64, Vector3<f64>) {
+    let distance = point.norm();
+    (point.z + xi * distance, Vector3::z() + point * (xi / distance))
+}
+
+/// The depth is `alpha |(x, y, s)| + (1 - alpha) s`, where `s` is the shifted z.
+fn double_sphere(xi: f64, alpha: f64, point: &Vector3<f64>) -> Projection {
+    let (shifted, shifted_by_point) = shifted_z(xi, point);
+    let distance = point.xy().push(shifted).norm();
+    let distance_by_point = (point.xy().push(0.0) + shifted * shifted_by_point) / distance;
+    let depth = alpha * distance + (1.0 - alpha) * shifted;
+    divide(point, depth, alpha * distance_by_point + (1.0 - alpha) * shifted_by_point)
+}
+
+/// The depth is `alpha sqrt(beta (x^2 + y^2) + z^2) + (1 - alpha) z`.
+fn extended_unified(alpha: f64, beta: f64, point: &Vector3<f64>) -> Projection {
+    let weighted = (point.xy() * beta).push(point.z);
+    let distance = weighted.dot(point).sqrt();
+    let depth = alpha * distance + (1.0 - alpha) * point.z;
+    divide(point, depth, weighted * (alpha / distance) + Vector3::z() * (1.0 - alpha))
+}
+
+/// The radius is `atan2(2 tan(w / 2) r, z) / w`: an ideal fisheye, after x and y are stretched.
+fn field_of_view(w: f64, point: &Vector3<f64>) -> Projection {
+    let stretch = Vector2::repeat(2.0 * (w / 2.0).tan()).push(1.0);
+    let (plane, by_stretched) = equidistant(&[0.0; 4], &point.component_mul(&stretch));
+    (plane / w, by_stretched * Matrix3::from_diagonal(&stretch) / w)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Lens;
+    use crate::testing::{assert_jacobian, numeric_jacobian};
+
+    fn wide_lenses() -> [Lens; 5] {
+        [
+            Distortion::DoubleSphere { xi: -0.22, alpha: 0.58 },
+            Distortion::ExtendedUnified { alpha: 0.62, beta: 1.05 },
+            Distortion::Omni { xi: 2.1, k: [-0.08, 0.4], p: [1e-3, -2e-3] },
+            Distortion::Omni { xi: 0.9, k: [0.0; 2], p: [0.0; 2] },
+            Distortion::FieldOfView { w: 0.93 },
+        ]
+        .map(|distortion| Lens::new([200.0, 201.0], [320.0, 240.0], distortion).unwrap())
+    }
+
+    /// Rays from the axis to 110 degrees off it.
+    fn rays() -> impl Iterator<Item = Vector3<f64>> {
+        (0..=22).map(|step| {
+            let (angle, around) = (f64::to_radians(5.0 * step as f64), step as f64);
+            Vector3::new(angle.sin() * around.cos(), angle.sin() * around.sin(), angle.cos())
+        })
+    }
+
+    #[test]
+    fn wide_lenses_give_back_their_rays_over_a_view_of_220_degrees() {
+        for (lens, ray) in wide_lenses().iter().flat_map(|lens| rays().map(move |ray| (lens, ray))) {
+            let back = lens.project(&ray).and_then(|pixel| lens.unproject(&pixel));
+            assert!(back.is_some_and(|back| (back - ray).norm() < 1e-8), "{lens:?} at {ray}");
+        }
+    }
+
+    #[test]
+    fn the_jacobians_of_wide_lenses_match_differences() {
+        for (lens, point) in wide_lenses().iter().flat_map(|lens| rays().map(move |ray| (lens, 2.0 * ray))) {
+            let numeric = numeric_jacobian(|step| lens.project(&(point + step)).unwrap());
+            assert_jacobian(&lens.project_with_jacobian(&point).unwrap().1, &numeric);
+        }
+    }
+
+    #[test]
+    fn each_wide_model_has_the_radius_of_its_formula() {
+        // The point (3, 0, 4) is 5 from the centre.
+        let cases = [
+            (Distortion::DoubleSphere { xi: -0.2, alpha: 0.6 }, 3.0 / (0.6 * 18f64.sqrt() + 0.4 * 3.0)),
+            (Distortion::ExtendedUnified { alpha: 0.6, beta: 2.0 }, 3.0 / (0.6 * 34f64.sqrt() + 0.4 * 4.0)),
+            (Distortion::Omni { xi: 1.6, k: [0.8, 0.0], p: [0.0; 2] }, 0.25 * (1.0 + 0.8 / 16.0)),
+            (Distortion::FieldOfView { w: 0.9 }, (2.0 * 0.75 * 0.45f64.tan()).atan() / 0.9),
+        ];
+        for (distortion, radius) in cases {
+            assert!((distortion.apply(&Vector3::new(3.0, 0.0, 4.0)).0.x - radius).abs() < 1e-12, "{distortion:?}");
+        }
+    }
+
+    #[test]
+    fn focal_lengths_taken_for_coefficients_are_refused() {
+        assert!(Distortion::DoubleSphere { xi: 186.0, alpha: 186.0 }.check().is_err());
+        assert!(Distortion::ExtendedUnified { alpha: 287.0, beta: 288.0 }.check().is_err());
+    }
 }

@@ -1,22 +1,25 @@
-//! The `sensor.yaml` of EuRoC's ASL layout.
+//! EuRoC's `sensor.yaml`, one for each camera.
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{CameraCalibration, models};
-use crate::Lens;
+use super::{CalibrationFile, CameraCalibration, Document, RigFrame, models};
 use crate::io::document::Fields;
 
-pub fn camera(name: &str, sensor: &Value) -> Result<CameraCalibration> {
+pub(super) fn parse(sensors: &[Document]) -> Result<CalibrationFile> {
+    let cameras = sensors.iter().enumerate().map(|(index, sensor)| sensor.parse(|sensor| camera(index, sensor)));
+    Ok(CalibrationFile::new(RigFrame::Body, cameras.collect::<Result<_>>()?))
+}
+
+fn camera(index: usize, sensor: &Value) -> Result<CameraCalibration> {
     let kind = sensor.text("sensor_type").unwrap_or("camera");
-    ensure!(kind == "camera", "its sensor_type is {kind}, not camera");
-    let [fx, fy, cx, cy] = sensor.array("intrinsics")?;
-    let model = sensor.text("distortion_model")?;
+    ensure!(kind == "camera", "its sensor_type is {kind:.60}: give the sensor.yaml of each camera");
+    let (projection, model) = (sensor.text("camera_model").unwrap_or("pinhole"), sensor.text("distortion_model")?);
+    let lens =
+        models::kalibr_lens(projection, &sensor.list("intrinsics")?, model, &sensor.list("distortion_coefficients")?)?;
     Ok(CameraCalibration {
-        name: name.into(),
-        model: format!("pinhole-{model}"),
-        lens: Lens::new([fx, fy], [cx, cy], models::distortion(model, &sensor.list("distortion_coefficients")?)?)?,
         size: Some(models::size(sensor.array("resolution")?)?),
-        rig_from_camera: sensor.transform("T_BS")?,
+        rig_from_camera: Some(sensor.transform("T_BS")?),
+        ..CameraCalibration::new(format!("cam{index}"), format!("{projection}-{model}"), lens)
     })
 }

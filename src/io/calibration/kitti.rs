@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
-use super::{CameraCalibration, models};
+use super::{CalibrationFile, CameraCalibration, RigFrame, models};
 use crate::io::text::numbers;
 use crate::{Distortion, Lens};
 
 /// The rectified cameras, placed in the frame of camera 0.
-pub fn cameras(text: &str) -> Result<Vec<CameraCalibration>> {
+pub fn parse(text: &str) -> Result<CalibrationFile> {
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let rows: Vec<_> = lines.map(|line| line.split_once(':').unwrap_or(("", line))).collect();
     let labelled = |label: String| rows.iter().find(|row| row.0.trim() == label).map(|row| row.1);
@@ -23,7 +23,7 @@ pub fn cameras(text: &str) -> Result<Vec<CameraCalibration>> {
         cameras.push(camera(index, projection, size).with_context(|| format!("P{index}"))?);
     }
     ensure!(cameras.len() >= 2, "it needs the projection matrices P0 and P1, each a line of 12 numbers");
-    Ok(cameras)
+    Ok(CalibrationFile::new(RigFrame::Camera, cameras))
 }
 
 fn camera(index: usize, projection: &str, size: Option<&str>) -> Result<CameraCalibration> {
@@ -32,11 +32,10 @@ fn camera(index: usize, projection: &str, size: Option<&str>) -> Result<CameraCa
     }
     // P = K [I t], with t the position of camera 0 in this camera.
     let [fx, _, cx, x, _, fy, cy, y, _, _, _, z] = numbers(&cells(projection))?;
+    let lens = Lens::new([fx, fy], [cx, cy], Distortion::None)?;
     Ok(CameraCalibration {
-        name: format!("image_{index}"),
-        model: "pinhole".into(),
-        lens: Lens::new([fx, fy], [cx, cy], Distortion::None)?,
         size: size.map(|size| models::size(numbers(&cells(size))?)).transpose()?,
-        rig_from_camera: Isometry3::translation((cx * z - x) / fx, (cy * z - y) / fy, -z),
+        rig_from_camera: Some(Isometry3::translation((cx * z - x) / fx, (cy * z - y) / fy, -z)),
+        ..CameraCalibration::new(format!("image_{index}"), "pinhole", lens)
     })
 }
