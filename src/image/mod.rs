@@ -1,7 +1,9 @@
 //! Borrowed images, and their conversion to 8-bit luma.
 
+mod device;
 mod luma;
 
+pub use device::DeviceImage;
 pub(crate) use luma::Luma;
 
 use crate::{Error, Result};

@@ -95,7 +95,7 @@ impl Lens {
 }
 
 /// For a projection's Jacobian: the smallest move of the point, across its ray, per move of the pixel.
-pub(crate) fn right_inverse(jacobian: &Matrix2x3<f64>) -> Option<Matrix3x2<f64>> {
+fn right_inverse(jacobian: &Matrix2x3<f64>) -> Option<Matrix3x2<f64>> {
     Some(jacobian.transpose() * (jacobian * jacobian.transpose()).try_inverse()?)
 }
 

@@ -5,7 +5,6 @@ mod lens;
 
 pub use distortion::Distortion;
 pub use lens::Lens;
-pub(crate) use lens::right_inverse;
 use nalgebra::{Isometry3, Vector2};
 
 use crate::{Error, MAX_IMAGE_SIDE, Result};

@@ -1,0 +1,232 @@
+//! The latest keyframes and their points, and what remains of older keyframes.
+//!
+//! When a keyframe leaves, its pose is taken as settled, and each of its observations becomes a Gaussian prior on its
+//! point and on the stereo rotation. When a point's last observation leaves, what it knew about that rotation passes to
+//! the pair. So nothing is counted twice, and the cost of a keyframe does not grow with the run.
+
+use std::collections::VecDeque;
+
+use nalgebra::{Isometry3, Matrix2x6, Matrix3, Matrix6, Vector3, Vector6};
+
+use super::eyes::Eyes;
+use super::knob;
+use super::map::Slot;
+use super::view::{Measurement, Point, View, robust_weight};
+use crate::frontend::Side;
+
+/// One sigma of a right camera's turn away from its calibration: about 0.2 degrees.
+const STEREO_ROTATION_RAD: f64 = 3.5e-3;
+/// One sigma of how far it turns between two keyframes, as mounts warm up and bend.
+const STEREO_WALK_RAD: f64 = 2e-6;
+
+/// A point measured in one image of a keyframe.
+#[derive(Debug, Clone, Copy)]
+pub struct Observation {
+    pub pair: usize,
+    pub side: Side,
+    pub measured: Measurement,
+}
+
+/// What the tracker hands over at a keyframe.
+pub struct Keyframe {
+    pub eyes: Eyes,
+    pub world_from_base: Isometry3<f64>,
+    /// Whether the map was cleared since the previous keyframe.
+    pub starts_anew: bool,
+    pub retired: Vec<Slot>,
+    /// Each with the pair that found it.
+    pub created: Vec<(Slot, usize, Point)>,
+    pub observations: Vec<(Slot, Observation)>,
+}
+
+/// What the window hands back.
+pub struct Refinement {
+    /// Parameters and their covariance.
+    pub points: Vec<(Slot, Vector3<f64>, Matrix3<f64>)>,
+    pub stereo: Vec<StereoRotation>,
+}
+
+/// How far a right camera has turned from its calibration.
+#[derive(Debug, Clone, Copy)]
+pub struct StereoRotation {
+    pub rotation: Vector3<f64>,
+    pub covariance: Matrix3<f64>,
+}
+
+impl Default for StereoRotation {
+    fn default() -> Self {
+        Self { rotation: Vector3::zeros(), covariance: Matrix3::identity() * knob("bend", STEREO_ROTATION_RAD).powi(2) }
+    }
+}
+
+pub struct Frame {
+    pub eyes: Eyes,
+    pub world_from_base: Isometry3<f64>,
+}
+
+/// The cost `xᵀ information x / 2 - pullᵀ x`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Prior<M, V> {
+    pub information: M,
+    pub pull: V,
+}
+
+pub struct Tracked {
+    pub point: Point,
+    pub covariance: Matrix3<f64>,
+    /// `None` once the tracker has given it up.
+    slot: Option<Slot>,
+    pub host_pair: usize,
+    /// With the number of the keyframe, oldest first.
+    pub observations: VecDeque<(usize, Observation)>,
+    /// On the point's parameters, then the host pair's stereo rotation.
+    pub prior: Prior<Matrix6<f64>, Vector6<f64>>,
+}
+
+pub struct Window {
+    length: usize,
+    /// The oldest is held fixed. Its number is `first_number`.
+    pub frames: VecDeque<Frame>,
+    pub first_number: usize,
+    pub points: Vec<Tracked>,
+    pub stereo: Vec<StereoRotation>,
+    pub stereo_priors: Vec<Prior<Matrix3<f64>, Vector3<f64>>>,
+    index_of_slot: Vec<usize>,
+}
+
+impl Window {
+    pub fn new(length: usize, pairs: usize, slots: usize) -> Self {
+        let prior = Prior {
+            information: Matrix3::identity() / knob("bend", STEREO_ROTATION_RAD).powi(2),
+            pull: Vector3::zeros(),
+        };
+        Self {
+            length,
+            frames: VecDeque::new(),
+            first_number: 0,
+            points: Vec::new(),
+            stereo: vec![StereoRotation::default(); pairs],
+            stereo_priors: vec![prior; pairs],
+            index_of_slot: vec![0; slots],
+        }
+    }
+
+    pub fn add(&mut self, keyframe: Keyframe) {
+        let Keyframe { eyes, world_from_base, starts_anew, retired, created, observations } = keyframe;
+        if starts_anew {
+            self.frames.clear();
+            self.points.clear();
+        }
+        retired.into_iter().for_each(|slot| self.points[self.index_of_slot[slot]].slot = None);
+        for (slot, host_pair, point) in created {
+            self.index_of_slot[slot] = self.points.len();
+            let (observations, prior) = (VecDeque::with_capacity(2 * self.length), Prior::default());
+            self.points.push(Tracked {
+                point,
+                covariance: Matrix3::zeros(),
+                slot: Some(slot),
+                host_pair,
+                observations,
+                prior,
+            });
+        }
+        let number = self.first_number + self.frames.len();
+        for (slot, observation) in observations {
+            self.points[self.index_of_slot[slot]].observations.push_back((number, observation));
+        }
+        self.frames.push_back(Frame { eyes, world_from_base });
+    }
+
+    pub fn refinement(&self) -> Refinement {
+        let observed = self.points.iter().filter(|tracked| !tracked.observations.is_empty());
+        let points = observed.filter_map(|tracked| Some((tracked.slot?, tracked.point.parameters, tracked.covariance)));
+        Refinement { points: points.collect(), stereo: self.stereo.clone() }
+    }
+
+    /// Makes room for the next keyframe.
+    pub fn slide(&mut self) {
+        if self.frames.len() < self.length {
+            return;
+        }
+        let Some(oldest) = self.frames.pop_front() else { return };
+        let views = oldest.views(&self.stereo);
+        for tracked in self.points.iter_mut().filter(|tracked| !tracked.observations.is_empty()) {
+            let rotation = self.stereo[tracked.host_pair].rotation;
+            while let Some((_, observation)) =
+                tracked.observations.front().copied().filter(|(number, _)| *number == self.first_number)
+            {
+                tracked.observations.pop_front();
+                tracked.fold(&views[observation.pair][observation.side as usize], &observation, &rotation);
+            }
+            if tracked.observations.is_empty() {
+                tracked.hand_over(&mut self.stereo_priors[tracked.host_pair], &rotation);
+            }
+        }
+        self.first_number += 1;
+        for prior in &mut self.stereo_priors {
+            let fading = Matrix3::identity() + knob("walk", STEREO_WALK_RAD).powi(2) * prior.information;
+            let kept = fading.try_inverse().unwrap_or_else(Matrix3::identity);
+            *prior = Prior { information: kept * prior.information, pull: kept * prior.pull };
+        }
+        let mut index = 0;
+        while let Some(tracked) = self.points.get(index) {
+            match tracked.slot {
+                None if tracked.observations.is_empty() => drop(self.points.swap_remove(index)),
+                slot => {
+                    slot.into_iter().for_each(|slot| self.index_of_slot[slot] = index);
+                    index += 1;
+                }
+            }
+        }
+    }
+}
+
+impl Frame {
+    /// By pair, then side.
+    pub fn views(&self, stereo: &[StereoRotation]) -> Vec<[View<'_>; 2]> {
+        let (eyes, pose) = (&self.eyes, &self.world_from_base);
+        stereo
+            .iter()
+            .enumerate()
+            .map(|(pair, stereo)| [eyes.left_view(pair, pose), eyes.right_view(pair, pose, &stereo.rotation)])
+            .collect()
+    }
+}
+
+impl Tracked {
+    /// Where the prior is evaluated.
+    pub fn prior_state(&self, stereo_rotation: &Vector3<f64>) -> Vector6<f64> {
+        Vector6::from_iterator(self.point.parameters.iter().chain(stereo_rotation).copied())
+    }
+
+    fn fold(&mut self, view: &View, observation: &Observation, stereo_rotation: &Vector3<f64>) {
+        let Some(projection) = view.project(&self.point.scaled()) else { return };
+        let error = projection.against(&observation.measured);
+        let mut jacobian = Matrix2x6::zeros();
+        jacobian.fixed_columns_mut::<3>(0).copy_from(&error.by_point(view, &self.point));
+        match observation.side {
+            Side::Left => {}
+            Side::Right if observation.pair == self.host_pair => {
+                jacobian.fixed_columns_mut::<3>(3).copy_from(&error.by_stereo_rotation())
+            }
+            // The prior has no place for another pair's rotation.
+            Side::Right => return,
+        }
+        let weighted = robust_weight(error.value.norm_squared()) * jacobian.transpose();
+        self.prior.information += weighted * jacobian;
+        self.prior.pull += weighted * (jacobian * self.prior_state(stereo_rotation) - error.value);
+    }
+
+    /// Gives the pair what the prior says of its rotation, and keeps what it says of the point at that rotation.
+    fn hand_over(&mut self, pair: &mut Prior<Matrix3<f64>, Vector3<f64>>, stereo_rotation: &Vector3<f64>) {
+        let Prior { information, pull } = std::mem::take(&mut self.prior);
+        let (own, cross) = (information.fixed_view::<3, 3>(0, 0).into_owned(), information.fixed_view::<3, 3>(0, 3));
+        if let Some(own) = own.cholesky() {
+            let through_point = own.solve(&cross).transpose();
+            pair.information += information.fixed_view::<3, 3>(3, 3) - through_point * cross;
+            pair.pull += pull.fixed_rows::<3>(3) - through_point * pull.xyz();
+        }
+        self.prior.information.fixed_view_mut::<3, 3>(0, 0).copy_from(&own);
+        self.prior.pull.fixed_rows_mut::<3>(0).copy_from(&(pull.xyz() - cross * stereo_rotation));
+    }
+}

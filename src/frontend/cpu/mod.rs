@@ -1,0 +1,111 @@
+//! The front end on the CPU: the default without a GPU, the reference for each kernel, and the way on after a fault.
+//!
+//! Its loops are plain Rust over fixed-size arrays. The compiler vectorises them, on x86-64 once more for AVX2.
+
+mod align;
+mod corners;
+mod patch;
+mod pyramid;
+mod refine;
+mod sweep;
+
+use bytemuck::Zeroable;
+use pyramid::Pyramid;
+
+use super::crew::Crew;
+use super::work::{Batch, Corner, Match, Patch, Shape};
+use super::{FrontEnd, Images, Side};
+use crate::frame_set::Source;
+use crate::{Backend, Error, Release, Result, Settings};
+
+/// More threads than this gain less than they cost to wake.
+const USEFUL_THREADS: usize = 6;
+const QUERIES_PER_ITEM: usize = 8;
+
+pub struct CpuFrontEnd {
+    crew: Crew,
+    pyramids: Vec<[Pyramid; 2]>,
+    banks: Vec<Vec<Patch>>,
+}
+
+impl CpuFrontEnd {
+    pub fn new(shape: &Shape, threads: usize) -> Self {
+        Self {
+            crew: Crew::new(threads, USEFUL_THREADS),
+            pyramids: shape.pairs.iter().map(|layouts| layouts.map(Pyramid::new)).collect(),
+            banks: vec![vec![Patch::zeroed(); shape.bank_slots]; shape.pairs.len()],
+        }
+    }
+
+    fn build(&mut self, side: Side, images: &Images) {
+        let work = self.pyramids.iter_mut().zip(images).filter_map(|(pyramids, source)| match source {
+            Some(Source::Host(image)) => Some((&mut pyramids[side as usize], *image)),
+            _ => None,
+        });
+        self.crew.for_each(work, |(pyramid, image)| pyramid.build(image));
+    }
+}
+
+impl FrontEnd for CpuFrontEnd {
+    fn backend(&self) -> Backend {
+        Backend::Cpu
+    }
+
+    fn sibling(&self, shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>> {
+        Ok(Box::new(Self::new(shape, settings.threads)))
+    }
+
+    fn accepts(&self, source: &Source) -> Result<()> {
+        match source {
+            Source::Host(_) => Ok(()),
+            Source::Device(_) => {
+                Err(Error::Gpu("the tracker runs on the CPU and cannot read device images: pass host images".into()))
+            }
+        }
+    }
+
+    fn load(&mut self, lefts: &Images) -> Result<()> {
+        self.build(Side::Left, lefts);
+        Ok(())
+    }
+
+    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> Result<()> {
+        self.build(Side::Right, rights);
+        let active = batches.iter_mut().zip(&self.pyramids).filter(|(batch, _)| batch.active);
+        let tile_rows = active.flat_map(|(batch, [left, _])| {
+            let [columns, rows] = left.layout().tiles();
+            batch.corners.resize(columns * rows, Corner::default());
+            batch.corners.chunks_mut(columns).enumerate().map(move |(row, corners)| (left, row, corners))
+        });
+        self.crew.for_each(tile_rows, |(left, row, corners)| corners::best_of_tiles(left.plane(1), row, corners));
+        Ok(())
+    }
+
+    fn align(&mut self, side: Side, batches: &mut [Batch]) -> Result<()> {
+        for ((batch, [left, _]), bank) in batches.iter().zip(&self.pyramids).zip(&mut self.banks) {
+            for capture in batch.captures.iter().filter(|_| batch.active) {
+                patch::capture(left, capture.pixel, &mut bank[usize::from(capture.patch.slot)]);
+            }
+        }
+        let active = batches.iter_mut().zip(&self.pyramids).filter(|(batch, _)| batch.active);
+        let items = active.flat_map(|(batch, pyramids)| {
+            let pyramid = &pyramids[side as usize];
+            batch.fingerprint = pyramid.fingerprint();
+            batch.matches.resize(batch.queries.len(), Match::default());
+            let chunks = batch.queries.chunks(QUERIES_PER_ITEM).zip(batch.matches.chunks_mut(QUERIES_PER_ITEM));
+            chunks.map(move |(queries, matches)| (pyramid, queries, matches))
+        });
+        self.crew.for_each(items, |(pyramid, queries, matches)| {
+            for (query, found) in queries.iter().zip(matches) {
+                let id = query.host.patch;
+                let patch = self.banks.get(usize::from(id.bank)).and_then(|bank| bank.get(usize::from(id.slot)));
+                *found = patch.map_or_else(Match::default, |patch| align::find(pyramid, patch, query));
+            }
+        });
+        Ok(())
+    }
+
+    fn release(&mut self) -> Result<Release> {
+        Ok(Release::default())
+    }
+}

@@ -1,0 +1,222 @@
+//! Gauss-Newton alignment of a template on one level. The twin of `kernels/refine.cuh`.
+//!
+//! The window `I` is whole pixels of the searched image, so its gradient `g` and the Hessian are computed once, and
+//! only the template `T` is resampled. With `u` the offset from the position, `T` is sampled at
+//! `warp (u - parallax (shear · u))` and brought to the window's mean and contrast. If the position is short by `δ`
+//! and the shear by `σ`, then `T - I ≈ g · δ + (g · parallax) (σ · u)`, which gives the four basis images.
+
+use super::patch::Template;
+use super::pyramid::Plane;
+
+/// Sums are split over this many lanes and folded in halves, as a GPU warp does, to give the same bits.
+const LANES: usize = 32;
+/// The variance, in grey levels squared, that weighs the unit prior on the shear against the pixels.
+const SHEAR_PRIOR: f32 = 25.0;
+/// Keeps the Hessian of a plain window invertible.
+const DAMPING: f32 = 1.0;
+
+/// A position on a level, and how well the template fits there.
+#[derive(Clone, Copy, Default)]
+pub struct Fit {
+    pub position: [f32; 2],
+    pub shear: [f32; 2],
+    pub covariance: [f32; 3],
+    pub score: f32,
+}
+
+/// Shift only, over 8x8 pixels. Near the border the window slides inward.
+#[inline(always)]
+pub fn coarse(plane: Plane, template: Template, start: [f32; 2]) -> Fit {
+    refine::<8, 64, 2>(plane, template, [0.0; 2], start, Limits { iterations: 5, settled_px: 0.1, reach_px: 4.0 })
+}
+
+/// Shift and shear, over a soft disc of 16 pixels, which must lie inside the image.
+#[inline(always)]
+pub fn fine(plane: Plane, template: Template, parallax: [f32; 2], start: [f32; 2]) -> Fit {
+    refine::<16, 256, 4>(plane, template, parallax, start, Limits { iterations: 8, settled_px: 0.01, reach_px: 2.5 })
+}
+
+struct Limits {
+    iterations: usize,
+    settled_px: f32,
+    reach_px: f32,
+}
+
+/// The searched pixels, and all that does not depend on the template.
+struct Window<const AREA: usize, const UNKNOWNS: usize> {
+    origin: [f32; 2],
+    weights: [f32; AREA],
+    total_weight: f32,
+    mean: f32,
+    centred: [f32; AREA],
+    energy: f32,
+    basis: [[f32; AREA]; UNKNOWNS],
+    basis_sums: [f32; UNKNOWNS],
+    basis_by_image: [f32; UNKNOWNS],
+    inverse_hessian: [[f32; UNKNOWNS]; UNKNOWNS],
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // Indexed loops over fixed arrays vectorise, and mirror the kernel.
+fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
+    plane: Plane,
+    parallax: [f32; 2],
+    start: [f32; 2],
+) -> Option<Window<AREA, UNKNOWNS>> {
+    let is_fine = UNKNOWNS == 4;
+    let wanted = start.map(|coordinate| coordinate.floor() as i32 - (SIDE as i32 / 2 - 1));
+    let last = [plane.width, plane.height].map(|side| side - SIDE as i32 - 1);
+    let origin = [wanted[0].min(last[0]).max(1), wanted[1].min(last[1]).max(1)];
+    if last[0] < 1 || last[1] < 1 || (is_fine && origin != wanted) {
+        return None;
+    }
+    let (mut image, mut weights, mut basis) = ([0.0; AREA], [1.0; AREA], [[0.0; AREA]; UNKNOWNS]);
+    for y in 0..SIDE {
+        let row = |offset: i32| &plane.row(origin[1] + y as i32 + offset)[origin[0] as usize - 1..][..SIDE + 2];
+        let (above, level, below) = (row(-1), row(0), row(1));
+        for x in 0..SIDE {
+            image[y * SIDE + x] = f32::from(level[x + 1]);
+            basis[0][y * SIDE + x] = 0.5 * (f32::from(level[x + 2]) - f32::from(level[x]));
+            basis[1][y * SIDE + x] = 0.5 * (f32::from(below[x + 1]) - f32::from(above[x + 1]));
+        }
+    }
+    let origin = origin.map(|coordinate| coordinate as f32);
+    if is_fine {
+        for index in 0..AREA {
+            let u = origin[0] - start[0] + (index % SIDE) as i32 as f32;
+            let v = origin[1] - start[1] + (index / SIDE) as i32 as f32;
+            let falloff = 1.0 - (u * u + v * v) * (4.0 / AREA as f32);
+            weights[index] = if falloff > 0.0 { falloff } else { 0.0 };
+            let along = basis[0][index] * parallax[0] + basis[1][index] * parallax[1];
+            (basis[UNKNOWNS - 2][index], basis[UNKNOWNS - 1][index]) = (along * u, along * v);
+        }
+    }
+    let total_weight = dot(&weights, &[1.0; AREA]);
+    let mean = dot(&weights, &image) / total_weight;
+    image.iter_mut().for_each(|value| *value -= mean);
+    let energy = dot(&product(&weights, &image), &image);
+    if energy < 1.0 {
+        return None;
+    }
+    let (mut basis_sums, mut basis_by_image) = ([0.0; UNKNOWNS], [0.0; UNKNOWNS]);
+    let mut hessian = [[0.0; UNKNOWNS]; UNKNOWNS];
+    for k in 0..UNKNOWNS {
+        let weighted = product(&weights, &basis[k]);
+        (basis_sums[k], basis_by_image[k]) = (dot(&weights, &basis[k]), dot(&weighted, &image));
+        for l in 0..=k {
+            // What a change of offset or gain explains is taken out.
+            let explained =
+                basis_sums[k] * basis_sums[l] / total_weight + basis_by_image[k] * basis_by_image[l] / energy;
+            hessian[k][l] = dot(&weighted, &basis[l]) - explained;
+            hessian[l][k] = hessian[k][l];
+        }
+        hessian[k][k] += if k < 2 { DAMPING } else { SHEAR_PRIOR };
+    }
+    let inverse_hessian = invert(hessian);
+    Some(Window {
+        origin,
+        weights,
+        total_weight,
+        mean,
+        centred: image,
+        energy,
+        basis,
+        basis_sums,
+        basis_by_image,
+        inverse_hessian,
+    })
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
+    plane: Plane,
+    template: Template,
+    parallax: [f32; 2],
+    start: [f32; 2],
+    limits: Limits,
+) -> Fit {
+    let Some(window) = window::<SIDE, AREA, UNKNOWNS>(plane, parallax, start) else { return Fit::default() };
+    let mut fit = Fit { position: start, ..Fit::default() };
+    for _ in 0..limits.iterations {
+        let mut sheared = template;
+        for row in [0, 2] {
+            let along = template.warp[row] * parallax[0] + template.warp[row + 1] * parallax[1];
+            sheared.warp[row] -= along * fit.shear[0];
+            sheared.warp[row + 1] -= along * fit.shear[1];
+        }
+        let first = [window.origin[0] - fit.position[0], window.origin[1] - fit.position[1]];
+        let mut samples = sheared.sample::<AREA>(SIDE, first);
+        samples.iter_mut().for_each(|value| *value -= window.mean);
+        let weighted = product(&window.weights, &samples);
+        let sum = dot(&window.weights, &samples);
+        let mean = sum / window.total_weight;
+        let energy = dot(&weighted, &samples) - sum * mean;
+        if energy < 1.0 {
+            return Fit::default();
+        }
+        let gain = (window.energy / energy).sqrt();
+        fit.score = gain * dot(&weighted, &window.centred) / window.energy;
+
+        let mut step = [0.0; 4];
+        for k in 0..UNKNOWNS {
+            let pull =
+                gain * (dot(&weighted, &window.basis[k]) - mean * window.basis_sums[k]) - window.basis_by_image[k];
+            let pull = if k < 2 { pull } else { pull - SHEAR_PRIOR * fit.shear[k - 2] };
+            (0..UNKNOWNS).for_each(|l| step[l] += window.inverse_hessian[l][k] * pull);
+        }
+        fit.position = [fit.position[0] + step[0], fit.position[1] + step[1]];
+        fit.shear = [fit.shear[0] + step[2], fit.shear[1] + step[3]];
+        let moved = squared(fit.position[0] - start[0], fit.position[1] - start[1]);
+        if moved.is_nan() || moved > limits.reach_px * limits.reach_px {
+            return Fit::default();
+        }
+        let sheared_by = squared(step[2], step[3]) * squared(parallax[0], parallax[1]);
+        if squared(step[0], step[1]) + sheared_by < limits.settled_px * limits.settled_px {
+            break;
+        }
+    }
+    let noise = 2.0 * window.energy * (1.0 - fit.score).max(0.0) / window.total_weight;
+    let inverse = &window.inverse_hessian;
+    Fit { covariance: [noise * inverse[0][0], noise * inverse[0][1], noise * inverse[1][1]], ..fit }
+}
+
+#[inline(always)]
+fn squared(x: f32, y: f32) -> f32 {
+    x * x + y * y
+}
+
+#[inline(always)]
+fn product<const AREA: usize>(a: &[f32; AREA], b: &[f32; AREA]) -> [f32; AREA] {
+    let mut out = *a;
+    out.iter_mut().zip(b).for_each(|(a, b)| *a *= b);
+    out
+}
+
+#[inline(always)]
+fn dot<const AREA: usize>(a: &[f32; AREA], b: &[f32; AREA]) -> f32 {
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        (0..LANES).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
+    }
+    for half in [16, 8, 4, 2, 1] {
+        (0..half).for_each(|lane| lanes[lane] += lanes[lane + half]);
+    }
+    lanes[0]
+}
+
+/// Gauss-Jordan in place. A positive definite matrix needs no pivoting.
+#[inline(always)]
+fn invert<const N: usize>(mut matrix: [[f32; N]; N]) -> [[f32; N]; N] {
+    for pivot in 0..N {
+        let scale = 1.0 / matrix[pivot][pivot];
+        matrix[pivot][pivot] = 1.0;
+        matrix[pivot].iter_mut().for_each(|entry| *entry *= scale);
+        let pivot_row = matrix[pivot];
+        for (_, row) in matrix.iter_mut().enumerate().filter(|&(index, _)| index != pivot) {
+            let factor = std::mem::take(&mut row[pivot]);
+            row.iter_mut().zip(pivot_row).for_each(|(entry, above)| *entry -= factor * above);
+        }
+    }
+    matrix
+}

@@ -1,0 +1,60 @@
+//! The search along an epipolar curve for a landmark of unknown depth. The twin of `kernels/sweep.cuh`.
+
+use super::patch::{Template, to_level};
+use super::pyramid::Plane;
+use crate::frontend::work::{MAX_SWEEP_STEPS, Query};
+
+const SIDE: usize = 8;
+const AREA: usize = SIDE * SIDE;
+/// The window's first pixel, from the landmark.
+const BEFORE: i32 = SIDE as i32 / 2 - 1;
+const MIN_SCORE: f32 = 0.6;
+/// The best position must leave less than this share of the mismatch of any other peak: texture may repeat.
+const MAX_MISMATCH_RATIO: f32 = 0.6;
+
+/// The position on `level` where the template fits clearly best.
+#[inline(always)]
+pub fn sweep(plane: Plane, template: Template, query: &Query, level: i32) -> Option<[f32; 2]> {
+    let steps = (query.sweep_steps as usize).min(MAX_SWEEP_STEPS);
+    let phase = query.pixel.map(|coordinate| to_level(coordinate, level)).map(|start| start - start.floor());
+    let pixel_at = |step: usize| {
+        let t = step as f32 / steps as f32;
+        [0, 1].map(|axis| {
+            let along = query.pixel[axis] + t * (query.sweep[0][axis] + t * query.sweep[1][axis]);
+            (to_level(along, level) - phase[axis] + 0.5).floor().clamp(-1e6, 1e6) as i32
+        })
+    };
+    let wanted =
+        template.sample::<AREA>(SIDE, phase.map(|phase| -BEFORE as f32 - phase)).map(|value| (value + 0.5) as i32);
+    let wanted_sum: i32 = wanted.iter().sum();
+    let wanted_energy = AREA as i32 * wanted.iter().map(|value| value * value).sum::<i32>() - wanted_sum * wanted_sum;
+
+    let mut scores = [0.0f32; MAX_SWEEP_STEPS];
+    for (step, score) in scores[..steps].iter_mut().enumerate() {
+        let [left, top] = pixel_at(step).map(|coordinate| coordinate - BEFORE);
+        if left < 0 || top < 0 || left + SIDE as i32 > plane.width || top + SIDE as i32 > plane.height {
+            continue;
+        }
+        let mut seen = [0u8; AREA];
+        for (row, y) in seen.chunks_exact_mut(SIDE).zip(top..) {
+            row.copy_from_slice(&plane.row(y)[left as usize..][..SIDE]);
+        }
+        let (mut sum, mut squares, mut cross) = (0, 0, 0);
+        for (&seen, wanted) in seen.iter().zip(&wanted) {
+            let seen = i32::from(seen);
+            (sum, squares, cross) = (sum + seen, squares + seen * seen, cross + seen * wanted);
+        }
+        let energies = (AREA as i32 * squares - sum * sum) as f32 * wanted_energy as f32;
+        *score = (AREA as i32 * cross - sum * wanted_sum) as f32 / (energies + 1.0).sqrt();
+    }
+
+    let scores = &scores[..steps];
+    let best = (0..steps).fold(0, |best, step| if scores[step] > scores[best] { step } else { best });
+    let is_peak = |step: usize| scores[step] >= scores[step.saturating_sub(1)].max(scores[(step + 1).min(steps - 1)]);
+    let rival = (0..steps)
+        .filter(|&step| step.abs_diff(best) > 2 && is_peak(step))
+        .fold(0.0, |top, step| scores[step].max(top));
+    let [x, y] = pixel_at(best);
+    (scores[best] > MIN_SCORE && 1.0 - scores[best] < MAX_MISMATCH_RATIO * (1.0 - rival))
+        .then_some([x as f32 + phase[0], y as f32 + phase[1]])
+}

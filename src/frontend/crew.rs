@@ -1,0 +1,138 @@
+//! A few threads that help the caller through a short burst of work.
+//!
+//! A general pool makes the caller sleep until every helper has woken and reported back, which takes longer than
+//! staging an image. Here the caller works too, and waits only for items that a helper has already taken.
+
+#![allow(unsafe_code)]
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// How long a helper stays awake for the next job. It bridges the driver calls between two images of a frame.
+const LINGER: Duration = Duration::from_micros(30);
+
+type Job<'a> = &'a (dyn Fn() + Sync);
+
+#[derive(Default)]
+struct Board {
+    /// A helper holds the read lock for as long as it runs the job.
+    job: RwLock<Option<Job<'static>>>,
+    posted: AtomicU64,
+    panicked: AtomicBool,
+    dismissed: AtomicBool,
+}
+
+impl Board {
+    fn replace(&self, job: Option<Job<'static>>) {
+        for attempt in 0u32.. {
+            match self.job.try_write() {
+                Ok(mut slot) => return *slot = job,
+                Err(TryLockError::Poisoned(slot)) => return *slot.into_inner() = job,
+                Err(TryLockError::WouldBlock) if attempt < 2000 => std::hint::spin_loop(),
+                Err(TryLockError::WouldBlock) => break,
+            }
+        }
+        // The helper has lost its core, and may need this one.
+        *self.job.write().unwrap_or_else(PoisonError::into_inner) = job;
+    }
+
+    fn help(&self) {
+        let (mut seen, mut idle_since) = (0, Instant::now());
+        while !self.dismissed.load(Ordering::Acquire) {
+            let posted = self.posted.load(Ordering::Acquire);
+            if posted != seen {
+                seen = posted;
+                if let Ok(Some(job)) = self.job.read().as_deref()
+                    && catch_unwind(AssertUnwindSafe(job)).is_err()
+                {
+                    self.panicked.store(true, Ordering::Release);
+                }
+                idle_since = Instant::now();
+            } else if idle_since.elapsed() < LINGER {
+                std::hint::spin_loop();
+            } else {
+                thread::park();
+            }
+        }
+    }
+}
+
+/// Takes the job off the board, also when the caller unwinds.
+struct Posted<'a>(&'a Board);
+
+impl Drop for Posted<'_> {
+    fn drop(&mut self) {
+        self.0.replace(None);
+    }
+}
+
+/// The caller and its helpers.
+pub struct Crew {
+    board: Arc<Board>,
+    helpers: Vec<JoinHandle<()>>,
+}
+
+impl Crew {
+    /// `threads` counts the caller. Zero means one per free core, up to `useful`.
+    pub fn new(threads: usize, useful: usize) -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads = if threads == 0 { cores.min(useful) } else { threads };
+        let board = Arc::new(Board::default());
+        let hire = |_| {
+            let board = Arc::clone(&board);
+            // A helper that cannot start only makes the work slower.
+            thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help()).ok()
+        };
+        Self { helpers: (1..threads).filter_map(hire).collect(), board }
+    }
+
+    /// Calls `work` on every item, in any order and on any thread.
+    pub fn for_each<I: Iterator + Send>(&mut self, items: I, work: impl Fn(I::Item) + Sync) {
+        let items = Mutex::new(items);
+        let next = || items.lock().ok()?.next();
+        let job: Job = &|| std::iter::from_fn(next).for_each(&work);
+        let posted = Posted(&self.board);
+        // SAFETY: helpers use the job only under the read lock, and dropping `posted` removes it under the write
+        // lock before this function returns or unwinds. So no helper sees it outside its real lifetime.
+        self.board.replace(Some(unsafe { std::mem::transmute::<Job, Job<'static>>(job) }));
+        self.board.posted.fetch_add(1, Ordering::Release);
+        self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        job();
+        drop(posted);
+        assert!(!self.board.panicked.swap(false, Ordering::AcqRel), "an image thread panicked");
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.board.dismissed.store(true, Ordering::Release);
+        for helper in self.helpers.drain(..) {
+            helper.thread().unpark();
+            helper.join().ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_item_is_done_once_before_the_call_returns() {
+        let mut crew = Crew::new(4, 4);
+        let mut counts = vec![0u32; 257];
+        for round in 1..=500 {
+            crew.for_each(counts.chunks_mut(3), |chunk| chunk.iter_mut().for_each(|count| *count += 1));
+            assert!(counts.iter().all(|&count| count == round));
+        }
+    }
+
+    #[test]
+    fn a_panic_in_any_item_reaches_the_caller() {
+        let mut crew = Crew::new(3, 3);
+        assert!(catch_unwind(AssertUnwindSafe(|| crew.for_each(0..64, |item| assert_ne!(item, 40)))).is_err());
+    }
+}

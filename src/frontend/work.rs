@@ -1,0 +1,161 @@
+//! What the estimator asks of a front end, and the answers. `kernels/work.cuh` has the same layouts.
+//!
+//! All of it is in pixels. Lenses stay with the estimator, so a new lens model needs no kernel.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The most stereo pairs of a rig.
+pub const MAX_PAIRS: usize = crate::MAX_CAMERAS / 2;
+/// Pyramid levels. Each has half the side of the one before.
+pub const LEVELS: usize = 5;
+/// The side of the square that a landmark keeps from each level of its host image.
+pub const PATCH_SIDE: usize = 32;
+/// The side of the tiles that each report their best corner, in pixels of level 1.
+pub const TILE_SIDE: usize = 8;
+/// The most positions that one query may sweep.
+pub const MAX_SWEEP_STEPS: usize = 512;
+
+/// One level of a patch, row by row.
+pub type PatchLevel = [u8; PATCH_SIDE * PATCH_SIDE];
+/// What a landmark looked like when it was found.
+pub type Patch = [PatchLevel; LEVELS];
+
+/// Where a patch is kept: each pair owns a bank of them.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct PatchId {
+    pub bank: u16,
+    pub slot: u16,
+}
+
+/// Keep the patch around a pixel of the pair's left image.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Capture {
+    pub patch: PatchId,
+    pub pixel: [u16; 2],
+}
+
+/// Find a patch in an image.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable)]
+pub struct Query {
+    pub host: Capture,
+    /// Where it is expected, or where the sweep starts.
+    pub pixel: [f32; 2],
+    /// Offsets in the host image per offset in this one, row by row.
+    pub warp: [f32; 4],
+    /// A tilt of the surface shears the patch along this vector. Its length is one sigma of that shear.
+    pub parallax: [f32; 2],
+    /// The sweep tries `pixel + t * sweep[0] + t² * sweep[1]` for t from 0 to 1.
+    pub sweep: [[f32; 2]; 2],
+    /// Zero for no sweep.
+    pub sweep_steps: u32,
+    /// The host level that has the scale of this image's level 0: -1, 0 or 1.
+    pub level_shift: i32,
+}
+
+/// Where a patch was found.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable)]
+pub struct Match {
+    pub pixel: [f32; 2],
+    /// xx, xy and yy, from the texture and what is left of the difference.
+    pub covariance: [f32; 3],
+    /// An offset `u` in this image was moved by `parallax * (shear · u)`.
+    pub shear: [f32; 2],
+    /// The normalised correlation. Zero, like all other fields, where nothing was found.
+    pub score: f32,
+}
+
+/// The best corner of a tile: the bits of its strength, with its place in the lowest six. The larger one wins.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+pub struct Corner(u32);
+
+impl Corner {
+    #[inline(always)]
+    pub fn new(strength: f32, x_in_tile: usize, y_in_tile: usize) -> Self {
+        Self(strength.to_bits() & !63 | (y_in_tile * TILE_SIDE + x_in_tile) as u32)
+    }
+
+    /// The smaller eigenvalue of the mean outer product of the central differences, in grey levels squared.
+    pub fn strength(self) -> f32 {
+        f32::from_bits(self.0 & !63)
+    }
+
+    /// The corner's pixel in the full image.
+    pub fn pixel(self, [tile_x, tile_y]: [usize; 2]) -> [usize; 2] {
+        let place = (self.0 & 63) as usize;
+        [2 * (tile_x * TILE_SIDE + place % TILE_SIDE), 2 * (tile_y * TILE_SIDE + place / TILE_SIDE)]
+    }
+}
+
+/// One level of a pyramid within its buffer.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Level {
+    pub width: u32,
+    pub height: u32,
+    pub pitch: u32,
+    pub offset: u32,
+}
+
+impl Level {
+    pub fn bytes(&self) -> usize {
+        self.pitch as usize * self.height as usize
+    }
+}
+
+/// The levels of one camera's pyramid, one after another in one buffer.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+pub struct Layout(pub [Level; LEVELS]);
+
+impl Layout {
+    pub fn new(width: usize, height: usize) -> Self {
+        let mut offset = 0;
+        Self(std::array::from_fn(|level| {
+            let [width, height] = [width, height].map(|side| side.div_ceil(1 << level) as u32);
+            // Vector loads and tensor maps need rows that start on 16 bytes.
+            let level = Level { width, height, pitch: width.next_multiple_of(16), offset };
+            offset += level.pitch * height;
+            level
+        }))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(Level::bytes).sum()
+    }
+
+    /// Columns and rows of corner tiles.
+    pub fn tiles(&self) -> [usize; 2] {
+        [self.0[1].width, self.0[1].height].map(|side| (side as usize).div_ceil(TILE_SIDE))
+    }
+}
+
+/// All that a front end must know to allocate.
+#[derive(Debug, Clone)]
+pub struct Shape {
+    /// For each pair, the left and the right pyramid.
+    pub pairs: Vec<[Layout; 2]>,
+    /// Patches in each pair's bank.
+    pub bank_slots: usize,
+    /// The most captures, and the most queries, in a batch.
+    pub batch_size: usize,
+}
+
+/// One pair's share of a call to the front end.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Batch {
+    /// Whether the pair takes part. The rest is left alone if not.
+    pub active: bool,
+    pub captures: Vec<Capture>,
+    pub queries: Vec<Query>,
+    /// One for each query.
+    pub matches: Vec<Match>,
+    /// A hash of some of the pixels that were searched, to notice a camera that repeats itself.
+    pub fingerprint: u32,
+    /// One for each tile of the left image, row by row.
+    pub corners: Vec<Corner>,
+}

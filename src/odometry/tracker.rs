@@ -1,0 +1,170 @@
+//! One rig's front end and estimator, and the conversation between them.
+
+use nalgebra::{Isometry3, Vector6};
+
+use super::health::{PairHealth, exclude_frozen};
+use super::trajectory::Interval;
+use crate::estimator::{Estimator, Fix, Stereo, has_texture, looks_swapped};
+use crate::frame_set::{Frame, Source};
+use crate::frontend::work::{Batch, MAX_PAIRS};
+use crate::frontend::{FrontEnd, Images, Side};
+use crate::{Condition, FrameSet, PairStatus, Result, Rig, Track};
+
+pub struct Tracker {
+    pub frontend: Box<dyn FrontEnd>,
+    pub estimator: Estimator,
+    /// For each pair, the index that frame sets give its left and its right camera. `None` once it has left the rig.
+    cameras: Vec<Option<[usize; 2]>>,
+    /// For each pair, the stamp of the left image that the front end holds and has not yet searched.
+    submitted: [Option<i64>; MAX_PAIRS],
+    batches: Vec<Batch>,
+    health: Vec<PairHealth>,
+}
+
+impl Tracker {
+    pub fn new(rig: &Rig, estimator: Estimator, frontend: Box<dyn FrontEnd>) -> Self {
+        let pairs = rig.pairs().len();
+        Self {
+            frontend,
+            estimator,
+            cameras: rig.pairs().iter().map(|pair| Some([pair.left, pair.right])).collect(),
+            submitted: [None; MAX_PAIRS],
+            batches: vec![Batch::default(); pairs],
+            health: vec![PairHealth::default(); pairs],
+        }
+    }
+
+    /// Keeps the pairs that `new` has unchanged, under its indices.
+    pub fn renumber(&mut self, old: &Rig, new: &Rig) {
+        let find = |index: usize| new.cameras().iter().position(|camera| *camera == old.cameras()[index]);
+        for cameras in &mut self.cameras {
+            *cameras = cameras.and_then(|[left, right]| Some([find(left)?, find(right)?]));
+        }
+    }
+
+    /// Gives up the map, and any image that was submitted.
+    pub fn forget(&mut self) {
+        self.estimator.forget_map();
+        self.submitted = [None; MAX_PAIRS];
+    }
+
+    fn frame<'s, 'a>(&self, set: &'s FrameSet<'a>, pair: usize, side: Side) -> Option<&'s Frame<'a>> {
+        set.frame((*self.cameras.get(pair)?)?[side as usize])
+    }
+
+    fn is_complete(&self, set: &FrameSet, pair: usize) -> bool {
+        [Side::Left, Side::Right].iter().all(|&side| self.frame(set, pair, side).is_some())
+    }
+
+    /// Starts on an image, if it is one that the pose needs.
+    pub fn submit(&mut self, camera: usize, stamp_ns: i64, source: Source) -> Result<()> {
+        let Some(pair) = self.cameras.iter().position(|cameras| cameras.is_some_and(|[left, _]| left == camera)) else {
+            return Ok(());
+        };
+        self.submitted[pair] = Some(stamp_ns);
+        self.frontend.load(&std::array::from_fn(|index| (index == pair).then_some(source)))
+    }
+
+    /// Starts a frame set: loads its left images, and tells the estimator when each image was taken.
+    pub fn begin(&mut self, set: &FrameSet, interval: Interval, twist: &Vector6<f64>) -> Result<()> {
+        let submitted = std::mem::take(&mut self.submitted);
+        let frames: [_; MAX_PAIRS] =
+            std::array::from_fn(|pair| [Side::Left, Side::Right].map(|side| self.frame(set, pair, side)));
+        let lefts: Images = std::array::from_fn(|pair| {
+            frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
+        });
+        let loading = self.frontend.load(&lefts);
+        self.batches.iter_mut().zip(frames).for_each(|(batch, [left, _])| batch.active = left.is_some());
+        let newest_ns = set.stamp_ns().unwrap_or_default();
+        self.estimator.begin(interval.ns, twist, |pair, side| {
+            frames[pair][side as usize].map_or(0.0, |frame| newest_ns.abs_diff(frame.stamp_ns) as f64 * 1e-9)
+        });
+        loading
+    }
+
+    /// Finds the pose, given the predicted motion from the last one.
+    pub fn locate(&mut self, predicted: &Isometry3<f64>, twist: &Vector6<f64>) -> Result<Option<Fix>> {
+        let last = *self.estimator.world_from_base();
+        let guess = last * predicted;
+        self.search(&guess)?;
+        exclude_frozen(&mut self.health, &mut self.batches, twist);
+        let second_guess = match self.estimator.solve(&guess, &self.batches) {
+            Some(fix) if !fix.is_surprising => return Ok(Some(fix)),
+            Some(fix) => fix.world_from_base,
+            None if !self.estimator.has_map() => return Ok(None),
+            // The rig may have stopped dead.
+            None => last,
+        };
+        self.search(&second_guess)?;
+        Ok(self.estimator.solve(&second_guess, &self.batches))
+    }
+
+    fn search(&mut self, guess: &Isometry3<f64>) -> Result<()> {
+        self.estimator.ask(guess, &mut self.batches);
+        self.frontend.align(Side::Left, &mut self.batches)
+    }
+
+    pub fn settle(&mut self, fix: &Fix) {
+        self.estimator.settle(fix, &self.batches);
+    }
+
+    /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.
+    pub fn start_map(&mut self, set: &FrameSet) -> Result<bool> {
+        if !self.survey(set)? {
+            return Ok(false);
+        }
+        if !self.batches.iter().any(|batch| batch.active && has_texture(&batch.corners)) {
+            self.health.iter_mut().for_each(|pair| pair.stereo_fault = None);
+            return Ok(false);
+        }
+        self.estimator.forget_map();
+        self.add_keyframe()?;
+        Ok(self.estimator.has_map())
+    }
+
+    /// Loads the right images and finds corners. False if no pair has both of its images.
+    pub fn survey(&mut self, set: &FrameSet) -> Result<bool> {
+        let rights: Images = std::array::from_fn(|pair| {
+            let is_usable = self.is_complete(set, pair) && !self.health[pair].is_frozen;
+            self.frame(set, pair, Side::Right).filter(|_| is_usable).map(|frame| frame.source)
+        });
+        self.batches.iter_mut().zip(&rights).for_each(|(batch, right)| batch.active = right.is_some());
+        self.frontend.survey(&rights, &mut self.batches)?;
+        Ok(rights.iter().any(Option::is_some))
+    }
+
+    /// Makes the surveyed frame set a keyframe.
+    pub fn add_keyframe(&mut self) -> Result<()> {
+        let mut draft = self.estimator.draft_keyframe(&mut self.batches);
+        self.frontend.align(Side::Right, &mut self.batches)?;
+        for (pair, batch) in self.batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
+            batch.active = self.estimator.accept_stereo(&mut draft, pair, batch) == Stereo::Mismatched;
+            self.health[pair].stereo_fault = None;
+            if batch.active {
+                self.estimator.ask_mirrored(&draft, pair, batch);
+            }
+        }
+        self.estimator.commit(draft);
+        if self.batches.iter().any(|batch| batch.active) {
+            self.frontend.align(Side::Right, &mut self.batches)?;
+        }
+        for (pair, batch) in self.health.iter_mut().zip(&self.batches).filter(|(_, batch)| batch.active) {
+            pair.stereo_fault = Some(if looks_swapped(batch) { Condition::Swapped } else { Condition::Misaligned });
+        }
+        Ok(())
+    }
+
+    /// The status of the pair with these cameras. `counts` gives a pair's landmarks found, and its inliers.
+    pub fn status(&self, set: &FrameSet, cameras: [usize; 2], counts: impl Fn(usize) -> (usize, usize)) -> PairStatus {
+        let Some(pair) = self.cameras.iter().position(|own| *own == Some(cameras)) else {
+            return PairStatus { condition: Condition::Absent, inliers: 0, stereo_rotation: Default::default() };
+        };
+        let (found, inliers) = counts(pair);
+        let condition = self.health[pair].condition(self.is_complete(set, pair), found, inliers);
+        PairStatus { condition, inliers, stereo_rotation: self.estimator.stereo_rotation(pair) }
+    }
+
+    pub fn tracks(&self) -> Vec<Track> {
+        self.estimator.tracks(|pair| self.cameras[pair].map(|[left, _]| left))
+    }
+}

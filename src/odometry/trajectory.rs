@@ -1,0 +1,212 @@
+//! The published pose: a sum of steps, which never jumps, whatever happens to the map behind it.
+
+use nalgebra::{Isometry3, Matrix6, Vector6};
+
+use crate::estimator::se3::{adjoint, exp, log, retract, rotate_both};
+use crate::{Error, Motion, Result, Settings};
+
+/// After a longer gap the stamps say nothing about the motion: the clock may have stepped.
+const MAX_INTERVAL_NS: i64 = 1_000_000_000;
+/// Assumed until two frame sets have been seen.
+const FIRST_INTERVAL_NS: i64 = 33_333_333;
+/// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
+const MEMORY_NS: i64 = 500_000_000;
+/// One sigma of the acceleration that a predicted pose does not know, in m/s² and rad/s².
+const ACCELERATION: f64 = 2.0;
+/// The variance of a twist that is no measurement.
+const UNKNOWN_VARIANCE: f64 = 1e6;
+/// The variance of the axes that the ground constraint fixes.
+const FIXED_VARIANCE: f64 = 1e-6;
+/// robot_localization's floor.
+const MIN_VARIANCE: f64 = 1e-9;
+/// z, roll and pitch.
+const OUT_OF_PLANE: [usize; 3] = [2, 3, 4];
+
+/// The time from one frame set to the next.
+#[derive(Debug, Clone, Copy)]
+pub struct Interval {
+    pub ns: i64,
+    /// False where the usual interval stands in for a step of the clock.
+    pub is_known: bool,
+}
+
+pub struct Trajectory {
+    settings: Settings,
+    /// `None` until the first pose.
+    odom_from_base: Option<Isometry3<f64>>,
+    /// In odom axes.
+    pose_covariance: Matrix6<f64>,
+    twist: Vector6<f64>,
+    /// From the published pose to the best one: corrections that have yet to be absorbed.
+    pending: Isometry3<f64>,
+    last_stamp_ns: Option<i64>,
+    usual_interval_ns: i64,
+    /// Since the last measured step.
+    unmeasured_ns: i64,
+    /// The time, and the predicted motion, since the frame from which the next step will be measured.
+    unanchored: (i64, Isometry3<f64>),
+}
+
+fn seconds(ns: i64) -> f64 {
+    ns as f64 * 1e-9
+}
+
+impl Trajectory {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            settings: settings.clone(),
+            odom_from_base: None,
+            pose_covariance: Matrix6::zeros(),
+            twist: Vector6::zeros(),
+            pending: Isometry3::identity(),
+            last_stamp_ns: None,
+            usual_interval_ns: FIRST_INTERVAL_NS,
+            unmeasured_ns: 0,
+            unanchored: (0, Isometry3::identity()),
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.odom_from_base.is_some()
+    }
+
+    pub fn twist(&self) -> &Vector6<f64> {
+        &self.twist
+    }
+
+    /// Moves the clock to a frame set's stamp.
+    pub fn tick(&mut self, stamp_ns: i64) -> Result<Interval> {
+        let elapsed_ns = self.last_stamp_ns.map(|last_ns| stamp_ns.saturating_sub(last_ns));
+        if let Some(elapsed_ns @ ..=0) = elapsed_ns {
+            return Err(Error::FrameSet(format!(
+                "the stamp {stamp_ns} ns is {} ns before the previous set's, and must be after it: \
+                 drop the set, or call `resume` if the clock went back",
+                elapsed_ns.unsigned_abs()
+            )));
+        }
+        self.last_stamp_ns = Some(stamp_ns);
+        let known_ns = elapsed_ns.filter(|&ns| ns <= MAX_INTERVAL_NS);
+        self.usual_interval_ns = known_ns.unwrap_or(self.usual_interval_ns);
+        Ok(Interval { ns: self.usual_interval_ns, is_known: known_ns.is_some() })
+    }
+
+    /// Lets the next stamp be any.
+    pub fn forget_clock(&mut self) {
+        self.last_stamp_ns = None;
+    }
+
+    /// The likely motion from the anchor frame to the one that is `interval` after the last.
+    pub fn predict(&self, interval: Interval) -> Isometry3<f64> {
+        exp(&(self.twist * seconds(self.unanchored.0 + interval.ns)))
+    }
+
+    /// Says that the next step will be measured from the latest frame.
+    pub fn anchor(&mut self) {
+        self.unanchored = (0, Isometry3::identity());
+    }
+
+    /// The first pose.
+    pub fn start(&mut self) -> Motion {
+        self.odom_from_base = Some(Isometry3::identity());
+        self.motion(None)
+    }
+
+    /// Adds a motion that was measured from the anchor frame.
+    pub fn measured(&mut self, interval: Interval, motion: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Motion {
+        let (unanchored_ns, predicted) = self.unanchored;
+        let span_s = seconds(unanchored_ns + interval.ns);
+        let twist = log(motion) / span_s;
+        let step = exp(&(twist * seconds(interval.ns)));
+        self.advance(&step, covariance);
+        // What coasting got wrong is a correction like any other. After a loss, odom simply goes on.
+        if unanchored_ns > 0 && !self.is_lost() {
+            self.pending *= (predicted * step).inv_mul(motion);
+        }
+        self.absorb(covariance);
+        self.anchor();
+        self.unmeasured_ns = 0;
+        if !interval.is_known {
+            return self.motion(None);
+        }
+        self.twist = twist;
+        // A mean over several frames lags the present.
+        let lag = Matrix6::identity() * (ACCELERATION * seconds(unanchored_ns) / 2.0).powi(2);
+        self.motion(Some(covariance / (span_s * span_s) + lag))
+    }
+
+    /// Goes on without a measurement. `None` before the first pose, and once that has lasted too long.
+    pub fn coast(&mut self, interval: Interval) -> Option<Motion> {
+        self.odom_from_base?;
+        self.unmeasured_ns += interval.ns;
+        self.unanchored.0 += interval.ns;
+        // The position's variance grows as (a t² / 2)², and as a random walk once the twist is forgotten.
+        let blind_s = seconds(self.unmeasured_ns.min(MAX_INTERVAL_NS));
+        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(interval.ns);
+        let step = if self.is_lost() { Isometry3::identity() } else { exp(&(self.twist * seconds(interval.ns))) };
+        self.advance(&step, &covariance);
+        self.unanchored.1 *= step;
+        if self.is_lost() && self.unmeasured_ns > MEMORY_NS {
+            self.twist = Vector6::zeros();
+        }
+        (!self.is_lost()).then(|| self.motion(None))
+    }
+
+    /// Notes that the best pose of the latest frame has moved by `correction`.
+    pub fn correct(&mut self, correction: &Isometry3<f64>) {
+        self.pending *= correction;
+    }
+
+    fn is_lost(&self) -> bool {
+        seconds(self.unmeasured_ns) > self.settings.max_coast_s
+    }
+
+    fn advance(&mut self, step: &Isometry3<f64>, covariance: &Matrix6<f64>) {
+        self.pending = exp(&(adjoint(&step.inverse()) * log(&self.pending)));
+        let before = self.odom_from_base.unwrap_or_default();
+        let after = retract(&before, &self.constrained(log(step)));
+        // An error in the heading so far swings the whole step.
+        let swing = adjoint(&(before.translation.vector - after.translation.vector).into());
+        let into_odom = rotate_both(&after.rotation);
+        let grown = swing * self.pose_covariance * swing.transpose() + into_odom * covariance * into_odom.transpose();
+        // On the way back the swings cancel, but a filter downstream expects drift only to grow.
+        let shortfall = (self.pose_covariance.diagonal() - grown.diagonal()).map(|shrink| shrink.max(0.0));
+        self.pose_covariance = grown + Matrix6::from_diagonal(&shortfall);
+        self.odom_from_base = Some(after);
+    }
+
+    /// Takes in up to one sigma of the pending correction.
+    fn absorb(&mut self, step_covariance: &Matrix6<f64>) {
+        let pending = log(&self.pending);
+        let Some(factor) = step_covariance.cholesky() else { return };
+        let share = 1.0 / pending.dot(&factor.solve(&pending)).sqrt().max(1.0);
+        self.odom_from_base = self.odom_from_base.map(|pose| retract(&pose, &self.constrained(share * pending)));
+        self.pending = exp(&((1.0 - share) * pending));
+    }
+
+    fn constrained(&self, mut tangent: Vector6<f64>) -> Vector6<f64> {
+        OUT_OF_PLANE.iter().filter(|_| self.settings.planar).for_each(|&axis| tangent[axis] = 0.0);
+        tangent
+    }
+
+    fn motion(&self, twist_covariance: Option<Matrix6<f64>>) -> Motion {
+        let twist_covariance = twist_covariance.unwrap_or(Matrix6::identity() * UNKNOWN_VARIANCE);
+        Motion {
+            odom_from_base: self.odom_from_base.unwrap_or_default(),
+            pose_covariance: self.published(&self.pose_covariance),
+            twist: self.constrained(self.twist),
+            twist_covariance: self.published(&twist_covariance),
+        }
+    }
+
+    fn published(&self, covariance: &Matrix6<f64>) -> Matrix6<f64> {
+        let mut covariance = covariance.symmetric_part();
+        for axis in OUT_OF_PLANE.into_iter().filter(|_| self.settings.planar) {
+            covariance.fill_row(axis, 0.0);
+            covariance.fill_column(axis, 0.0);
+            covariance[(axis, axis)] = FIXED_VARIANCE;
+        }
+        covariance *= self.settings.covariance_scale;
+        covariance.set_diagonal(&covariance.diagonal().map(|variance| variance.max(MIN_VARIANCE)));
+        covariance
+    }
+}
