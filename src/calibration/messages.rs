@@ -2,11 +2,12 @@
 
 use std::io::Cursor;
 
-use ::image::{ImageFormat, ImageReader, Limits};
+use ::image::ImageFormat;
 use nalgebra::{Isometry3, Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bayer, Encoding, Error, Image, MAX_IMAGE_SIDE, Result};
+use crate::io::image_file::decode_image;
+use crate::{Bayer, Encoding, Error, Image, Result};
 
 const NS_PER_S: i64 = 1_000_000_000;
 /// As in tf2: a quaternion whose squared length is further from one is no rotation.
@@ -130,7 +131,7 @@ impl<D: AsRef<[u8]>> RawImage<D> {
 const ENCODING_NAMES: &str = "mono8, mono16, 8UC1, 16UC1, rgb8, bgr8, rgba8, bgra8, uyvy, yuyv, nv12, nv21 and bayer_*";
 
 /// The encoding with this name in `sensor_msgs/image_encodings.hpp`.
-fn encoding_named(name: &str, big_endian: bool) -> Option<Encoding> {
+pub(crate) fn encoding_named(name: &str, big_endian: bool) -> Option<Encoding> {
     if let Some(mosaic) = name.strip_prefix("bayer_") {
         let (colours, bits) = mosaic.split_at_checked(4)?;
         let patterns = [("rggb", Bayer::Rggb), ("bggr", Bayer::Bggr), ("gbrg", Bayer::Gbrg), ("grbg", Bayer::Grbg)];
@@ -173,20 +174,7 @@ impl CompressedImage {
                 self.format
             )));
         };
-        let mut limits = Limits::default();
-        (limits.max_image_width, limits.max_image_height) = (Some(MAX_IMAGE_SIDE as u32), Some(MAX_IMAGE_SIDE as u32));
-        let mut reader = ImageReader::with_format(Cursor::new(&self.data), format);
-        reader.limits(limits);
-        let image =
-            reader.decode().map_err(|error| Error::Image(format!("the {format:?} image is broken: {error}")))?;
-        let (width, height, colour) = (image.width(), image.height(), image.color());
-        let (encoding, pixel_bytes, data) =
-            match (colour.bytes_per_pixel() > colour.channel_count(), colour.has_color()) {
-                (true, _) => ("mono16", 2, image.into_luma16().iter().flat_map(|grey| grey.to_le_bytes()).collect()),
-                (false, true) => ("rgb8", 3, image.into_rgb8().into_raw()),
-                (false, false) => ("mono8", 1, image.into_luma8().into_raw()),
-            };
-        let (header, encoding) = (self.header.clone(), encoding.into());
-        Ok(RawImage { header, height, width, encoding, is_bigendian: 0, step: width * pixel_bytes, data })
+        let broken = |error| Error::Image(format!("the {format:?} image cannot be decoded: {error:#}"));
+        decode_image(Cursor::new(&self.data), self.header.clone()).map_err(broken)
     }
 }

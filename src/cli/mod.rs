@@ -1,8 +1,12 @@
 //! The `rigodom` command. Its arguments and files are stable; this module's Rust interface is not.
 
 mod bench;
+mod check;
+mod input;
+mod replay;
 mod run;
 mod simulate;
+mod sweep;
 mod terminal;
 
 use std::process::ExitCode;
@@ -27,6 +31,10 @@ enum Command {
     Bench(bench::Arguments),
     /// Render a rig in a textured room, with exact truth
     Simulate(simulate::Arguments),
+    /// Say what a calibration, a parameter file or a recording holds, and what is wrong with it
+    Check(check::Arguments),
+    /// Track a recording with each combination of parameters, and keep the best
+    Sweep(sweep::Arguments),
 }
 
 /// Runs the command that the process was started with.
@@ -37,9 +45,11 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Simulate(arguments) => simulate::simulate(&arguments),
+        Command::Check(arguments) => check::check(&arguments),
+        Command::Sweep(arguments) => sweep::sweep(&arguments),
     };
     result.unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
+        terminal::print_error(&error);
         ExitCode::FAILURE
     })
 }

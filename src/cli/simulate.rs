@@ -18,6 +18,8 @@ use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twis
 const START_NS: i64 = 1_700_000_000_000_000_000;
 /// The simulator keeps 16 bytes for each pixel of a camera.
 const MAX_SIDE: usize = 4096;
+/// Frame sets that are rendered while one is written.
+const SETS_AHEAD: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -83,20 +85,26 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
         let render = |frame: u32| {
             let elapsed_ns = (f64::from(frame) * 1e9 / arguments.rate).round();
             let (stamp_ns, time_s) = (START_NS + elapsed_ns as i64, elapsed_ns / 1e9);
-            (stamp_ns, time_s, simulator.shots(stamp_ns, &standard_path(time_s)))
+            Ok((stamp_ns, time_s, simulator.shots(stamp_ns, &standard_path(time_s))))
         };
-        prefetch(0..arguments.frames, render, |sets| {
-            let bar = terminal::progress("rendering", arguments.frames as usize);
-            for (stamp_ns, time_s, shots) in bar.wrap_iter(sets).take_while(|_| !interrupt.is_raised()) {
-                let world_from_base = standard_path(time_s);
-                truth.line(tum_line(stamp_ns, &world_from_base))?;
-                match &mut sink {
-                    Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
-                    Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
+        prefetch(
+            SETS_AHEAD,
+            |offer| Ok(_ = (0..arguments.frames).try_for_each(offer)),
+            render,
+            |sets| {
+                let bar = terminal::progress("rendering", arguments.frames as usize);
+                for set in bar.wrap_iter(sets).take_while(|_| !interrupt.is_raised()) {
+                    let (stamp_ns, time_s, shots) = set?;
+                    let world_from_base = standard_path(time_s);
+                    truth.line(tum_line(stamp_ns, &world_from_base))?;
+                    match &mut sink {
+                        Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
+                        Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         if interrupt.is_raised() {
             return Ok(false);
         }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -14,8 +14,31 @@ use tracing_subscriber::registry::LookupSpan;
 
 /// The shell's exit status for a process that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
+const MAX_LOGGED: usize = 200;
+const MAX_COLUMN_WIDTH: usize = 80;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// What has been logged, and whether it was a warning.
+static LOGGED: Mutex<Vec<(String, bool)>> = Mutex::new(Vec::new());
+
+/// The warnings that have been logged.
+pub fn warnings() -> Vec<String> {
+    let logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    logged.iter().filter(|(_, is_warning)| *is_warning).map(|(text, _)| text.clone()).collect()
+}
+
+/// Keeps a line, unless it has been said. A lasting fault comes back with other figures, and fast in a recording.
+fn is_news(text: &str, is_warning: bool) -> bool {
+    let wording = |text: &str| {
+        text.split(' ').filter(|word| !(is_warning && word.starts_with(char::is_numeric))).collect::<String>()
+    };
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_news = logged.iter().all(|(known, _)| wording(known) != wording(text));
+    if is_news && logged.len() < MAX_LOGGED {
+        logged.push((text.into(), is_warning));
+    }
+    is_news
+}
 
 /// Sends the log to standard error, above any progress bar.
 pub fn start_log() {
@@ -24,7 +47,24 @@ pub fn start_log() {
 
 /// Prints one result. A closed pipe is an error, where `println!` would panic.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
-    BARS.suspend(|| writeln!(std::io::stdout(), "{text}")).context("cannot write to standard output")
+    BARS.suspend(|| writeln!(std::io::stdout(), "{}", printable(&text.to_string())))
+        .context("cannot write to standard output")
+}
+
+/// Prints the error that ends the command.
+pub fn print_error(error: &anyhow::Error) {
+    // If standard error is closed there is nobody to tell.
+    _ = writeln!(AboveBars, "error: {}", printable(&format!("{error:#}")));
+}
+
+/// Rows of cells as aligned columns.
+pub fn columns(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let widths: Vec<_> =
+        (0..rows.first().map_or(0, Vec::len)).map(|column| width(column).min(MAX_COLUMN_WIDTH)).collect();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
 /// A bar that is drawn only on a terminal, and cleared when it is dropped.
@@ -72,12 +112,18 @@ struct Plain;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Plain {
     fn format_event(&self, context: &FmtContext<S, N>, mut writer: Writer, event: &Event) -> std::fmt::Result {
-        writer.write_str(match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            _ => "",
-        })?;
-        context.format_fields(writer.by_ref(), event)?;
-        writeln!(writer)
+        let mut text = String::new();
+        context.format_fields(Writer::new(&mut text), event)?;
+        // An error that ends the command does not come through the log, so what does is only a warning.
+        let is_warning = *event.metadata().level() <= Level::WARN;
+        if is_news(&text, is_warning) {
+            writeln!(writer, "{}{}", if is_warning { "warning: " } else { "" }, printable(&text))?;
+        }
+        Ok(())
     }
+}
+
+/// Text in which no name from a file can steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{FFFD}")
 }

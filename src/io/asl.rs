@@ -1,17 +1,15 @@
 //! EuRoC's ASL folders: `mav0/cam{i}` with `sensor.yaml`, `data.csv` and `data/`.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use nalgebra::Isometry3;
 
 use super::calibration::CalibrationFile;
+use super::folder::{Folder, Listing};
 use super::picture::Shot;
-use super::recording::Recording;
 use super::text::{read_table, stamp_from_nanoseconds};
-use super::trajectory::Trajectory;
 use crate::{Camera, Distortion, Rig};
 
 const TRUTH_FOLDER: &str = "state_groundtruth_estimate0";
@@ -26,28 +24,22 @@ pub(super) fn camera_folders(root: &Path) -> impl Iterator<Item = PathBuf> {
     (0..).map(move |camera| root.join(format!("cam{camera}"))).take_while(|folder| folder.is_dir())
 }
 
-pub(super) fn open(root: &Path) -> Result<Recording> {
-    let mut sets = BTreeMap::<_, Vec<_>>::new();
-    let cameras = CalibrationFile::read(&[root.into()])?.cameras;
-    for (camera, folder) in camera_folders(root).enumerate() {
-        for (stamp_ns, content) in images(&folder)? {
-            sets.entry(stamp_ns).or_default().push(Shot { camera, stamp_ns, content });
-        }
-    }
-    let truth = root.join(TRUTH_FOLDER).join("data.csv");
-    Ok(Recording {
-        rig: super::recording::rig(cameras).with_context(|| root.display().to_string())?,
-        truth: truth.exists().then(|| Trajectory::read_asl(&truth)).transpose()?,
-        sets: sets.into_values().collect(),
-    })
+pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder> {
+    let listings = camera_folders(root).map(listing).collect::<Result<_>>()?;
+    Folder::new(listings, CalibrationFile::read(&[root.into()]), given)
 }
 
-/// The stamps and files that a camera's `data.csv` lists.
-fn images(folder: &Path) -> Result<Vec<(i64, PathBuf)>> {
-    read_table(&folder.join("data.csv"), |cells| {
+/// EuRoC's ground truth, or TUM VI's.
+pub(super) fn truth_file(root: &Path) -> Option<PathBuf> {
+    [TRUTH_FOLDER, "mocap0"].map(|folder| root.join(folder).join("data.csv")).into_iter().find(|path| path.is_file())
+}
+
+fn listing(folder: PathBuf) -> Result<Listing> {
+    let images = read_table(&folder.join("data.csv"), |cells| {
         ensure!(cells.len() >= 2, "it needs a stamp and a file name");
         Ok((stamp_from_nanoseconds(cells[0])?, folder.join("data").join(cells[1])))
-    })
+    })?;
+    Ok((folder, images))
 }
 
 /// Writes an ASL folder of grey PNG images with ground truth.

@@ -126,7 +126,7 @@ pub fn rigid_from_rows(rows: &[f64]) -> Result<Isometry3<f64>> {
 }
 
 /// The rotation that a matrix, rounded to three decimals or more, stands for.
-fn rotation_from_matrix(matrix: Matrix3<f64>) -> Result<UnitQuaternion<f64>> {
+pub fn rotation_from_matrix(matrix: Matrix3<f64>) -> Result<UnitQuaternion<f64>> {
     let error = (matrix * matrix.transpose() - Matrix3::identity()).norm();
     ensure!(
         error < 0.01 && matrix.determinant() > 0.0,

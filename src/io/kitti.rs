@@ -5,52 +5,56 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::calibration::CalibrationFile;
-use super::picture::{Picture, Shot};
-use super::recording::Recording;
+use super::folder::{Folder, Listing};
+use super::names::{files_in, has_extension};
 use super::text::{read_table, stamp_from_seconds};
-use super::trajectory::{Trajectory, read_kitti_poses};
 
-pub fn open(root: &Path) -> Result<Recording> {
-    let calib = root.join("calib.txt");
-    let in_calib = || calib.display().to_string();
-    let first = if root.join("image_0").is_dir() || !root.join("image_2").is_dir() { 0 } else { 2 };
-    let mut cameras: Vec<_> =
-        CalibrationFile::read(std::slice::from_ref(&calib))?.cameras.into_iter().skip(first).take(2).collect();
-    let stamps = read_table(&root.join("times.txt"), |cells| stamp_from_seconds(cells[0]))?;
-    let mut sets = vec![Vec::new(); stamps.len()];
-    for (camera, calibration) in cameras.iter_mut().enumerate() {
-        let images = numbered_images(&root.join(format!("image_{}", first + camera)))?;
-        let picture = Picture::read(&images[0].1)?;
-        calibration.size = Some([picture.width, picture.height]);
-        for (number, content) in images {
-            let stamp_ns =
-                *stamps.get(number).with_context(|| format!("{}: times.txt has no line for it", content.display()))?;
-            sets[number].push(Shot { camera, stamp_ns, content });
-        }
-    }
-    sets.retain(|set| !set.is_empty());
-    Ok(Recording { rig: super::recording::rig(cameras).with_context(in_calib)?, truth: truth(root, &stamps)?, sets })
+pub(super) fn is_at(path: &Path) -> bool {
+    ["image_0", "image_2"].iter().any(|images| path.join(images).is_dir())
 }
 
-/// The images of a folder, with the frame numbers that are their names.
-fn numbered_images(folder: &Path) -> Result<Vec<(usize, PathBuf)>> {
-    let mut images = Vec::new();
-    for entry in folder.read_dir().with_context(|| folder.display().to_string())? {
-        let path = entry?.path();
-        let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-        if let (Some(number), Ok(_)) = (number, image::ImageFormat::from_path(&path)) {
-            images.push((number, path));
+/// The grey pair, or the colour pair if there is no other.
+pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder> {
+    let first = if root.join("image_0").is_dir() { 0 } else { 2 };
+    let of_pair = |mut file: CalibrationFile| {
+        if file.cameras.len() == 4 {
+            file.cameras = file.cameras.drain(first..first + 2).collect();
         }
+        file
+    };
+    let stamps = stamps(root)?;
+    let listings = (first..first + 2).map(|camera| listing(root.join(format!("image_{camera}")), &stamps));
+    Folder::new(
+        listings.collect::<Result<_>>()?,
+        CalibrationFile::read(&[root.join("calib.txt")]).map(of_pair),
+        given.map(of_pair),
+    )
+}
+
+/// The stamp of each frame number.
+pub(super) fn stamps(root: &Path) -> Result<Vec<i64>> {
+    read_table(&root.join("times.txt"), |cells| {
+        ensure!(cells.len() == 1, "it has {} numbers: write one time on each line, as 0.1", cells.len());
+        stamp_from_seconds(cells[0])
+    })
+}
+
+/// An image's name is its frame number.
+fn listing(folder: PathBuf, stamps: &[i64]) -> Result<Listing> {
+    let mut images = Vec::new();
+    for path in files_in(&folder)?.into_iter().filter(|path| has_extension(path, &["png", "jpg", "jpeg", "pgm"])) {
+        let Some(number) = path.file_stem().and_then(|stem| stem.to_str()?.parse::<usize>().ok()) else { continue };
+        images.push((
+            *stamps.get(number).with_context(|| format!("{}: times.txt has no line for it", path.display()))?,
+            path,
+        ));
     }
     ensure!(!images.is_empty(), "{}: it has no image with a name such as 000000.png", folder.display());
-    images.sort();
-    Ok(images)
+    Ok((folder, images))
 }
 
 /// `poses.txt`, or the benchmark's own `../../poses/NAME.txt`.
-fn truth(root: &Path, stamps: &[i64]) -> Result<Option<Trajectory>> {
-    let name = root.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let places = [root.join("poses.txt"), root.join(format!("../../poses/{name}.txt"))];
-    let Some(path) = places.iter().find(|path| path.is_file()) else { return Ok(None) };
-    Ok(Some(Trajectory::new(stamps.iter().copied().zip(read_kitti_poses(path)?).collect())))
+pub(super) fn truth_file(root: &Path) -> Option<PathBuf> {
+    let name = root.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
+    [root.join("poses.txt"), root.join(format!("../../poses/{name}.txt"))].into_iter().find(|path| path.is_file())
 }

@@ -23,6 +23,7 @@ pub struct Sample {
     pub stamp_ns: i64,
     pub state: State,
     pub position: Option<Point3<f64>>,
+    pub speed_m_s: f64,
     pub inliers: usize,
     pub residual_px: f64,
     pub latency_ms: f64,
@@ -32,6 +33,7 @@ impl Sample {
     pub fn new(estimate: &Estimate, latency_ms: f64) -> Self {
         let Estimate { stamp_ns, state, inliers, residual_px, .. } = *estimate;
         let position = estimate.motion.as_ref().map(|motion| motion.odom_from_base.translation.vector.into());
-        Self { stamp_ns, state, position, inliers, residual_px, latency_ms }
+        let speed_m_s = estimate.motion.as_ref().map_or(0.0, |motion| motion.twist.xyz().norm());
+        Self { stamp_ns, state, position, speed_m_s, inliers, residual_px, latency_ms }
     }
 }

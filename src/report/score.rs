@@ -94,7 +94,15 @@ mod tests {
             (0..190).map(|step| (step * 100_000_000, standard_path(step as f64 / 10.0 + 1.0))).collect();
         let sample = |&(stamp_ns, pose): &(i64, Isometry3<f64>)| {
             let position = Some(estimate(pose.translation.vector.into()));
-            Sample { stamp_ns, state: State::Tracking, position, inliers: 0, residual_px: 0.0, latency_ms: 0.0 }
+            Sample {
+                stamp_ns,
+                state: State::Tracking,
+                position,
+                speed_m_s: 0.0,
+                inliers: 0,
+                residual_px: 0.0,
+                latency_ms: 0.0,
+            }
         };
         let samples: Vec<_> = poses.iter().map(sample).collect();
         ate_rmse_m(&align(&samples, &Trajectory::new(poses))).unwrap()

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::frames::Sample;
 use super::score::{self, Match, Percentiles};
-use crate::Backend;
+use crate::{Backend, State};
 
 /// A run in a few numbers.
 #[derive(Debug, Clone, Serialize)]
@@ -50,6 +50,11 @@ impl Summary {
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
             latency_ms: Percentiles::of(samples.iter().map(|sample| sample.latency_ms)),
         }
+    }
+
+    /// The frame sets that ended in this state.
+    pub fn count(&self, state: State) -> usize {
+        self.states.get(state.name()).copied().unwrap_or(0)
     }
 }
 

@@ -9,17 +9,20 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use memory::{Memory, Placed};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
+use super::input::Input;
 use super::{BackendChoice, terminal, within};
 use crate::io::output::{self, Staged};
-use crate::io::picture::Shot;
-use crate::io::recording::Recording;
+use crate::io::picture::{Picture, Shot};
+use crate::io::recording::{Event, Recording};
 use crate::io::trajectory::tum_line;
+use crate::params::Params;
 use crate::report::score::Percentiles;
+use crate::sync::{Limits, Stamped, Synchronizer};
 use crate::{FrameSet, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
@@ -58,12 +61,13 @@ struct Figures {
 }
 
 pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
-    let recording = Recording::open(&arguments.input)?;
+    let (recording, params) = Input::plain(&arguments.input).open(&[])?;
+    let (rig, inputs) = recording.rig(&params)?;
     let settings = Settings { backend: arguments.backend.into(), ..Settings::default() };
     let mut trajectory = Staged::create(&arguments.out, "trajectory.tum")?;
-    let mut throw_away = Odometry::new(recording.rig.clone(), &settings)?;
+    let mut throw_away = Odometry::new(rig.clone(), &settings)?;
     let wanted = arguments.frames.map(|frames| frames as usize);
-    let sets = load(&recording, wanted.unwrap_or(usize::MAX), arguments.memory)?;
+    let sets = load(&recording, &params, &inputs, wanted.unwrap_or(usize::MAX), arguments.memory)?;
     ensure!(sets.len() >= 2, "{}: a benchmark needs at least two frame sets", arguments.input.display());
     let count = wanted.unwrap_or(sets.len());
 
@@ -74,7 +78,7 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     drop(throw_away);
 
     let idle_mib = memory::gpu_used_mib(settings.backend)?;
-    let mut odometry = Odometry::new(recording.rig.clone(), &settings)?;
+    let mut odometry = Odometry::new(rig.clone(), &settings)?;
     let untimed = UNTIMED_FRAMES.min(count / 4);
     let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
     let begin = Instant::now();
@@ -111,13 +115,39 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Decodes the first `count` frame sets into `memory`.
-fn load(recording: &Recording, count: usize, memory: Memory) -> Result<Vec<Vec<Shot<Placed>>>> {
-    let place =
-        |Shot { camera, stamp_ns, content }| Ok(Shot { camera, stamp_ns, content: Placed::new(content, memory)? });
+/// Decodes the first `count` frame sets into `memory`. `inputs` has the recording's index of each camera of the rig.
+fn load(
+    recording: &Recording,
+    params: &Params,
+    inputs: &[usize],
+    count: usize,
+    memory: Memory,
+) -> Result<Vec<Vec<Shot<Placed>>>> {
+    let limits = Limits {
+        threshold_ns: (params.sync_matching_threshold_ms * 1e6).round() as i64,
+        timeout_frames: params.camera_timeout_frames,
+        capacity: params.image_buffer_size,
+    };
+    let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), limits), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
-    recording
-        .play(|sets| bar.wrap_iter(sets).take(count).map(|shots| shots?.into_iter().map(place).collect()).collect())
+    recording.play(params.num_cameras, |events| {
+        while sets.len() < count {
+            let Some(event) = events.next().transpose()? else { break };
+            let Event::Image { camera: input, image, .. } = event else { continue };
+            let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
+            let message = image.with_context(|| recording.cameras[input].image.clone())?;
+            synchronizer.push(camera, message.header.stamp.ns(), Placed::new(Picture::from_message(message)?, memory)?);
+            sets.extend(std::iter::from_fn(|| synchronizer.pop()));
+            bar.set_position(sets.len() as u64);
+        }
+        Ok(())
+    })?;
+    synchronizer.flush();
+    let shot = |(camera, slot): (usize, Option<Stamped<Placed>>)| {
+        slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })
+    };
+    let sets = sets.into_iter().chain(std::iter::from_fn(|| synchronizer.pop())).take(count);
+    Ok(sets.map(|set| set.images.into_iter().enumerate().filter_map(shot).collect()).collect())
 }
 
 /// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.

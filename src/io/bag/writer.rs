@@ -1,6 +1,6 @@
 //! Writes a rig's images, calibration and true motion as an MCAP bag, under the node's topic names.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,8 @@ use nalgebra::{Isometry3, Vector6};
 use serde::Serialize;
 use serde_json::json;
 
-use super::messages::{self, CameraInfo, Header, Image, Odometry, TransformStamped};
+use super::cdr::{self, Odometry};
+use crate::calibration::messages::{CameraInfo, Header, RawImage, Time, TransformStamped};
 use crate::io::picture::Shot;
 use crate::{Distortion, Rig};
 
@@ -84,9 +85,9 @@ impl Writer {
     ) -> Result<()> {
         if self.span_ns.is_none() {
             let mounts = self.rig.cameras().iter().map(|camera| TransformStamped {
-                header: Header::new(stamp_ns, BASE_FRAME),
+                header: header(stamp_ns, BASE_FRAME),
                 child_frame_id: camera.name.clone(),
-                transform: (&camera.base_from_camera).into(),
+                transform: camera.base_from_camera.into(),
             });
             self.write("/tf_static", "tf2_msgs/TFMessage", stamp_ns, &mounts.collect::<Vec<_>>())?;
         }
@@ -100,21 +101,21 @@ impl Writer {
             )?;
         }
         for Shot { camera, content, .. } in shots {
-            let image = Image {
-                header: Header::new(stamp_ns, &self.rig.cameras()[*camera].name),
+            let image = RawImage {
+                header: header(stamp_ns, &self.rig.cameras()[*camera].name),
                 height: content.height as u32,
                 width: content.width as u32,
                 encoding: "mono8".into(),
                 is_bigendian: 0,
                 step: content.stride as u32,
-                data: &content.data,
+                data: &content.data[..],
             };
             self.write(&format!("/visual_slam/image_{camera}"), "sensor_msgs/Image", stamp_ns, &image)?;
         }
         let truth = Odometry {
-            header: Header::new(stamp_ns, "world"),
+            header: header(stamp_ns, "world"),
             child_frame_id: BASE_FRAME.into(),
-            pose: world_from_base.into(),
+            pose: (*world_from_base).into(),
             pose_covariance: Default::default(),
             twist: (*twist).into(),
             twist_covariance: Default::default(),
@@ -124,8 +125,8 @@ impl Writer {
 
     fn write(&mut self, name: &str, kind: &str, stamp_ns: i64, message: &impl Serialize) -> Result<()> {
         let topic = match self.topics.entry(name.into()) {
-            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::btree_map::Entry::Vacant(new) => {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
                 let full_kind = kind.replace('/', "/msg/");
                 let schema = self.mcap.add_schema(&full_kind, "ros2msg", definition(kind).as_bytes())?;
                 let metadata = [("offered_qos_profiles".into(), qos(name))].into();
@@ -141,7 +142,7 @@ impl Writer {
         let time = stamp_ns as u64;
         let header =
             mcap::records::MessageHeader { channel_id: topic.channel, sequence: 0, log_time: time, publish_time: time };
-        Ok(self.mcap.write_to_known_channel(&header, &messages::encode(message)?)?)
+        Ok(self.mcap.write_to_known_channel(&header, &cdr::encode(message)?)?)
     }
 
     /// Closes the file and writes `metadata.yaml`, in version 5, which Humble and all later releases read.
@@ -172,6 +173,10 @@ impl Writer {
     }
 }
 
+fn header(stamp_ns: i64, frame: &str) -> Header {
+    Header { stamp: Time::from_ns(stamp_ns), frame_id: frame.into() }
+}
+
 fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
     let camera = &rig.cameras()[index];
     let (model, d) = match *camera.lens.distortion() {
@@ -186,7 +191,7 @@ fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
     let left = rig.pairs().iter().find(|pair| pair.right == index).map(|pair| &rig.cameras()[pair.left]);
     let tx = left.map_or(0.0, |left| -fx * crate::rig::baseline_m(left, camera));
     Ok(CameraInfo {
-        header: Header::new(stamp_ns, &camera.name),
+        header: header(stamp_ns, &camera.name),
         height: camera.height as u32,
         width: camera.width as u32,
         distortion_model: model.into(),
@@ -194,8 +199,7 @@ fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
         k: [fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0],
         r: [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
         p: [fx, 0.0, cx, tx, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
-        binning: [0; 2],
-        roi: Default::default(),
+        ..CameraInfo::default()
     })
 }
 

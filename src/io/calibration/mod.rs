@@ -174,7 +174,10 @@ fn from_documents(documents: &[Document], source: &str) -> Result<CalibrationFil
         _ if documents.iter().any(opencv::is_stereo_calibration) => {
             opencv::parse_stereo_calibration(documents).with_context(|| source.to_owned())
         }
-        [_] => bail!("{source}: it is not a calibration of Kalibr, ROS camera_info, EuRoC, OpenCV, Basalt or KITTI"),
+        [_] => bail!(
+            "{source}: it is not a calibration (Kalibr, ROS camera_info, EuRoC, OpenCV, Basalt or KITTI), and not a \
+             ROS parameter file (it has no ros__parameters)"
+        ),
         _ => {
             bail!("{source}: these files are not one calibration, as left.yaml and right.yaml are: name the right ones")
         }

@@ -1,0 +1,168 @@
+//! What `check` has found, as JSON and as text.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::timing::Timing;
+use crate::cli::terminal::columns;
+use crate::io::bag::{Storage, Topic};
+use crate::io::calibration::CameraCalibration;
+use crate::rig::baseline_m;
+use crate::{Camera, Distortion, Lens, Rig};
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bag: Option<BagFacts>,
+    pub cameras: Vec<CameraFacts>,
+    pub pairs: Vec<PairFacts>,
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    parameters: serde_json::Map<String, Value>,
+    /// The names of the parameters that are not at their defaults.
+    #[serde(skip)]
+    changed: Vec<&'static str>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct BagFacts {
+    pub version: Option<u32>,
+    pub storage: Storage,
+    pub files: usize,
+    /// As counted in the files.
+    pub messages: u64,
+    pub topics: Vec<Topic>,
+}
+
+#[derive(Serialize)]
+pub struct CameraFacts {
+    name: String,
+    model: String,
+    width: Option<usize>,
+    height: Option<usize>,
+    fx: f64,
+    fy: f64,
+    cx: f64,
+    cy: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rectified_fx: Option<f64>,
+    #[serde(flatten)]
+    pub timing: Option<Timing>,
+}
+
+impl CameraFacts {
+    fn new(name: &str, model: &str, lens: &Lens, size: Option<[usize; 2]>) -> Self {
+        let ([fx, fy], [cx, cy], [width, height]) = (lens.focal(), lens.centre(), [0, 1].map(|axis| Some(size?[axis])));
+        Self { name: name.into(), model: model.into(), width, height, fx, fy, cx, cy, rectified_fx: None, timing: None }
+    }
+
+    pub fn of_file(camera: &CameraCalibration) -> Self {
+        let rectified_fx = camera.rectified.as_ref().map(|rectified| rectified.lens.focal()[0]);
+        Self { rectified_fx, ..Self::new(&camera.name, &camera.model, &camera.lens, camera.size) }
+    }
+
+    pub fn of_rig(camera: &Camera) -> Self {
+        let model = match camera.lens.distortion() {
+            Distortion::None => "pinhole",
+            Distortion::RadialTangential { .. } => "radtan",
+            Distortion::Equidistant { .. } => "equidistant",
+            Distortion::DoubleSphere { .. } => "ds",
+            Distortion::ExtendedUnified { .. } => "eucm",
+            Distortion::Omni { .. } => "omni",
+            Distortion::FieldOfView { .. } => "fov",
+        };
+        Self::new(&camera.name, model, &camera.lens, Some([camera.width, camera.height]))
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let size = self.width.zip(self.height).map_or("unknown".into(), |(width, height)| format!("{width}x{height}"));
+        let mut cells = vec![self.name.clone(), self.model.clone(), size];
+        cells.extend([self.fx, self.fy, self.cx, self.cy].map(|pixels| format!("{pixels:.3}")));
+        if let Some(Timing { images, rate_hz, gaps, longest_gap_ms }) = self.timing {
+            cells.extend([
+                images.to_string(),
+                figure(rate_hz, 2, "Hz"),
+                gaps.to_string(),
+                figure(longest_gap_ms, 1, "ms"),
+            ]);
+        }
+        cells
+    }
+}
+
+#[derive(Serialize)]
+pub struct PairFacts {
+    /// An index of `cameras`.
+    pub left: usize,
+    pub right: usize,
+    baseline_m: f64,
+    /// The median difference between the two cameras' stamps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skew_ms: Option<f64>,
+    /// The median distance of a stereo match from where the calibration allows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epipolar_error_px: Option<f64>,
+}
+
+impl PairFacts {
+    /// The rig's pairs. `indices` has the number that each of its cameras goes by.
+    pub fn of(rig: &Rig, indices: &[usize]) -> Vec<Self> {
+        let facts = |pair: &crate::Pair| Self {
+            left: indices[pair.left],
+            right: indices[pair.right],
+            baseline_m: baseline_m(&rig.cameras()[pair.left], &rig.cameras()[pair.right]),
+            skew_ms: None,
+            epipolar_error_px: None,
+        };
+        rig.pairs().iter().map(facts).collect()
+    }
+}
+
+impl Findings {
+    pub fn add_parameter(&mut self, name: &'static str, value: Value, is_default: bool) {
+        self.parameters.insert(name.into(), value);
+        self.changed.extend((!is_default).then_some(name));
+    }
+
+    /// Tables of what was read. The problems themselves have gone to standard error.
+    pub fn to_text(&self) -> String {
+        let mut parts = Vec::new();
+        let mut table = |header: &[&str], rows: Vec<Vec<String>>| {
+            if let Some(first) = rows.first() {
+                let header = header.iter().take(first.len()).map(ToString::to_string).collect();
+                parts.push(columns(&[vec![header], rows].concat()));
+            }
+        };
+        let topics = self.bag.iter().flat_map(|bag| &bag.topics);
+        table(
+            &["topic", "type", "messages"],
+            topics.map(|topic| vec![topic.name.clone(), topic.kind.clone(), topic.messages.to_string()]).collect(),
+        );
+        table(
+            &["parameter", "value"],
+            self.changed.iter().map(|&name| vec![name.into(), self.parameters[name].to_string()]).collect(),
+        );
+        let header = ["camera", "model", "size", "fx", "fy", "cx", "cy", "images", "rate", "gaps", "longest"];
+        table(&header, self.cameras.iter().map(CameraFacts::cells).collect());
+        let pair = |pair: &PairFacts| {
+            let mut cells = [pair.left, pair.right].map(|camera| self.cameras[camera].name.clone()).to_vec();
+            cells.push(format!("{:.4} m", pair.baseline_m));
+            if self.cameras[pair.left].timing.is_some() {
+                cells.extend([figure(pair.skew_ms, 3, "ms"), figure(pair.epipolar_error_px, 2, "px")]);
+            }
+            cells
+        };
+        table(&["left", "right", "baseline", "stamp skew", "epipolar error"], self.pairs.iter().map(pair).collect());
+        match self.problems.len() {
+            0 => parts.push("no problem found".into()),
+            _ if parts.is_empty() => {}
+            1 => parts.push("1 problem".into()),
+            count => parts.push(format!("{count} problems")),
+        }
+        parts.join("\n\n")
+    }
+}
+
+fn figure(value: Option<f64>, decimals: usize, unit: &str) -> String {
+    value.map_or("-".into(), |value| format!("{value:.decimals$} {unit}"))
+}

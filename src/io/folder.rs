@@ -1,0 +1,95 @@
+//! A recording whose images are files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tracing::warn;
+
+use super::calibration::{CalibrationFile, RigFrame};
+use super::image_file::read_image;
+use super::picture::Shot;
+use crate::calibration::messages::{Header, RawImage, Time};
+
+/// The images of an ASL folder or a KITTI sequence, and their calibration on the base.
+pub struct Folder {
+    /// The name of each camera's own folder.
+    pub names: Vec<String>,
+    /// In the order of their stamps.
+    pub images: Vec<Shot<PathBuf>>,
+    /// Every camera has its size.
+    pub calibration: CalibrationFile,
+}
+
+/// One camera's folder, with the stamp and the file of each image.
+pub(super) type Listing = (PathBuf, Vec<(i64, PathBuf)>);
+
+impl Folder {
+    /// `own` is the folder's calibration, and `given` one that replaces it.
+    pub(super) fn new(
+        listings: Vec<Listing>,
+        own: Result<CalibrationFile>,
+        given: Option<CalibrationFile>,
+    ) -> Result<Self> {
+        let calibration = match given {
+            Some(given) => on_base(given, own.ok()),
+            None => own?.trusted()?,
+        };
+        let mut folder = Self { names: Vec::new(), images: Vec::new(), calibration };
+        for (camera, (path, images)) in listings.into_iter().enumerate() {
+            let Some(calibration) = folder.calibration.cameras.get_mut(camera) else {
+                warn!("{} is left out: {} has no camera for it", path.display(), folder.calibration.source);
+                continue;
+            };
+            if calibration.size.is_none() {
+                let first = read_image(&images[0].1, Header::default())?;
+                calibration.size = Some([first.width as usize, first.height as usize]);
+            }
+            folder.names.push(path.file_name().unwrap_or_default().to_string_lossy().into());
+            folder.images.extend(images.into_iter().map(|(stamp_ns, content)| Shot { camera, stamp_ns, content }));
+        }
+        folder.calibration.frame = RigFrame::Body;
+        folder.images.sort_by_key(|image| image.stamp_ns);
+        Ok(folder)
+    }
+
+    /// Decodes one image. Unlike a bad message in a bag, a bad file can be mended, so it is an error.
+    pub fn read(&self, image: &Shot<PathBuf>) -> Result<RawImage> {
+        let (stamp, path) = (Time::from_ns(image.stamp_ns), &image.content);
+        ensure!(
+            stamp.ns() == image.stamp_ns,
+            "{}: its stamp lies beyond the year 2038, where ROS stamps end",
+            path.display()
+        );
+        let message = read_image(path, Header { stamp, frame_id: self.names[image.camera].clone() })?;
+        let [width, height] = self.calibration.cameras[image.camera].size.unwrap_or_default();
+        ensure!(
+            [message.width, message.height] == [width as u32, height as u32],
+            "{}: it is {}x{}, but its camera is calibrated for {width}x{height}: calibrate at the images' size",
+            path.display(),
+            message.width,
+            message.height
+        );
+        Ok(message)
+    }
+}
+
+/// A calibration that knows only cameras keeps camera 0 where the folder's own one has it.
+fn on_base(mut given: CalibrationFile, own: Option<CalibrationFile>) -> CalibrationFile {
+    let first = |file: &CalibrationFile| file.cameras.first()?.rig_from_camera;
+    if let (RigFrame::Camera, Some(rig_from_first), Some(base_from_first)) =
+        (given.frame, first(&given), own.as_ref().and_then(first))
+    {
+        let base_from_rig = base_from_first * rig_from_first.inverse();
+        given
+            .cameras
+            .iter_mut()
+            .flat_map(|camera| &mut camera.rig_from_camera)
+            .for_each(|mount| *mount = base_from_rig * *mount);
+    }
+    given
+}
+
+/// Refuses a path that is not there, in the words of the operating system.
+pub fn require(path: &Path) -> Result<()> {
+    path.metadata().map(drop).with_context(|| path.display().to_string())
+}
