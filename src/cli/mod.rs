@@ -5,6 +5,7 @@ mod check;
 mod input;
 mod replay;
 mod run;
+mod selftest;
 mod simulate;
 mod sweep;
 mod terminal;
@@ -35,6 +36,8 @@ enum Command {
     Check(check::Arguments),
     /// Track a recording with each combination of parameters, and keep the best
     Sweep(sweep::Arguments),
+    /// Prove the GPU path on this GPU: parity with the CPU, stream ordering, tensor maps
+    Selftest(selftest::Arguments),
 }
 
 /// Runs the command that the process was started with.
@@ -47,6 +50,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(arguments) => simulate::simulate(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Sweep(arguments) => sweep::sweep(&arguments),
+        Command::Selftest(arguments) => selftest::selftest(&arguments),
     };
     result.unwrap_or_else(|error| {
         terminal::print_error(&error);

@@ -2,13 +2,16 @@
 
 mod cpu;
 mod crew;
+pub mod gpu;
 pub mod work;
 
-pub use cpu::CpuFrontEnd;
+pub use cpu::{CpuFrontEnd, Pyramid};
+pub use gpu::GpuFrontEnd;
 use work::{Batch, MAX_PAIRS, Shape};
 
+use crate::cuda::{Context, Fault};
 use crate::frame_set::Source;
-use crate::{Backend, Error, Result, Settings};
+use crate::{Backend, Release, Result, Settings};
 
 /// One of a pair's cameras.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,19 +50,20 @@ pub trait FrontEnd: Send {
 
 /// Opens the backend that the settings ask for.
 pub fn open(shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>> {
-    if settings.backend == Backend::Gpu {
-        return Err(Error::Gpu("this build has no GPU front end".into()));
+    let on_gpu = || {
+        let context = Context::current_or_primary()?;
+        let frontend = GpuFrontEnd::new(&context, shape, settings)?;
+        tracing::info!("tracking on the GPU: {}", context.describe()?);
+        Ok::<_, Fault>(Box::new(frontend))
+    };
+    if settings.backend != Backend::Cpu {
+        match on_gpu() {
+            Ok(frontend) => return Ok(frontend),
+            Err(fault) if settings.backend == Backend::Gpu => {
+                return Err(fault.during("the GPU cannot be used").into());
+            }
+            Err(fault) => tracing::warn!("tracking on the CPU, as the GPU cannot be used: {fault}"),
+        }
     }
     Ok(Box::new(CpuFrontEnd::new(shape, settings.threads)))
-}
-
-/// The end of a lease on device images.
-#[derive(Default)]
-pub struct Release;
-
-impl Release {
-    /// Blocks until the images are free.
-    pub fn wait(&self) -> Result<()> {
-        Ok(())
-    }
 }

@@ -10,6 +10,7 @@ mod kitti;
 mod names;
 pub(crate) mod output;
 pub(crate) mod picture;
+pub(crate) mod placed;
 pub(crate) mod prefetch;
 pub(crate) mod recording;
 pub(crate) mod text;

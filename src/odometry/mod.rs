@@ -114,7 +114,10 @@ impl Odometry {
     /// Changes the rig with no step in the pose. Later frame sets use the new rig's camera indices.
     pub fn set_rig(&mut self, rig: Rig) -> Result<()> {
         let estimator = Estimator::new(&rig, &self.settings);
-        let frontend = self.tracker.frontend.sibling(&estimator.shape(), &self.settings)?;
+        let frontend = self.tracker.frontend.sibling(&estimator.shape(), &self.settings).or_else(|fault| {
+            self.fall_back(fault)?;
+            self.tracker.frontend.sibling(&estimator.shape(), &self.settings)
+        })?;
         self.successor = Some(Tracker::new(&rig, estimator, frontend));
         self.tracker.renumber(&self.rig, &rig);
         self.rig = rig;

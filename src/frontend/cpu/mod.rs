@@ -10,7 +10,7 @@ mod refine;
 mod sweep;
 
 use bytemuck::Zeroable;
-use pyramid::Pyramid;
+pub use pyramid::Pyramid;
 
 use super::crew::Crew;
 use super::work::{Batch, Corner, Match, Patch, Shape};

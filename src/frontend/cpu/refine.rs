@@ -46,10 +46,11 @@ struct Limits {
 struct Window<const AREA: usize, const UNKNOWNS: usize> {
     origin: [f32; 2],
     weights: [f32; AREA],
-    total_weight: f32,
+    per_weight: f32,
     mean: f32,
     centred: [f32; AREA],
     energy: f32,
+    per_energy: f32,
     basis: [[f32; AREA]; UNKNOWNS],
     basis_sums: [f32; UNKNOWNS],
     basis_by_image: [f32; UNKNOWNS],
@@ -98,6 +99,7 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     if energy < 1.0 {
         return None;
     }
+    let (per_weight, per_energy) = (1.0 / total_weight, 1.0 / energy);
     let (mut basis_sums, mut basis_by_image) = ([0.0; UNKNOWNS], [0.0; UNKNOWNS]);
     let mut hessian = [[0.0; UNKNOWNS]; UNKNOWNS];
     for k in 0..UNKNOWNS {
@@ -106,7 +108,7 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
         for l in 0..=k {
             // What a change of offset or gain explains is taken out.
             let explained =
-                basis_sums[k] * basis_sums[l] / total_weight + basis_by_image[k] * basis_by_image[l] / energy;
+                basis_sums[k] * basis_sums[l] * per_weight + basis_by_image[k] * basis_by_image[l] * per_energy;
             hessian[k][l] = dot(&weighted, &basis[l]) - explained;
             hessian[l][k] = hessian[k][l];
         }
@@ -116,7 +118,8 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     Some(Window {
         origin,
         weights,
-        total_weight,
+        per_weight,
+        per_energy,
         mean,
         centred: image,
         energy,
@@ -150,13 +153,13 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
         samples.iter_mut().for_each(|value| *value -= window.mean);
         let weighted = product(&window.weights, &samples);
         let sum = dot(&window.weights, &samples);
-        let mean = sum / window.total_weight;
+        let mean = sum * window.per_weight;
         let energy = dot(&weighted, &samples) - sum * mean;
         if energy < 1.0 {
             return Fit::default();
         }
         let gain = (window.energy / energy).sqrt();
-        fit.score = gain * dot(&weighted, &window.centred) / window.energy;
+        fit.score = gain * dot(&weighted, &window.centred) * window.per_energy;
 
         let mut step = [0.0; 4];
         for k in 0..UNKNOWNS {
@@ -176,7 +179,7 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
             break;
         }
     }
-    let noise = 2.0 * window.energy * (1.0 - fit.score).max(0.0) / window.total_weight;
+    let noise = 2.0 * window.energy * (1.0 - fit.score).max(0.0) * window.per_weight;
     let inverse = &window.inverse_hessian;
     Fit { covariance: [noise * inverse[0][0], noise * inverse[0][1], noise * inverse[1][1]], ..fit }
 }

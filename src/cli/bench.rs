@@ -3,19 +3,18 @@
 //! Latency runs from the moment a frame set is offered until its pose is returned. Keyframe work comes after that, and
 //! counts in the frame rate and the CPU time.
 
-mod memory;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use memory::{Memory, Placed};
+use crate::io::placed::{Memory, Placed, Shelf};
+use anyhow::{Context as _, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
 use super::input::Input;
 use super::{BackendChoice, terminal, within};
+use crate::cuda::Context;
 use crate::io::output::{self, Staged};
 use crate::io::picture::{Picture, Shot};
 use crate::io::recording::{Event, Recording};
@@ -23,7 +22,7 @@ use crate::io::trajectory::tum_line;
 use crate::params::Params;
 use crate::report::score::Percentiles;
 use crate::sync::{Limits, Stamped, Synchronizer};
-use crate::{FrameSet, Odometry, Settings};
+use crate::{Backend, FrameSet, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
 const WARM_UP_FRAMES: usize = 150;
@@ -75,9 +74,12 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
         throw_away.step(&set?)?;
     }
     let settings = Settings { backend: throw_away.backend(), ..settings };
+    // Held from here on, so that what the tracker adds is measured against an idle context, not against none.
+    let context = (settings.backend == Backend::Gpu).then(Context::current_or_primary).transpose()?;
+    let gpu_used_mib = || context.as_ref().map_or(Ok(0), Context::used_bytes).map(|bytes| bytes as f64 / 1_048_576.0);
     drop(throw_away);
 
-    let idle_mib = memory::gpu_used_mib(settings.backend)?;
+    let idle_mib = gpu_used_mib()?;
     let mut odometry = Odometry::new(rig.clone(), &settings)?;
     let untimed = UNTIMED_FRAMES.min(count / 4);
     let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
@@ -106,7 +108,7 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
         latency_ms: Percentiles::of(latencies_ms.into_iter().skip(untimed)),
         frames_per_s: timed / wall_s,
         cpu_s_per_frame: cpu_s / timed,
-        gpu_tracker_mib: memory::gpu_used_mib(settings.backend)? - idle_mib,
+        gpu_tracker_mib: gpu_used_mib()? - idle_mib,
         lost_frames: count - poses.len(),
     };
     poses.iter().try_for_each(|(stamp_ns, pose)| trajectory.line(tum_line(*stamp_ns, pose)))?;
@@ -128,6 +130,7 @@ fn load(
         timeout_frames: params.camera_timeout_frames,
         capacity: params.image_buffer_size,
     };
+    let mut shelf = Shelf::new(memory)?;
     let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), limits), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
     recording.play(params.num_cameras, |events| {
@@ -136,7 +139,7 @@ fn load(
             let Event::Image { camera: input, image, .. } = event else { continue };
             let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
             let message = image.with_context(|| recording.cameras[input].image.clone())?;
-            synchronizer.push(camera, message.header.stamp.ns(), Placed::new(Picture::from_message(message)?, memory)?);
+            synchronizer.push(camera, message.header.stamp.ns(), shelf.place(Picture::from_message(message)?)?);
             sets.extend(std::iter::from_fn(|| synchronizer.pop()));
             bar.set_position(sets.len() as u64);
         }
@@ -160,7 +163,7 @@ fn back_and_forth(sets: &[Vec<Shot<Placed>>]) -> impl Iterator<Item = crate::Res
         recorded_ns = newest(shots);
         let mut set = FrameSet::new();
         for shot in shots {
-            set.insert(shot.camera, shot.stamp_ns - recorded_ns + played_ns, shot.content.view()?);
+            shot.content.insert_into(&mut set, shot.camera, shot.stamp_ns - recorded_ns + played_ns)?;
         }
         Ok(set)
     })

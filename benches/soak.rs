@@ -1,0 +1,128 @@
+//! Long runs of six 1280x720 cameras on the GPU, and what barriers would cost.
+//!
+//! `cargo bench --features internals --bench soak -- [FRAMES]`
+
+use std::hash::{DefaultHasher, Hasher};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, ensure};
+use rigodom::State;
+use rigodom::internals::{Calls, Context, Course, Neighbour, Ordering, Trial};
+
+const SIZE: [usize; 2] = [1280, 720];
+const RENDERED_FRAMES: usize = 61;
+/// The length of the run in which cuVSLAM's race was found and patched.
+const SHORT_RUN: usize = 8075;
+const MAX_DELAY: Duration = Duration::from_micros(100);
+
+/// One twentieth of a run.
+#[derive(Clone, Copy)]
+struct Part {
+    latency_ms: f64,
+    frame_ms: f64,
+    host_mib: f64,
+    gpu_mib: f64,
+}
+
+struct Outcome {
+    /// A hash of the bits of every pose.
+    poses: u64,
+    parts: Vec<Part>,
+    calls: Calls,
+}
+
+struct Soak {
+    context: Context,
+    moving: Course,
+    at_rest: Course,
+}
+
+fn resident_mib() -> Result<f64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+impl Soak {
+    /// The rig moves for `moving` frames, rounded to where it is back at its start, and then stands still.
+    fn run(&self, frames: usize, moving: usize, trial: Trial) -> Result<Outcome> {
+        let mut odometry = self.moving.on_trial(&self.context, trial)?;
+        let (mut poses, mut parts) = (DefaultHasher::new(), Vec::new());
+        let moving = moving.next_multiple_of(2 * (RENDERED_FRAMES - 1));
+        let (result, calls) = Calls::during(|| {
+            for part in 0..20 {
+                let (mut latencies_ms, begin) = (Vec::new(), Instant::now());
+                for frame in part * frames / 20..(part + 1) * frames / 20 {
+                    let set = if frame < moving { &self.moving } else { &self.at_rest }.set(frame)?;
+                    let offered = Instant::now();
+                    let tracked = odometry.track(&set)?;
+                    latencies_ms.push(1e3 * offered.elapsed().as_secs_f64());
+                    let estimate = tracked.estimate();
+                    ensure!(matches!(estimate.state, State::Tracking | State::Degraded), "frame {frame}: {estimate:?}");
+                    let pose = estimate.motion.as_ref().context("no pose")?.odom_from_base.to_matrix();
+                    pose.iter().for_each(|entry| poses.write_u64(entry.to_bits()));
+                    tracked.finish()?;
+                }
+                let frame_ms = 1e3 * begin.elapsed().as_secs_f64() / latencies_ms.len() as f64;
+                let gpu_mib = self.context.used_bytes()? as f64 / 1_048_576.0;
+                parts.push(Part { latency_ms: median(latencies_ms), frame_ms, host_mib: resident_mib()?, gpu_mib });
+            }
+            Ok(())
+        });
+        result.map(|()| Outcome { poses: poses.finish(), parts, calls })
+    }
+
+    fn report(&self, name: &str, frames: usize, moving: usize, trial: Trial) -> Result<Outcome> {
+        let outcome = self.run(frames, moving, trial)?;
+        let Outcome { poses, parts, calls } = &outcome;
+        let per_frame = |count: u64| count as f64 / frames as f64;
+        let span = |figure: fn(&Part) -> f64| {
+            let (low, high) =
+                parts.iter().map(figure).fold((f64::MAX, 0.0), |(low, high), x| (x.min(low), x.max(high)));
+            format!("{low:.1} to {high:.1}")
+        };
+        println!("{name}: {frames} frames, poses {poses:016x}");
+        println!("  median latency {:.3} ms", median(parts.iter().map(|part| part.latency_ms).collect()));
+        println!(
+            "  ms a frame in the first and last tenth of each half: {:.3?}",
+            [0, 9, 10, 19].map(|part| parts[part].frame_ms)
+        );
+        println!("  MiB on the host {}, on the GPU {}", span(|part| part.host_mib), span(|part| part.gpu_mib));
+        let (barriers, waits) = (per_frame(calls.barriers), per_frame(calls.host_waits));
+        println!("  a frame has {barriers:.2} barriers and {waits:.2} waits; {} allocations in all", calls.allocations);
+        Ok(outcome)
+    }
+}
+
+fn main() -> Result<()> {
+    let long_run = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(200_000);
+    let (moving, at_rest) = (Course::new(3, SIZE, RENDERED_FRAMES)?, Course::at_rest(3, SIZE, RENDERED_FRAMES)?);
+    let soak = Soak { context: Context::current_or_primary()?, moving, at_rest };
+    println!("{}, {}", soak.context.describe()?, soak.context.driver_version()?);
+    let late = || Trial { max_delay: MAX_DELAY, seed: 1, ..Trial::default() };
+
+    let short = |name, trial| soak.report(name, SHORT_RUN, SHORT_RUN, trial).map(|outcome| outcome.poses);
+    let poses = short("events", Trial::default())?;
+    ensure!(
+        short("barriers", Trial { ordering: Ordering::Barriers, ..Trial::default() })? == poses,
+        "the poses differ"
+    );
+    ensure!(short("late stages", late())? == poses, "the poses differ");
+    let neighbour = Neighbour::start(&soak.context);
+    ensure!(short("beside a busy thread", Trial::default())? == poses, "the poses differ");
+    println!("  that thread allocated, launched and synchronised {} times", neighbour.stop()?);
+
+    if long_run >= 20 {
+        let long = |name, trial| soak.report(name, long_run, long_run / 2, trial).map(|outcome| outcome.poses);
+        ensure!(
+            long("half moving, half still", Trial::default())? == long("the same with late stages", late())?,
+            "the poses differ"
+        );
+    }
+    Ok(())
+}

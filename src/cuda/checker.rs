@@ -1,0 +1,73 @@
+//! Checks a run of a plan for races. It shares no logic with `order`: it builds the happens-before graph of single
+//! runs, as CUDA defines it, and looks for a path between every two that conflict.
+
+use super::plan::{HOST, Plan};
+
+/// One run of a stage, and the stages whose events it waited for.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub stage: usize,
+    pub waits: Vec<usize>,
+}
+
+/// The first two runs that conflict and are not ordered.
+pub fn find_race(plan: &Plan, runs: &[Run]) -> Option<String> {
+    let spec = |run: usize| &plan.stages[runs[run].stage];
+    // For each run, whether each earlier one has ended before it starts.
+    let mut comes_after: Vec<Vec<bool>> = Vec::new();
+    for (index, run) in runs.iter().enumerate() {
+        let latest = |is_wanted: &dyn Fn(usize) -> bool| (0..index).rev().find(|&earlier| is_wanted(earlier));
+        // A lane keeps its order, work is enqueued after the host's own, and an event stands for its last recording.
+        let in_lane = [spec(index).lane, HOST].map(|lane| latest(&|earlier| spec(earlier).lane == lane));
+        let waited = run.waits.iter().map(|&stage| latest(&|earlier| runs[earlier].stage == stage));
+        let mut ended = vec![false; index];
+        for parent in in_lane.into_iter().chain(waited).flatten() {
+            ended[parent] = true;
+            ended.iter_mut().zip(&comes_after[parent]).for_each(|(own, inherited)| *own |= inherited);
+        }
+        for earlier in (0..index).filter(|&earlier| !ended[earlier]) {
+            for (writer, other) in [(spec(earlier), spec(index)), (spec(index), spec(earlier))] {
+                if let Some(&buffer) =
+                    writer.writes.iter().find(|buffer| other.reads.contains(buffer) || other.writes.contains(buffer))
+                {
+                    let (first, second, buffer) = (&spec(earlier).name, &spec(index).name, &plan.buffers[buffer].name);
+                    return Some(format!("\"{first}\" races with \"{second}\" over \"{buffer}\""));
+                }
+            }
+        }
+        comes_after.push(ended);
+    }
+    None
+}
+
+/// The stages in this sequence, with the waits that the executor would give them.
+pub fn derive(plan: &Plan, stages: impl IntoIterator<Item = usize>) -> Vec<Run> {
+    let mut order = super::order::Order::new(plan);
+    stages
+        .into_iter()
+        .map(|stage| Run { stage, waits: order.admit(stage).iter().map(|wait| wait.stage).collect() })
+        .collect()
+}
+
+#[test]
+fn it_finds_each_kind_of_race_and_accepts_each_kind_of_edge() {
+    let mut plan = Plan::default();
+    let (a, b, buffer) = (plan.stream("a"), plan.stream("b"), plan.pinned::<u8>("x", 1));
+    let [write_a, write_b] = [a, b].map(|stream| plan.stage("write", stream, buffer.write()).index);
+    let [read_a, read_b] = [a, b].map(|stream| plan.stage("read", stream, buffer.read()).index);
+    let fill = plan.host_stage("fill", buffer.write()).0.index;
+    let race = |runs: &[(usize, &[usize])]| {
+        find_race(&plan, &runs.iter().map(|&(stage, waits)| Run { stage, waits: waits.into() }).collect::<Vec<_>>())
+    };
+    for (first, second) in [(write_a, read_b), (read_a, write_b), (write_a, write_b), (read_a, fill)] {
+        assert!(race(&[(first, &[]), (second, &[])]).is_some());
+        assert_eq!(race(&[(first, &[]), (second, &[first])]), None);
+    }
+    assert_eq!(race(&[(fill, &[]), (read_a, &[]), (read_b, &[])]), None);
+    assert_eq!(race(&[(write_a, &[]), (fill, &[write_a]), (read_b, &[])]), None);
+    // Waiting for one of two readers is not enough.
+    assert_eq!(
+        race(&[(read_a, &[]), (read_b, &[]), (fill, &[read_b])]).unwrap(),
+        "\"read\" races with \"fill\" over \"x\""
+    );
+}

@@ -1,0 +1,136 @@
+//! What a stage declares, and the handles that it gets for that while it runs.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use super::driver::Memory;
+use super::plan::{Buffer, Pinned, StageSpec};
+
+pub struct Read<T, Place>(pub(super) Buffer<T, Place>);
+pub struct Write<T, Place>(pub(super) Buffer<T, Place>);
+
+/// A buffer that the running stage may read.
+pub struct In<'stage, T, Place> {
+    pub(super) address: u64,
+    pub(super) bytes: usize,
+    kind: PhantomData<&'stage (T, Place)>,
+}
+
+/// A buffer that the running stage may write.
+pub struct Out<'stage, T, Place>(pub(super) In<'stage, T, Place>);
+
+/// The executor's buffers. Only it can make one, so only it can open ports.
+#[derive(Clone, Copy)]
+pub struct Buffers<'stage>(pub(super) &'stage [Memory]);
+
+/// Proof that a host stage is running, so that no GPU work conflicts with its buffers.
+pub struct OnHost(pub(super) ());
+
+/// A declaration: a [`Read`], a [`Write`], or a tuple, array or option of declarations.
+pub trait Ports {
+    type Open<'stage>;
+
+    fn declare(&self, stage: &mut StageSpec);
+
+    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage>;
+}
+
+impl<T, Place> In<'_, T, Place> {
+    /// How many `T` it holds.
+    pub fn count(&self) -> usize {
+        self.bytes / size_of::<T>()
+    }
+}
+
+/// What may be written may be read.
+impl<'stage, T, Place> std::ops::Deref for Out<'stage, T, Place> {
+    type Target = In<'stage, T, Place>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T: Pod> In<'_, T, Pinned> {
+    pub fn slice(&self, _: &OnHost) -> &[T] {
+        // SAFETY: the memory is pinned, aligned by the driver and initialised, any bits are a `T`, and the executor
+        // has waited for every stage that writes it.
+        unsafe { std::slice::from_raw_parts(self.address as *const T, self.count()) }
+    }
+}
+
+impl<T: Pod> Out<'_, T, Pinned> {
+    pub fn slice_mut(&mut self, _: &OnHost) -> &mut [T] {
+        // SAFETY: as for `In`. The executor has waited for its readers too, and a stage names it only once.
+        unsafe { std::slice::from_raw_parts_mut(self.0.address as *mut T, self.count()) }
+    }
+}
+
+impl<T: Pod, Place: 'static> Ports for Read<T, Place> {
+    type Open<'stage> = In<'stage, T, Place>;
+
+    fn declare(&self, stage: &mut StageSpec) {
+        stage.reads.push(self.0.index);
+    }
+
+    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
+        let memory = &buffers.0[self.0.index];
+        In { address: memory.address(), bytes: memory.bytes(), kind: PhantomData }
+    }
+}
+
+impl<T: Pod, Place: 'static> Ports for Write<T, Place> {
+    type Open<'stage> = Out<'stage, T, Place>;
+
+    fn declare(&self, stage: &mut StageSpec) {
+        stage.writes.push(self.0.index);
+    }
+
+    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
+        Out(Read(self.0).open(buffers))
+    }
+}
+
+impl<P: Ports> Ports for Option<P> {
+    type Open<'stage> = Option<P::Open<'stage>>;
+
+    fn declare(&self, stage: &mut StageSpec) {
+        self.iter().for_each(|ports| ports.declare(stage));
+    }
+
+    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
+        self.as_ref().map(|ports| ports.open(buffers))
+    }
+}
+
+impl<P: Ports, const N: usize> Ports for [P; N] {
+    type Open<'stage> = [P::Open<'stage>; N];
+
+    fn declare(&self, stage: &mut StageSpec) {
+        self.iter().for_each(|ports| ports.declare(stage));
+    }
+
+    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
+        self.each_ref().map(|ports| ports.open(buffers))
+    }
+}
+
+macro_rules! tuple_ports {
+    ($($name:ident $field:tt),+) => {
+        impl<$($name: Ports),+> Ports for ($($name,)+) {
+            type Open<'stage> = ($($name::Open<'stage>,)+);
+
+            fn declare(&self, stage: &mut StageSpec) {
+                $(self.$field.declare(stage);)+
+            }
+
+            fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
+                ($(self.$field.open(buffers),)+)
+            }
+        }
+    };
+}
+tuple_ports!(A 0, B 1);
+tuple_ports!(A 0, B 1, C 2);
+tuple_ports!(A 0, B 1, C 2, D 3);

@@ -1,0 +1,36 @@
+//! The end of a lease on device images.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use super::driver::Event;
+use crate::Result;
+
+/// Says when the [`DeviceImage`](crate::DeviceImage)s of a frame set may be written or freed again.
+///
+/// It may be sent to the thread that owns the images, and may outlive the tracker.
+#[derive(Clone, Default)]
+pub struct Release(Option<Arc<Event>>);
+
+impl Release {
+    pub(super) fn at(event: Arc<Event>) -> Self {
+        Self(Some(event))
+    }
+
+    /// The `CUevent` to make the writing stream wait for. It is already recorded, and lives as long as this value.
+    /// `None` if the set had no device images.
+    pub fn event(&self) -> Option<*mut c_void> {
+        self.0.as_deref().map(Event::raw)
+    }
+
+    /// Blocks until the images are free.
+    pub fn wait(&self) -> Result<()> {
+        Ok(self.0.as_deref().map_or(Ok(()), Event::wait)?)
+    }
+}
+
+impl std::fmt::Debug for Release {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("Release").field(&self.event()).finish()
+    }
+}

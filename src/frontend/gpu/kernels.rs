@@ -1,0 +1,184 @@
+//! One safe function for each kernel: it checks the buffers' sizes and launches.
+
+#![allow(unsafe_code)]
+
+use crate::DeviceImage;
+use crate::cuda::{Context, Fault, Grid, In, Kernel, Launcher, Module, OnDevice, Out, Pinned, TileLoad, Value};
+use crate::frontend::work::{Capture, Corner, Layout, MAX_PAIRS, Match, Patch, Query};
+
+// These restate the kernels' launch bounds and shared buffers.
+const PYRAMID_TILE: [u32; 2] = [128, 64];
+const PYRAMID_REGION: [usize; 2] = [160, 96];
+const PYRAMID_THREADS: u32 = 512;
+const CORNER_TILES_PER_BLOCK: usize = 8;
+const CORNER_THREADS: u32 = 512;
+const CAPTURE_THREADS: u32 = 256;
+const WARP: u32 = 32;
+/// The first GPUs with tensor maps: Hopper.
+const TENSOR_MAP_CAPABILITY: i32 = 90;
+
+pub type PyramidIn<'s> = In<'s, u8, OnDevice>;
+pub type PyramidOut<'s> = Out<'s, u8, OnDevice>;
+pub type Banks<'s> = [Option<In<'s, Patch, OnDevice>>; MAX_PAIRS];
+
+pub struct Kernels {
+    luma: Kernel,
+    pyramid: Kernel,
+    corners: Kernel,
+    capture: Kernel,
+    align: Kernel,
+    /// Takes the place of `pyramid`.
+    pub tensor_map_pyramid: Option<TensorMapPyramid>,
+}
+
+pub struct TensorMapPyramid {
+    kernel: Kernel,
+    /// With more tiles than this, a block loads several through one buffer.
+    pub max_blocks: u32,
+}
+
+fn row(blocks: usize, threads: u32) -> Grid {
+    Grid { blocks: [blocks as u32, 1], threads: [threads, 1] }
+}
+
+impl TensorMapPyramid {
+    /// `None` on a GPU without tensor maps.
+    pub fn load(context: &Context) -> Result<Option<Self>, Fault> {
+        if context.capability()? < TENSOR_MAP_CAPABILITY {
+            return Ok(None);
+        }
+        let kernel = Module::load(context, include_str!("../../../kernels/ptx/tensor_map.ptx"))?.kernel(c"pyramid")?;
+        Ok(Some(Self { kernel, max_blocks: 3 * context.multiprocessors()? }))
+    }
+}
+
+impl Kernels {
+    pub fn load(context: &Context) -> Result<Self, Fault> {
+        let module = Module::load(context, include_str!("../../../kernels/ptx/plain.ptx"))?;
+        Ok(Self {
+            luma: module.kernel(c"luma")?,
+            pyramid: module.kernel(c"pyramid")?,
+            corners: module.kernel(c"corners")?,
+            capture: module.kernel(c"capture")?,
+            align: module.kernel(c"align")?,
+            tensor_map_pyramid: None,
+        })
+    }
+
+    /// Keeps the modules loaded for ever.
+    pub fn leak(&self) {
+        self.align.leak();
+        self.tensor_map_pyramid.iter().for_each(|pyramid| pyramid.kernel.leak());
+    }
+
+    /// Fills level 0 from a leased image.
+    pub fn luma(
+        &self,
+        gpu: &Launcher,
+        image: &DeviceImage,
+        pyramid: &mut PyramidOut,
+        layout: &Layout,
+    ) -> Result<(), Fault> {
+        let base = layout.0[0];
+        assert!(
+            pyramid.count() >= layout.bytes()
+                && [image.width(), image.height()] == [base.width as usize, base.height as usize]
+        );
+        let weights = Value(image.encoding.luma_weights().expect("a device image has such an encoding"));
+        let (pitch, pixel_bytes) = (Value(image.pitch as u64), Value(image.encoding.pixel_bytes() as u32));
+        let grid = Grid { blocks: [base.width.div_ceil(16 * 16), base.height.div_ceil(16)], threads: [16, 16] };
+        // SAFETY: it reads the image's rows, for which its owner vouches, and writes whole vectors within the pitch.
+        unsafe {
+            gpu.launch(&self.luma, grid, &[pyramid, &Value(base), &gpu.lease(image)?, &pitch, &pixel_bytes, &weights])
+        }
+    }
+
+    /// Fills the other levels from level 0.
+    pub fn pyramid(&self, gpu: &Launcher, pyramid: &mut PyramidOut, layout: &Layout) -> Result<(), Fault> {
+        assert!(pyramid.count() >= layout.bytes());
+        let base = layout.0[0];
+        let tiles = base.width.div_ceil(PYRAMID_TILE[0]) * base.height.div_ceil(PYRAMID_TILE[1]);
+        let Some(TensorMapPyramid { kernel, max_blocks }) = &self.tensor_map_pyramid else {
+            // SAFETY: it stays within the layout's levels.
+            return unsafe {
+                gpu.launch(&self.pyramid, row(tiles as usize, PYRAMID_THREADS), &[pyramid, &Value(*layout)])
+            };
+        };
+        let region_bytes = PYRAMID_REGION[0] * PYRAMID_REGION[1];
+        let load = TileLoad {
+            size: [base.width as usize, base.height as usize],
+            pitch: base.pitch as usize,
+            tile: PYRAMID_REGION,
+            column_step: (PYRAMID_REGION[0] - PYRAMID_TILE[0] as usize) / 2,
+            shared_bytes: region_bytes,
+            shared_alignment: 128,
+            expected_bytes: region_bytes,
+        };
+        let grid = row(tiles.min(*max_blocks) as usize, PYRAMID_THREADS);
+        // SAFETY: as above, and the map was checked against the kernel's buffer and barrier.
+        unsafe { gpu.launch(kernel, grid, &[&*pyramid, &Value(*layout), &load.encode(pyramid)?, &Value(tiles)]) }
+    }
+
+    pub fn corners(
+        &self,
+        gpu: &Launcher,
+        pyramid: &PyramidIn,
+        layout: &Layout,
+        corners: &mut Out<Corner, Pinned>,
+    ) -> Result<(), Fault> {
+        let [columns, rows] = layout.tiles();
+        assert!(pyramid.count() >= layout.bytes() && corners.count() >= columns * rows);
+        let grid = Grid {
+            blocks: [columns.div_ceil(CORNER_TILES_PER_BLOCK) as u32, rows as u32],
+            threads: [CORNER_THREADS, 1],
+        };
+        // SAFETY: it clamps its reads to level 1, and writes one corner for each tile.
+        unsafe { gpu.launch(&self.corners, grid, &[corners, pyramid, &Value(layout.0[1])]) }
+    }
+
+    /// Keeps the first `count` captures, which must be more than none.
+    pub fn capture(
+        &self,
+        gpu: &Launcher,
+        (captures, pyramid, bank): (In<Capture, Pinned>, PyramidIn, Out<Patch, OnDevice>),
+        layout: &Layout,
+        count: usize,
+    ) -> Result<(), Fault> {
+        assert!(pyramid.count() >= layout.bytes() && captures.count() >= count);
+        let slots = Value(bank.count() as u32);
+        // SAFETY: it clamps its reads to the levels, and checks each slot before it writes there.
+        unsafe {
+            gpu.launch(
+                &self.capture,
+                row(count, CAPTURE_THREADS),
+                &[&bank, &slots, &captures, &pyramid, &Value(*layout)],
+            )
+        }
+    }
+
+    /// Answers the first `count` queries.
+    pub fn align(
+        &self,
+        gpu: &Launcher,
+        (queries, pyramid, banks): (In<Query, Pinned>, PyramidIn, Banks),
+        (matches, fingerprint): (Out<Match, Pinned>, Out<u32, Pinned>),
+        layout: &Layout,
+        count: usize,
+    ) -> Result<(), Fault> {
+        assert!(
+            pyramid.count() >= layout.bytes()
+                && queries.count().min(matches.count()) >= count
+                && fingerprint.count() > 0
+        );
+        let slots = Value(banks.iter().flatten().map(In::count).min().unwrap_or(0) as u32);
+        let ([a, b, c, d], grid) = (&banks, row(count + 1, WARP));
+        // SAFETY: it checks each query's bank, slot and level, and keeps windows and samples within levels and patches.
+        unsafe {
+            gpu.launch(
+                &self.align,
+                grid,
+                &[&matches, &fingerprint, &queries, &pyramid, &Value(*layout), a, b, c, d, &slots],
+            )
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Checks that the GPU path is right on the GPU at hand, with no data files.
+
+mod course;
+#[cfg(test)]
+mod faults;
+#[cfg(any(test, feature = "internals"))]
+mod neighbour;
+mod ordering;
+mod parity;
+mod synthetic;
+
+use anyhow::{Result, ensure};
+pub use course::Course;
+#[cfg(any(test, feature = "internals"))]
+pub use neighbour::Neighbour;
+use serde::Serialize;
+
+use crate::cuda::Context;
+use crate::frontend::gpu::kernels::{Kernels, TensorMapPyramid};
+use crate::frontend::gpu::tensor_maps::compare;
+use crate::frontend::work::Layout;
+
+/// Sizes with odd levels, partial tiles and padded rows, and the usual one.
+const SIZES: [[usize; 2]; 4] = [[97, 101], [653, 371], [1242, 375], [1280, 720]];
+
+#[derive(Serialize)]
+pub struct Report {
+    pub device: String,
+    pub driver: String,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Skip,
+}
+
+impl Report {
+    /// Fails only if there is no GPU to test.
+    pub fn of_this_gpu() -> Result<Self> {
+        let context = Context::current_or_primary()?;
+        let (device, driver) = (context.describe()?, context.driver_version()?);
+        let course = Course::new(3, SIZES[1], 24)?;
+        // Tensor maps come last: if they fault, CUDA is dead for this process.
+        let outcomes = [
+            ("kernel parity", parity::check(&context, &course).map(Some)),
+            ("stream ordering", ordering::check(&context, &course).map(Some)),
+            ("negative control", ordering::control(&context, &course).map(Some)),
+            ("tensor maps", tensor_maps(&context)),
+        ];
+        let check = |(name, outcome): (_, Result<_>)| match outcome {
+            Ok(Some(detail)) => Check { name, verdict: Verdict::Pass, detail },
+            Ok(None) => Check { name, verdict: Verdict::Skip, detail: "this GPU has none".into() },
+            Err(error) => Check { name, verdict: Verdict::Fail, detail: format!("{error:#}") },
+        };
+        Ok(Self { device, driver, checks: outcomes.map(check).into() })
+    }
+}
+
+/// `None` on a GPU without them.
+fn tensor_maps(context: &Context) -> Result<Option<String>> {
+    let Some(usual_blocks) = TensorMapPyramid::load(context)?.map(|pyramid| pyramid.max_blocks) else {
+        return Ok(None);
+    };
+    let (mut kernels, mut detail) = (Kernels::load(context)?, None);
+    // With three blocks, each loads many tiles through its one buffer.
+    for max_blocks in [3, usual_blocks] {
+        kernels.tensor_map_pyramid = TensorMapPyramid::load(context)?;
+        kernels.tensor_map_pyramid.iter_mut().for_each(|pyramid| pyramid.max_blocks = max_blocks);
+        for [width, height] in SIZES {
+            let comparison = compare(context, &mut kernels, &Layout::new(width, height))?;
+            ensure!(comparison.same_bits, "the pyramid of {width}x{height} differs: set tensor_maps to off");
+            let (with, without) = (comparison.tensor_map, comparison.plain);
+            detail = Some(format!(
+                "the same bits; a {width}x{height} pyramid takes {with:.1?} with them, {without:.1?} without"
+            ));
+        }
+    }
+    Ok(detail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::{Calls, Ordering, Trial};
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn every_check_of_the_selftest_passes() {
+        for Check { name, verdict, detail } in Report::of_this_gpu().unwrap().checks {
+            assert_ne!(verdict, Verdict::Fail, "{name}: {detail}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_frame_has_one_wait_before_its_pose_and_no_barrier_or_allocation() {
+        let (context, course) = (Context::current_or_primary().unwrap(), Course::new(3, [640, 360], 30).unwrap());
+        for ordering in [Ordering::Events, Ordering::Barriers] {
+            let mut odometry = course.on_trial(&context, Trial { ordering, ..Trial::default() }).unwrap();
+            odometry.step(&course.set(0).unwrap()).unwrap();
+            for frame in 1..100 {
+                let set = course.set(frame).unwrap();
+                let (tracked, before) = Calls::during(|| odometry.track(&set).unwrap());
+                let (_, after) = Calls::during(|| tracked.finish().unwrap());
+                if ordering == Ordering::Events {
+                    assert_eq!(before, Calls { host_waits: 1, ..Calls::default() }, "frame {frame}");
+                    assert_eq!((after.barriers, after.allocations), (0, 0));
+                } else {
+                    assert_eq!(before.barriers, 3 + 2);
+                }
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn another_thread_that_launches_synchronises_and_allocates_changes_no_pose() {
+        let (context, course) = (Context::current_or_primary().unwrap(), Course::new(2, [640, 360], 30).unwrap());
+        let run = || course.play(&mut course.on_trial(&context, Trial::default()).unwrap()).unwrap();
+        let alone = run();
+        let neighbour = Neighbour::start(&context);
+        assert_eq!(run(), alone);
+        assert!(neighbour.stop().unwrap() > 0);
+    }
+}

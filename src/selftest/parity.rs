@@ -1,0 +1,150 @@
+//! Each kernel against its twin on the CPU. The tolerance is none: they must give the same bits.
+
+use anyhow::{Result, ensure};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg32;
+
+use super::{Course, SIZES};
+use crate::cuda::Context;
+use crate::frame_set::Source;
+use crate::frontend::gpu::kernels::Kernels;
+use crate::frontend::gpu::tensor_maps::Probe;
+use crate::frontend::work::{Batch, LEVELS, Layout, Match, PatchId, Query, Shape};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Pyramid, Side};
+use crate::io::picture::Picture;
+use crate::io::placed::{Memory, Placed, Shelf};
+use crate::{Backend, Encoding, Error, Image, Odometry, OnGpuFault, Release, Settings, TensorMaps};
+
+pub fn check(context: &Context, course: &Course) -> Result<String> {
+    let settings = Settings { on_gpu_fault: OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
+    pyramids(context)?;
+    leases_and_wild_queries(context, &settings)?;
+    let open = |shape: &_| Ok(Box::new(Twins::new(context, shape, &settings)?) as _);
+    let estimates = course.play(&mut Odometry::with_frontend(course.rig.clone(), &settings, open)?)?;
+    let inliers: usize = estimates.iter().map(|estimate| estimate.inliers).sum();
+    ensure!(inliers > 0, "nothing was tracked");
+    Ok(format!("luma, pyramids, corners and the matches of {inliers} tracks have the CPU's bits"))
+}
+
+fn pyramids(context: &Context) -> Result<()> {
+    let kernels = Kernels::load(context)?;
+    for [width, height] in SIZES {
+        let layout = Layout::new(width, height);
+        let (_, built) = Probe::new(context, &layout)?.build(&kernels, 1)?;
+        let mut expected = Pyramid::new(layout);
+        expected.build(Image::new(&built, width, height, layout.0[0].pitch as usize, Encoding::Mono8)?);
+        for (level, place) in (0..LEVELS).zip(layout.0) {
+            let mut rows = built[place.offset as usize..][..place.bytes()].chunks(place.pitch as usize).zip(0..);
+            let same = rows.all(|(row, y)| row.starts_with(expected.plane(level).row(y)));
+            ensure!(same, "level {level} of a {width}x{height} pyramid differs from the CPU's");
+        }
+    }
+    Ok(())
+}
+
+/// Noise in each encoding must give the CPU's corners, and queries of random bits must not lead a kernel astray.
+fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()> {
+    let [width, height] = SIZES[0];
+    let shape = Shape { pairs: vec![[Layout::new(width, height); 2]], bank_slots: 4, batch_size: 1024 };
+    let Twins { mut cpu, mut gpu } = Twins::new(context, &shape, settings)?;
+    let (mut random, mut shelf) = (Pcg32::seed_from_u64(2), Shelf::new(Memory::Device)?);
+    let encodings = [
+        Encoding::Mono8,
+        Encoding::Nv12,
+        Encoding::Uyvy,
+        Encoding::Yuyv,
+        Encoding::Rgb8,
+        Encoding::Bgr8,
+        Encoding::Rgba8,
+        Encoding::Bgra8,
+    ];
+    for encoding in encodings {
+        // Some rows start on 16 bytes, and most do not.
+        let stride = width * encoding.pixel_bytes() + 3;
+        let mut picture = Picture { data: vec![0; stride * height], width, height, stride, encoding };
+        random.fill_bytes(&mut picture.data);
+        let Placed::Leased { image, _slab } = shelf.place(picture.clone())? else {
+            unreachable!("the shelf is on the GPU")
+        };
+        let look = |frontend: &mut dyn FrontEnd, source| {
+            let mut batches = [Batch { active: true, ..Batch::default() }];
+            frontend.load(&[Some(source), None, None, None])?;
+            frontend.survey(&Images::default(), &mut batches)?;
+            frontend.align(Side::Left, &mut batches).map(|()| batches)
+        };
+        let same = look(&mut gpu, Source::Device(image))? == look(&mut cpu, Source::Host(picture.view()?))?;
+        ensure!(same, "the luma of {encoding:?} differs from the CPU's");
+    }
+
+    let mut queries = vec![Query::default(); shape.batch_size];
+    random.fill_bytes(bytemuck::cast_slice_mut(&mut queries));
+    // Most are made to pass the first checks, so that their wild warps and sweeps are used.
+    for (query, index) in queries.iter_mut().zip(0u16..).skip(100) {
+        query.host.patch = PatchId { bank: 0, slot: index % 5 };
+        (query.level_shift, query.sweep_steps) = (i32::from(index % 3) - 1, query.sweep_steps * u32::from(index % 2));
+        query.pixel = [f32::from(index % 131) - 20.0, f32::from(index % 139) - 20.0];
+    }
+    let mut batches = [Batch { active: true, queries, ..Batch::default() }];
+    gpu.align(Side::Left, &mut batches)?;
+    ensure!(batches[0].matches.iter().all(|found| *found == Match::default()), "an empty patch was found somewhere");
+    Ok(())
+}
+
+/// Does everything on both front ends, and fails at the first difference.
+struct Twins {
+    cpu: CpuFrontEnd,
+    gpu: GpuFrontEnd,
+}
+
+impl Twins {
+    fn new(context: &Context, shape: &Shape, settings: &Settings) -> crate::Result<Self> {
+        Ok(Self { cpu: CpuFrontEnd::new(shape, settings.threads), gpu: GpuFrontEnd::new(context, shape, settings)? })
+    }
+
+    fn both(
+        &mut self,
+        what: &str,
+        batches: &mut [Batch],
+        work: impl Fn(&mut dyn FrontEnd, &mut [Batch]) -> crate::Result<()>,
+    ) -> crate::Result<()> {
+        let mut expected = batches.to_vec();
+        work(&mut self.cpu, &mut expected)?;
+        work(&mut self.gpu, batches)?;
+        if batches == expected {
+            return Ok(());
+        }
+        let mut matches = batches.iter().zip(&expected).flat_map(|(gpu, cpu)| gpu.matches.iter().zip(&cpu.matches));
+        let example = matches.find(|(gpu, cpu)| gpu != cpu).map(|(gpu, cpu)| format!(": {gpu:?} against {cpu:?}"));
+        Err(Error::Gpu(format!("the {what} differ from the CPU's{}", example.unwrap_or_default())))
+    }
+}
+
+impl FrontEnd for Twins {
+    fn backend(&self) -> Backend {
+        Backend::Gpu
+    }
+
+    fn sibling(&self, shape: &Shape, settings: &Settings) -> crate::Result<Box<dyn FrontEnd>> {
+        self.gpu.sibling(shape, settings)
+    }
+
+    fn accepts(&self, source: &Source) -> crate::Result<()> {
+        self.cpu.accepts(source)
+    }
+
+    fn load(&mut self, lefts: &Images) -> crate::Result<()> {
+        self.both("pyramids", &mut [], |frontend, _| frontend.load(lefts))
+    }
+
+    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> crate::Result<()> {
+        self.both("corners", batches, |frontend, batches| frontend.survey(rights, batches))
+    }
+
+    fn align(&mut self, side: Side, batches: &mut [Batch]) -> crate::Result<()> {
+        self.both("matches", batches, |frontend, batches| frontend.align(side, batches))
+    }
+
+    fn release(&mut self) -> crate::Result<Release> {
+        self.gpu.release()
+    }
+}
