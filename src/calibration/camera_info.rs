@@ -1,12 +1,10 @@
 //! What a `CameraInfo` says about the images that go with it.
 
-use nalgebra::{Matrix3, Rotation3, UnitQuaternion, Vector3};
+use nalgebra::{Matrix3, UnitQuaternion, Vector3};
 
 use super::messages::CameraInfo;
+use crate::io::document::rotation_from_matrix;
 use crate::{Distortion, Lens, Region};
-
-/// R may be off a rotation by this much, as when it was saved with three decimals.
-const ROTATION_TOLERANCE: f64 = 0.01;
 
 /// A camera without its mount.
 #[derive(Debug, Clone)]
@@ -48,11 +46,8 @@ impl CameraInfo {
         if r == Matrix3::zeros() {
             return Ok(UnitQuaternion::identity());
         }
-        if !((r * r.transpose() - Matrix3::identity()).norm() < ROTATION_TOLERANCE && r.determinant() > 0.0) {
-            return Err(format!("R in its CameraInfo, {:?}, is not a rotation: calibrate the pair again", self.r));
-        }
-        let rotation = UnitQuaternion::from_rotation_matrix(&Rotation3::from_matrix_unchecked(r));
-        Ok(UnitQuaternion::new_normalize(rotation.into_inner()))
+        rotation_from_matrix(r)
+            .map_err(|_| format!("R in its CameraInfo, {:?}, is not a rotation: calibrate the pair again", self.r))
     }
 
     /// Where P puts this camera in the rectified frame of its pair's first.

@@ -213,7 +213,7 @@ impl Calibrator {
         let Params { img_mask_top: top, img_mask_bottom: bottom, img_mask_left, img_mask_right, .. } = self.params;
         let [left, right] =
             if camera.is_multiple_of(2) { [img_mask_left, img_mask_right] } else { [img_mask_right, img_mask_left] };
-        let (x, y) = (region.x.max(left), region.y.max(top));
+        let (x, y) = (region.x.max(left).min(width), region.y.max(top).min(height));
         let width = (region.x + region.width).min(width.saturating_sub(right)).saturating_sub(x);
         let height = (region.y + region.height).min(height.saturating_sub(bottom)).saturating_sub(y);
         Region { x, y, width, height }

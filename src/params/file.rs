@@ -1,13 +1,12 @@
 //! ROS 2 parameter files: their sections, and which of them are meant for a node.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use super::value::Value;
+use crate::io::text::read_text;
 
 /// Far above any real parameter file.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 const PARAMETERS_KEY: &str = "ros__parameters";
 
 /// The parameters under one node key.
@@ -26,11 +25,7 @@ pub(super) fn parse(text: &str) -> Result<Value, String> {
 }
 
 pub(super) fn read_sections(path: &Path) -> Result<Vec<Section>, String> {
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|error| format!("cannot read it: {error}"))? as u64 > MAX_FILE_BYTES {
-        return Err(format!("it is over {MAX_FILE_BYTES} bytes, too large for a parameter file"));
-    }
+    let text = read_text(path, MAX_FILE_MIB).map_err(|error| format!("cannot read it: {error}"))?;
     let mut sections = Vec::new();
     collect_sections("", parse(&text)?, &mut sections)?;
     if sections.is_empty() {

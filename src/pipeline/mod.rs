@@ -207,7 +207,7 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
     }
 
     /// Hands the tracker the latest calibration, once it is complete or the wait is over.
-    fn calibrate(&mut self, now: Duration) -> Result<()> {
+    pub fn calibrate(&mut self, now: Duration) -> Result<()> {
         let waiting = self.inputs.is_empty();
         match self.calibrator.update() {
             Some(calibration) => self.calibration = calibration,
