@@ -12,6 +12,9 @@ mod frame_set;
 mod frontend;
 mod image;
 mod io;
+#[cfg(feature = "ros")]
+#[doc(hidden)]
+pub mod node;
 mod odometry;
 // Some of each of these serves only the node.
 #[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports))]

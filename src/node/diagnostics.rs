@@ -1,0 +1,122 @@
+//! The keys and values of `status` and `/diagnostics`. Those that Isaac ROS Visual SLAM has keep its names.
+
+use std::time::Duration;
+
+use crate::pipeline::{Health, Pipeline};
+use crate::{Backend, Estimate, State};
+
+pub(super) type Entries = Vec<(String, String)>;
+
+/// How long the tracker has taken to find each pose.
+#[derive(Default)]
+pub(super) struct Timing {
+    last: Duration,
+    longest: Duration,
+    total: Duration,
+    sets: u64,
+}
+
+impl Timing {
+    pub fn add(&mut self, tracking: Duration) {
+        *self = Self {
+            last: tracking,
+            longest: self.longest.max(tracking),
+            total: self.total + tracking,
+            sets: self.sets + 1,
+        };
+    }
+
+    fn entries(&self) -> Entries {
+        vec![
+            seconds("track_execution_time", self.last),
+            seconds("track_execution_time_mean", self.total.div_f64(self.sets.max(1) as f64)),
+            seconds("track_execution_time_max", self.longest),
+        ]
+    }
+}
+
+/// For one frame set. `latency` runs from taking its last image to publishing its pose.
+pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing) -> Entries {
+    let mut entries =
+        vec![entry("vo_state", vo_state(estimate.state)), seconds("node_callback_execution_time", latency)];
+    entries.extend(timing.entries());
+    entries.extend([
+        entry("state", estimate.state.name()),
+        entry("cameras", estimate.cameras),
+        entry("inliers", estimate.inliers),
+    ]);
+    entries
+}
+
+/// For the node as a whole.
+pub(super) fn of_node<D: AsRef<[u8]>>(pipeline: &Pipeline<D>, health: &Health, timing: &Timing) -> Entries {
+    let counts = || (0..health.cameras.len()).map(|camera| pipeline.counts(camera));
+    let mut entries = vec![entry("vo_status", if vo_state(health.state) == 1 { "OK" } else { "Lost" })];
+    entries.extend(timing.entries());
+    entries.extend([
+        entry("localized_in_exist_map", "No"),
+        entry("state", health.state.name()),
+        entry("backend", backend_name(pipeline)),
+        entry("frame_sets", timing.sets),
+        entry("dropped_frames", counts().flat_map(|counts| counts.drops()).map(|(_, count)| count).sum::<u64>()),
+    ]);
+    for (camera, (state, counts)) in health.cameras.iter().zip(counts()).enumerate() {
+        entries.push(entry(&format!("camera_{camera}"), state));
+        let all = [("received", counts.received), ("missed", counts.missed)].into_iter().chain(counts.drops());
+        entries.extend(all.map(|(name, count)| entry(&format!("camera_{camera}_{name}"), count)));
+    }
+    entries
+}
+
+pub(super) fn backend_name<D: AsRef<[u8]>>(pipeline: &Pipeline<D>) -> &'static str {
+    if pipeline.odometry().backend() == Backend::Gpu { "gpu" } else { "cpu" }
+}
+
+/// 0 unknown, 1 success, 2 failed.
+fn vo_state(state: State) -> u8 {
+    match state {
+        State::Waiting => 0,
+        State::Tracking | State::Degraded => 1,
+        State::Coasting | State::Lost => 2,
+    }
+}
+
+fn entry(key: &str, value: impl ToString) -> (String, String) {
+    (key.into(), value.to_string())
+}
+
+fn seconds(key: &str, duration: Duration) -> (String, String) {
+    entry(key, format!("{:.6}", duration.as_secs_f64()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_reports_the_fields_of_isaacs_status_in_seconds() {
+        let mut timing = Timing::default();
+        [3, 1].into_iter().for_each(|ms| timing.add(Duration::from_millis(ms)));
+        let estimate = |state| Estimate {
+            stamp_ns: 0,
+            state,
+            motion: None,
+            cameras: 2,
+            inliers: 9,
+            residual_px: 0.0,
+            pairs: vec![],
+        };
+        let entries = |state| of_set(&estimate(state), Duration::from_micros(1500), &timing);
+        let expected = [
+            ("vo_state", "1"),
+            ("node_callback_execution_time", "0.001500"),
+            ("track_execution_time", "0.001000"),
+            ("track_execution_time_mean", "0.002000"),
+            ("track_execution_time_max", "0.003000"),
+            ("state", "degraded"),
+        ];
+        assert_eq!(entries(State::Degraded)[..6], expected.map(|(key, value)| entry(key, value)));
+        let states = [State::Waiting, State::Tracking, State::Coasting, State::Lost];
+        assert_eq!(states.map(|state| entries(state)[0].1.clone()), ["0", "1", "2", "2"]);
+    }
+}

@@ -1,0 +1,197 @@
+//! The r2r layer. One thread waits for messages, tracks and publishes, so an image crosses no queue of ours.
+
+mod convert;
+mod inputs;
+mod logging;
+mod memory;
+mod outputs;
+mod parameters;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use inputs::{Inputs, Request};
+use memory::Pixels;
+use outputs::Outputs;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
+
+use super::arguments::Arguments;
+use super::diagnostics::{self, Timing};
+use super::frames::Frames;
+use crate::calibration::Stated;
+use crate::io::calibration::read_rig_file;
+use crate::params::{Loaded, NODE_NAME, Params};
+use crate::pipeline::{Level, Pipeline};
+
+/// The longest wait for a message. It bounds how late a signal or a silence is noticed.
+const TICK: Duration = Duration::from_millis(100);
+const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
+
+/// Runs the node until SIGINT or SIGTERM.
+pub(super) fn run(arguments: &Arguments, Loaded { params, warnings }: Loaded) -> Result<()> {
+    memory::keep_image_buffers();
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut ros = r2r::Node::create(create_context()?, NODE_NAME, "").context("cannot create the ROS node")?;
+        logging::start(ros.logger(), params.verbosity);
+        warnings.iter().for_each(|warning| warn!("{warning}"));
+        tokio::spawn(parameters::serve(&mut ros, &params)?);
+        let mut node = Node::new(ros, arguments, params)?;
+        tokio::select! {
+            failure = node.serve() => return failure,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        info!("stopping");
+        Ok(())
+    })
+}
+
+/// r2r panics on arguments that rcl refuses, such as a parameter file with a mixed list in another node's section.
+fn create_context() -> Result<r2r::Context> {
+    let hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(|_| {}));
+    let created = std::panic::catch_unwind(r2r::Context::create);
+    std::panic::set_hook(hook);
+    let refusal = |panic: Box<dyn std::any::Any + Send>| {
+        anyhow!("ROS cannot start: {}", panic.downcast_ref::<String>().map_or("check the arguments", String::as_str))
+    };
+    created.map_err(refusal)?.context("ROS cannot start")
+}
+
+struct Node {
+    params: Params,
+    pipeline: Pipeline<Pixels>,
+    inputs: Inputs,
+    outputs: Outputs,
+    frames: Frames,
+    timing: Timing,
+    started: Instant,
+    /// When the health was last checked.
+    checked: Duration,
+    /// When `/diagnostics` is next due, and its last level.
+    reported: (Duration, Level),
+    /// Last, since it must outlive the messages that it lent.
+    ros: r2r::Node,
+}
+
+impl Node {
+    fn new(mut ros: r2r::Node, arguments: &Arguments, params: Params) -> Result<Self> {
+        let stated = match params.rig_file.as_str() {
+            "" => Stated::default(),
+            path => read_rig_file(path.as_ref(), params.rectified_images).context("rig_file")?,
+        };
+        let pipeline = Pipeline::new(&params, inputs::topics(arguments, &params), stated)?;
+        let (outputs, inputs) = (Outputs::new(&mut ros)?, Inputs::new(&mut ros, arguments, &params)?);
+        info!(
+            "rigodom {} tracks {} cameras on the {}. It gives odometry only: no map is built",
+            env!("CARGO_PKG_VERSION"),
+            params.num_cameras,
+            diagnostics::backend_name(&pipeline).to_uppercase()
+        );
+        let (frames, timing, started) = (Frames::default(), Timing::default(), Instant::now());
+        let (checked, reported) = (Duration::ZERO, (Duration::ZERO, Level::Warn));
+        Ok(Self { params, pipeline, inputs, outputs, frames, timing, started, checked, reported, ros })
+    }
+
+    /// Returns only when the tracker or the middleware has failed.
+    async fn serve(&mut self) -> Result<()> {
+        loop {
+            if !self.pipeline.has_work() {
+                self.receive(TICK)?;
+            }
+            let stepped = self.step()?;
+            self.report(stepped)?;
+            if stepped {
+                // Take what came meanwhile, to see how far behind the tracker is.
+                for _ in 0..inputs::depth(&self.params) {
+                    if !self.receive(Duration::ZERO)? {
+                        break;
+                    }
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Takes at most one message of each topic. Returns whether an image was among them.
+    fn receive(&mut self, timeout: Duration) -> Result<bool> {
+        self.ros.spin_once(timeout);
+        let any_image = self.inputs.feed(&mut self.pipeline, self.started.elapsed())?;
+        while let Some(request) = self.inputs.next_request() {
+            match request {
+                Request::Reset(request) => {
+                    self.pipeline.reset();
+                    self.frames = Frames::default();
+                    let message = "tracking restarts at the identity".to_owned();
+                    info!("reset: {message}");
+                    if let Err(error) =
+                        request.respond(r2r::std_srvs::srv::Trigger::Response { success: true, message })
+                    {
+                        warn!("the caller of reset could not be answered: {error}");
+                    }
+                }
+                Request::SetPose { frame, pose } => {
+                    if let Err(problem) = self.frames.place_base(&self.params, &frame, &pose) {
+                        warn!("a pose on set_slam_pose is ignored: {problem}");
+                    }
+                }
+            }
+        }
+        Ok(any_image)
+    }
+
+    /// Tracks and publishes one frame set. Returns whether there was one.
+    fn step(&mut self) -> Result<bool> {
+        let Self { params, pipeline, outputs, frames, timing, started, .. } = self;
+        let now = started.elapsed();
+        pipeline.calibrate(now)?;
+        pipeline.shed_load(now);
+        let base_frame = pipeline.base_frame().to_owned();
+        let (begun, mut published) = (Instant::now(), Ok((0, now)));
+        let step = pipeline.step(now, |estimate| {
+            timing.add(begun.elapsed());
+            published = (|| {
+                let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { estimate.stamp_ns };
+                if let Some(motion) = &estimate.motion {
+                    let links = frames.links(params, &base_frame, motion.odom_from_base);
+                    outputs.publish_motion(stamp_ns, [&params.odom_frame, &base_frame], motion, &links)?;
+                }
+                anyhow::Ok((stamp_ns, started.elapsed()))
+            })();
+        })?;
+        let (Some(step), (stamp_ns, published)) = (step, published?) else { return Ok(false) };
+
+        let entries = diagnostics::of_set(&step.estimate, published.saturating_sub(step.arrived), timing);
+        outputs.publish_status(stamp_ns, &pipeline.health(started.elapsed()), entries)?;
+        if let Some(motion) = &step.estimate.motion {
+            frames.record(params, pipeline.epoch(), stamp_ns, motion.odom_from_base);
+            outputs.publish_path(stamp_ns, &params.odom_frame, frames)?;
+        }
+        outputs.publish_debug_image(stamp_ns, &base_frame, || {
+            let images: Vec<_> = step.images.iter().map(|image| image.as_ref()?.view().ok()).collect();
+            super::debug_image::render(pipeline.odometry().rig(), &images, &pipeline.odometry().tracks())
+        })?;
+        Ok(true)
+    }
+
+    /// Publishes `/diagnostics` once a second, and at once when the level changes.
+    fn report(&mut self, stepped: bool) -> Result<()> {
+        let (now, (due, level)) = (self.started.elapsed(), self.reported);
+        if !stepped && now < due.min(self.checked + TICK) {
+            return Ok(());
+        }
+        self.checked = now;
+        if now >= due {
+            self.inputs.survey(&self.ros, &mut self.pipeline)?;
+        }
+        let health = self.pipeline.health(now);
+        if now >= due || health.level() != level {
+            let next = if now >= due { (due + DIAGNOSTICS_PERIOD).max(now + TICK) } else { due };
+            self.reported = (next, health.level());
+            self.outputs.publish_diagnostics(&health, diagnostics::of_node(&self.pipeline, &health, &self.timing))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! The publishers.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ::image::RgbImage;
+use r2r::diagnostic_msgs::msg::{DiagnosticArray, DiagnosticStatus, KeyValue};
+use r2r::geometry_msgs::msg::{
+    PoseStamped, PoseWithCovariance, PoseWithCovarianceStamped, TransformStamped, Twist, TwistWithCovariance,
+};
+use r2r::nav_msgs::msg::{Odometry, Path};
+use r2r::sensor_msgs::msg::Image;
+use r2r::tf2_msgs::msg::TFMessage;
+use r2r::{Publisher, QosProfile, Result};
+
+use super::convert;
+use crate::Motion;
+use crate::node::diagnostics::Entries;
+use crate::node::frames::{Frames, Link};
+use crate::params::NODE_NAME;
+use crate::pipeline::Health;
+
+/// The depth of tf2's broadcaster.
+const TF_DEPTH: usize = 100;
+
+pub(super) struct Outputs {
+    odometry: Publisher<Odometry>,
+    tf: Publisher<TFMessage>,
+    pose: Publisher<PoseStamped>,
+    pose_covariance: Publisher<PoseWithCovarianceStamped>,
+    path: Publisher<Path>,
+    status: Publisher<DiagnosticArray>,
+    diagnostics: Publisher<DiagnosticArray>,
+    debug_image: Publisher<Image>,
+    clock: Arc<Mutex<r2r::Clock>>,
+}
+
+impl Outputs {
+    pub fn new(ros: &mut r2r::Node) -> Result<Self> {
+        let qos = QosProfile::default;
+        Ok(Self {
+            odometry: ros.create_publisher("visual_slam/tracking/odometry", qos())?,
+            tf: ros.create_publisher("/tf", qos().keep_last(TF_DEPTH))?,
+            pose: ros.create_publisher("visual_slam/tracking/vo_pose", qos())?,
+            pose_covariance: ros.create_publisher("visual_slam/tracking/vo_pose_covariance", qos())?,
+            path: ros.create_publisher("visual_slam/tracking/vo_path", qos())?,
+            status: ros.create_publisher("visual_slam/status", qos())?,
+            diagnostics: ros.create_publisher("/diagnostics", qos())?,
+            debug_image: ros.create_publisher("visual_slam/debug_image", qos().keep_last(1))?,
+            clock: ros.get_ros_clock(),
+        })
+    }
+
+    /// The node's clock, which follows `/clock` under `use_sim_time`.
+    pub fn clock_ns(&self) -> Result<i64> {
+        Ok(self.clock.lock().unwrap_or_else(PoisonError::into_inner).get_now()?.as_nanos() as i64)
+    }
+
+    /// Publishes everything that a controller waits for.
+    pub fn publish_motion(
+        &self,
+        stamp_ns: i64,
+        [odom, base]: [&str; 2],
+        motion: &Motion,
+        links: &[Link],
+    ) -> Result<()> {
+        let [linear, angular] = [0, 3].map(|first| convert::vector(motion.twist.fixed_rows::<3>(first).into()));
+        let odometry = Odometry {
+            header: convert::header(stamp_ns, odom),
+            child_frame_id: base.into(),
+            pose: PoseWithCovariance {
+                pose: convert::pose(&motion.odom_from_base),
+                covariance: convert::row_major(&motion.pose_covariance),
+            },
+            twist: TwistWithCovariance {
+                twist: Twist { linear, angular },
+                covariance: convert::row_major(&motion.twist_covariance),
+            },
+        };
+        self.odometry.publish(&odometry)?;
+        let stamped = |link: &Link| TransformStamped {
+            header: convert::header(stamp_ns, link.parent),
+            child_frame_id: link.child.into(),
+            transform: convert::transform(&link.parent_from_child),
+        };
+        if !links.is_empty() {
+            self.tf.publish(&TFMessage { transforms: links.iter().map(stamped).collect() })?;
+        }
+        let Odometry { header, pose, .. } = odometry;
+        self.pose.publish(&PoseStamped { header: header.clone(), pose: pose.pose.clone() })?;
+        self.pose_covariance.publish(&PoseWithCovarianceStamped { header, pose })
+    }
+
+    pub fn publish_path(&self, stamp_ns: i64, odom: &str, frames: &Frames) -> Result<()> {
+        if self.path.get_inter_process_subscription_count()? == 0 {
+            return Ok(());
+        }
+        let poses = frames.path().map(|(stamp_ns, pose)| PoseStamped {
+            header: convert::header(*stamp_ns, odom),
+            pose: convert::pose(pose),
+        });
+        self.path.publish(&Path { header: convert::header(stamp_ns, odom), poses: poses.collect() })
+    }
+
+    pub fn publish_status(&self, stamp_ns: i64, health: &Health, entries: Entries) -> Result<()> {
+        self.status.publish(&diagnostic_array(stamp_ns, health, entries))
+    }
+
+    pub fn publish_diagnostics(&self, health: &Health, entries: Entries) -> Result<()> {
+        self.diagnostics.publish(&diagnostic_array(self.clock_ns()?, health, entries))
+    }
+
+    /// Renders only while someone subscribes.
+    pub fn publish_debug_image(&self, stamp_ns: i64, frame: &str, render: impl FnOnce() -> RgbImage) -> Result<()> {
+        if self.debug_image.get_inter_process_subscription_count()? == 0 {
+            return Ok(());
+        }
+        let (header, picture) = (convert::header(stamp_ns, frame), render());
+        let ((width, height), encoding) = (picture.dimensions(), "rgb8".into());
+        self.debug_image.publish(&Image {
+            header,
+            height,
+            width,
+            encoding,
+            is_bigendian: 0,
+            step: 3 * width,
+            data: picture.into_raw(),
+        })
+    }
+}
+
+fn diagnostic_array(stamp_ns: i64, health: &Health, entries: Entries) -> DiagnosticArray {
+    let status = DiagnosticStatus {
+        level: health.level() as u8,
+        name: "Visual Slam Diagnostics".into(),
+        message: health.message(),
+        hardware_id: NODE_NAME.into(),
+        values: entries.into_iter().map(|(key, value)| KeyValue { key, value }).collect(),
+    };
+    DiagnosticArray { header: convert::header(stamp_ns, ""), status: vec![status] }
+}
