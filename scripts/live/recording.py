@@ -1,0 +1,143 @@
+"""Bags under the node's topic names: simulated, converted from an ASL folder, and read into memory."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from geometry_msgs.msg import TransformStamped
+from rclpy.serialization import deserialize_message, serialize_message
+from rosbags.rosbag2 import Reader, StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from tf2_msgs.msg import TFMessage
+
+from live.node import BIN, restamped, stamp_ns_of_bytes
+
+TYPES = {
+    "sensor_msgs/msg/Image": Image,
+    "sensor_msgs/msg/CompressedImage": CompressedImage,
+    "sensor_msgs/msg/CameraInfo": CameraInfo,
+    "tf2_msgs/msg/TFMessage": TFMessage,
+}
+
+
+@dataclass
+class Recording:
+    """Serialized messages. Only the cameras that were asked for have all their images."""
+
+    images: dict[int, list[bytes]]
+    infos: list[bytes]
+    mounts: bytes
+    stamps_ns: list[int]
+    compressed: bool
+
+    @classmethod
+    def read(cls, bag: Path, cameras: range = range(8)) -> "Recording":
+        suffixes = {f"image_{camera}{end}": camera for camera in cameras for end in ("", "/compressed")}
+        images: dict[int, list[bytes]] = {}
+        infos: dict[int, bytes] = {}
+        mounts, stamps_ns = b"", []
+        with Reader(bag) as reader:
+            compressed = any(each.topic.endswith("/compressed") for each in reader.connections)
+            for connection, _, serialized in reader.messages():
+                name = connection.topic.removeprefix("/visual_slam/")
+                if name in ("image_0", "image_0/compressed"):
+                    stamps_ns.append(stamp_ns_of_bytes(serialized))
+                if name in suffixes:
+                    images.setdefault(suffixes[name], []).append(bytes(serialized))
+                elif name.startswith("camera_info_"):
+                    infos[int(name[-1])] = bytes(serialized)
+                elif name == "/tf_static":
+                    mounts = bytes(serialized)
+        if not (stamps_ns and infos and mounts):
+            raise ValueError(f"{bag} needs /visual_slam/image_{{i}}, /visual_slam/camera_info_{{i}} and /tf_static")
+        return cls(images, [infos[camera] for camera in sorted(infos)], mounts, stamps_ns, compressed)
+
+    def parameters(self) -> dict[str, Any]:
+        """What the node must be told about it."""
+        raw = any(deserialize_message(self.infos[0], CameraInfo).d)
+        transport = "compressed" if self.compressed else "raw"
+        return {"num_cameras": len(self.infos), "rectified_images": not raw, "image_transport": transport}
+
+
+def simulate(bag: Path, pairs: int, size: str, frames: int) -> None:
+    options = ["--bag", "--pairs", str(pairs), "--size", size, "--frames", str(frames)]
+    subprocess.run([BIN / "rigodom", "simulate", bag, *options], check=True, stdout=sys.stderr)
+
+
+def as_rgb8(serialized: bytes) -> bytes:
+    """A mono8 image with its grey in all three channels."""
+    image = deserialize_message(serialized, Image)
+    rgb = np.repeat(np.frombuffer(image.data, np.uint8), 3).tobytes()
+    # Assigning to `data` would check every byte in Python.
+    del image.data[:]
+    image.data.frombytes(rgb)
+    image.encoding, image.step = "rgb8", 3 * image.step
+    return bytes(serialize_message(image))
+
+
+def convert_asl(folder: Path, bag: Path) -> None:
+    """Writes an ASL folder as a bag of compressed images, with its ground truth as truth.tum."""
+    root = folder / "mav0" if (folder / "mav0").exists() else folder
+    messages, mounts = [], TFMessage()
+    for index, camera in enumerate(sorted(root.glob("cam[0-7]"))):
+        sensor = yaml.safe_load((camera / "sensor.yaml").read_text().removeprefix("%YAML:1.0"))
+        mounts.transforms.append(_mount(camera.name, sensor))
+        info = serialize_message(_camera_info(camera.name, sensor))
+        for stamp, name in _rows(camera / "data.csv"):
+            image = CompressedImage(format=Path(name).suffix[1:])
+            image.data.frombytes((camera / "data" / name).read_bytes())
+            messages.append((int(stamp), f"/visual_slam/camera_info_{index}", CameraInfo, info))
+            messages.append(
+                (int(stamp), f"/visual_slam/image_{index}/compressed", CompressedImage, serialize_message(image))
+            )
+    messages = sorted((at, topic, kind, restamped(data, at)) for at, topic, kind, data in messages)
+    messages.insert(0, (messages[0][0], "/tf_static", TFMessage, serialize_message(mounts)))
+
+    names, store = {kind: name for name, kind in TYPES.items()}, get_typestore(Stores.ROS2_JAZZY)
+    with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        kinds = {topic: kind for _, topic, kind, _ in messages}
+        connections = {
+            topic: writer.add_connection(topic, names[kind], typestore=store) for topic, kind in kinds.items()
+        }
+        for at, topic, _, data in messages:
+            writer.write(connections[topic], at, data)
+    truth = _rows(root / "state_groundtruth_estimate0/data.csv")
+    lines = [
+        f"{int(at) // 10**9}.{int(at) % 10**9:09} {x} {y} {z} {i} {j} {k} {w}\n"
+        for at, x, y, z, w, i, j, k, *_ in truth
+    ]
+    (bag / "truth.tum").write_text("".join(lines))
+
+
+def _rows(path: Path) -> list[list[str]]:
+    lines = path.read_text().splitlines()
+    return [[cell.strip() for cell in line.split(",")] for line in lines if line[:1].isdigit()]
+
+
+def _camera_info(frame: str, sensor: dict[str, Any]) -> Any:
+    fx, fy, cx, cy = map(float, sensor["intrinsics"])
+    info = CameraInfo(width=sensor["resolution"][0], height=sensor["resolution"][1])
+    info.header.frame_id = frame
+    info.distortion_model = "equidistant" if sensor["distortion_model"] == "equidistant" else "plumb_bob"
+    info.d = [float(term) for term in sensor["distortion_coefficients"]]
+    info.k = [fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0]
+    return info
+
+
+def _mount(frame: str, sensor: dict[str, Any]) -> Any:
+    matrix = np.array(sensor["T_BS"]["data"], dtype=float).reshape(4, 4)
+    r = matrix[:3, :3]
+    # The quaternion (x, y, z, w) of a rotation is the leading eigenvector of this matrix.
+    axis = np.array([r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1]])
+    davenport = np.block([[r + r.T - np.trace(r) * np.eye(3), axis[:, None]], [axis, np.trace(r)]])
+    mount = TransformStamped(child_frame_id=frame)
+    mount.header.frame_id = "base_link"
+    shift, turn = mount.transform.translation, mount.transform.rotation
+    shift.x, shift.y, shift.z = matrix[:3, 3].tolist()
+    turn.x, turn.y, turn.z, turn.w = np.linalg.eigh(davenport)[1][:, -1].tolist()
+    return mount

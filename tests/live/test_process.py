@@ -1,0 +1,71 @@
+"""Parameters, refusals and signals."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from rcl_interfaces.msg import Parameter, ParameterType, ParameterValue
+from rcl_interfaces.srv import GetParameters, SetParameters
+
+from live.node import PATIENCE_S, node_command
+
+HEAD = "/**:\n  ros__parameters:\n"
+
+
+def refusal(command, **environment):
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, env=os.environ | environment)
+    assert ended.returncode == 1
+    assert "panicked" not in ended.stderr
+    return ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "params.yaml: cannot read it"),
+        (HEAD + "    num_cameras: 12\n", "num_cameras is 12, but must be an integer from 2 to 8"),
+        (HEAD + "    stereo_pairs: [1.0, 0]\n", "stereo_pairs is [1.0, 0]"),
+        (HEAD + "    rig_file: absent.yaml\n", "rig_file: absent.yaml"),
+        (HEAD + "    threads: 1\ndriver:\n  ros__parameters:\n    gains: [1.0, 0]\n", "ROS cannot start"),
+    ],
+)
+def test_a_bad_parameter_file_is_refused_with_its_cause(tmp_path, text, message):
+    if text:
+        (tmp_path / "params.yaml").write_text(text)
+    assert message in refusal(node_command("--params-file", str(tmp_path / "params.yaml")))
+
+
+def test_insisting_on_a_gpu_that_is_not_there_fails_at_the_start():
+    assert "GPU" in refusal(node_command(backend="gpu"), CUDA_VISIBLE_DEVICES="")
+
+
+def test_parameters_follow_wildcards_can_be_read_and_cannot_be_set(robot, tmp_path):
+    (tmp_path / "params.yaml").write_text("/**/vo:\n  ros__parameters:\n    max_coast_s: 2\n    max_feature: 90\n")
+    listener = robot.listen()
+    robot.start("-r", "__node:=vo", "-r", "__ns:=/robot", "--params-file", str(tmp_path / "params.yaml"))
+
+    def call(kind, name, **request):
+        client = listener.node.create_client(kind, f"/robot/vo/{name}")
+        listener.wait(client.service_is_ready)
+        answer = client.call_async(kind.Request(**request))
+        listener.wait(answer.done)
+        return answer.result()
+
+    longer = Parameter(name="max_coast_s", value=ParameterValue(type=ParameterType.PARAMETER_DOUBLE, double_value=9.0))
+    (result,) = call(SetParameters, "set_parameters", parameters=[longer]).results
+    assert not result.successful
+    assert "restart" in result.reason
+    coast, frame = call(GetParameters, "get_parameters", names=["max_coast_s", "base_frame"]).values
+    assert (coast.double_value, frame.string_value) == (2.0, "base_link")
+    assert "did you mean max_features?" in robot.log()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_node_cleanly_while_it_tracks(robot, number):
+    robot.ready()
+    robot.play(range(5))
+    robot.play(range(5, 10), answered=False)
+    robot.node.send_signal(number)
+    assert robot.node.wait(PATIENCE_S) == 0
+    assert "stopping" in robot.log()
