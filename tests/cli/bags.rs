@@ -1,0 +1,186 @@
+//! `rigodom run` on bags.
+
+use mcap::{Compression, WriteOptions};
+
+use crate::containers::{Message, mcap, mcap_with, messages, sqlite, zstd};
+use crate::support::{CAMCHAIN, FRAMES, Scratch, assert_same_path, camera_info};
+
+fn without(messages: &[Message], word: &str) -> Vec<Message> {
+    messages.iter().filter(|message| !message.topic.contains(word)).cloned().collect()
+}
+
+#[test]
+fn a_bag_of_raw_images_needs_no_flag_and_gives_the_folders_trajectory() {
+    for options in ["--lens radtan --pairs 2", "--lens equidistant"] {
+        let scratch = Scratch::simulated(options);
+        scratch
+            .run("bag")
+            .ok()
+            .said("camera 1: /visual_slam/image_1")
+            .said("truth: /ground_truth")
+            .said("taken as raw");
+        scratch.assert_accurate();
+        assert_same_path(&scratch.read("out/trajectory.tum"), &scratch.track("folder"));
+    }
+}
+
+#[test]
+fn every_container_gives_the_same_trajectory() {
+    let scratch = Scratch::simulated("");
+    let (clean, all) = (scratch.track("bag"), messages(&scratch));
+    assert_eq!(clean.lines().count(), FRAMES);
+    let changed = |change: fn(&mut Message)| {
+        let mut messages = all.clone();
+        messages.iter_mut().for_each(change);
+        messages
+    };
+    let each_compressed = changed(|message| message.data = zstd(&message.data));
+    let mut by_topic = all.clone();
+    by_topic.sort_by(|first, second| second.topic.cmp(&first.topic));
+    let files = [
+        ("zstd.mcap", mcap_with(WriteOptions::new().compression(Some(Compression::Zstd)), &all)),
+        ("lz4.MCAP", mcap_with(WriteOptions::new().compression(Some(Compression::Lz4)), &all)),
+        ("no-chunks.mcap", mcap_with(WriteOptions::new().use_chunks(false), &all)),
+        ("by-topic.mcap", mcap(&by_topic)),
+        ("by-topic.db3", sqlite(&by_topic)),
+        ("messages.db3", sqlite(&each_compressed)),
+        ("messages.mcap", mcap(&each_compressed)),
+        ("file.db3.zstd", zstd(&sqlite(&all))),
+        ("file.mcap.zstd", zstd(&mcap(&all))),
+        (
+            "png.mcap",
+            mcap(&changed(|message| {
+                if message.is_image() {
+                    message.compress("mono8; png compressed")
+                }
+            })),
+        ),
+    ];
+    for (name, bytes) in files {
+        scratch.write(name, bytes);
+        scratch.run_path(&scratch.path(name)).ok();
+        assert_eq!(scratch.read("out/trajectory.tum"), clean, "{name}");
+    }
+    for (index, part) in all.chunks(9).enumerate() {
+        scratch.write(&format!("split/part_{index}.db3"), sqlite(part));
+    }
+    assert_eq!(scratch.track("split"), clean);
+    assert_eq!(scratch.track("bag/metadata.yaml"), clean);
+}
+
+#[test]
+fn a_bag_that_is_cut_off_gives_its_whole_frames_and_a_warning() {
+    let scratch = Scratch::simulated("");
+    let (clean, all) = (scratch.track("bag"), messages(&scratch));
+    for (name, bytes) in
+        [("a/cut.mcap", mcap(&all)), ("b/cut.db3", sqlite(&all)), ("c/cut.mcap.zstd", zstd(&mcap(&all)))]
+    {
+        // Twelve and three quarters of twenty frame sets.
+        scratch.write(name, &bytes[..bytes.len() * 51 / 80]);
+        scratch.run(&name[..1]).ok().said("is cut off");
+        let cut = scratch.read("out/trajectory.tum");
+        let least = if name.ends_with("zstd") { 11 } else { 12 };
+        assert!(clean.starts_with(&cut) && (least..=12).contains(&cut.lines().count()), "{name}: {cut}");
+    }
+    scratch.write("d/whole_0.mcap", mcap(&all));
+    scratch.write("d/whole_1.mcap", "");
+    scratch.write("d/metadata.yaml", "");
+    assert_eq!(scratch.track("d"), clean);
+}
+
+#[test]
+fn cameras_are_found_by_their_names_and_flags_override_that() {
+    let scratch = Scratch::simulated("");
+    let (clean, mut all) = (scratch.track("bag"), messages(&scratch));
+    let renamed = |all: &mut [Message], names: [&str; 4]| {
+        for message in all {
+            let known = ["image_0", "camera_info_0", "image_1", "camera_info_1"]
+                .iter()
+                .position(|end| message.topic.ends_with(end));
+            message.topic = known.map_or(message.topic.clone(), |index| names[index].into());
+        }
+    };
+    let mut odd = all.clone();
+    renamed(&mut odd, ["/z", "/lens/z", "/a", "/lens/a"]);
+    scratch.write("odd.mcap", mcap(&odd));
+    scratch.run("odd.mcap").ok().said("camera 0: /a, calibrated by /lens/a");
+    scratch.assert_accurate();
+    assert_eq!(scratch.track("odd.mcap --camera /z,/lens/z --camera a"), clean);
+    scratch.run("odd.mcap --camera /z --camera /nope").refused(&["odd.mcap", "/nope", "[/a, /z]"]);
+
+    renamed(&mut all, ["/s/left/image_rect", "/s/left/camera_info", "/s/right/image_rect", "/s/right/camera_info"]);
+    scratch.write("stereo.mcap", mcap(&all));
+    assert_eq!(scratch.track("stereo.mcap"), clean);
+}
+
+#[test]
+fn a_bag_without_tf_or_camera_info_is_calibrated_by_what_there_is() {
+    let scratch = Scratch::simulated("");
+    let no_tf = without(&without(&messages(&scratch), "tf"), "truth");
+    scratch.write("no-tf.mcap", mcap(&no_tf));
+    scratch.run("no-tf.mcap").ok().said("poses are those of camera 0").said("placed by P");
+    let (of_camera, path_m) = (scratch.read("out/trajectory.tum"), scratch.summary()["path_m"].as_f64().unwrap());
+    assert!(of_camera.lines().count() == FRAMES && (1.3..1.5).contains(&path_m), "{path_m}");
+    scratch.run("no-tf.mcap --set base_frame=base_link").refused(&["base_link", "front_left_optical"]);
+
+    scratch.write("bare.mcap", mcap(&without(&no_tf, "camera_info")));
+    scratch.run("bare.mcap").refused(&["bare.mcap", "no CameraInfo", "--rig"]);
+    scratch.write("camchain.yaml", CAMCHAIN);
+    scratch.write("ros/left.yaml", camera_info(0.0));
+    scratch.write("ros/right.yaml", camera_info(-19.2));
+    for rig in
+        ["--rig camchain.yaml", "--rig ros", "--rig ros/left.yaml --rig ros/right.yaml", "--set rig_file=camchain.yaml"]
+    {
+        assert_same_path(&scratch.track(&format!("bare.mcap {rig}")), &of_camera);
+    }
+    scratch.run("bare.mcap --rig ros/right.yaml --rig ros/left.yaml").refused(&["negative baseline"]);
+    scratch.edit("camchain.yaml", |text| text.replace("[320, 240]", "[640, 480]"));
+    scratch.run("bare.mcap --rig camchain.yaml").refused(&["image_0", "320x240", "640x480"]);
+}
+
+#[test]
+fn video_is_refused_and_one_bad_image_is_only_counted() {
+    let scratch = Scratch::simulated("");
+    let mut video = messages(&scratch);
+    video.iter_mut().filter(|message| message.is_image()).for_each(|message| message.compress("h264"));
+    scratch.write("video.mcap", mcap(&video));
+    scratch.run("video.mcap").refused(&["video.mcap", "/visual_slam/image_0/compressed", "H.264", "docs/cli.md"]);
+
+    let mut all = messages(&scratch);
+    all.iter_mut().filter(|message| message.is_image()).nth(10).unwrap().data.truncate(100);
+    scratch.write("bad.mcap", mcap(&all));
+    scratch.run("bad.mcap").ok().said("/visual_slam/image_0 has unused images among its 20: 1 bad");
+    assert_eq!(scratch.summary()["frames"], FRAMES - 1);
+}
+
+#[test]
+fn start_and_duration_cut_a_bag_as_they_cut_a_folder() {
+    let scratch = Scratch::simulated("");
+    let part = scratch.track("bag --start 0.5 --duration 1");
+    scratch.assert_accurate();
+    assert!(part.starts_with("1700000000.500000000 ") && part.lines().count() == 10, "{part}");
+    assert_same_path(&part, &scratch.track("folder --start 0.5 --duration 1"));
+    scratch.run("bag --start 60").refused(&["--start"]);
+}
+
+#[test]
+fn the_truth_may_be_a_topic_or_a_file() {
+    let scratch = Scratch::simulated("");
+    let ate_m = |truth: &str| {
+        scratch.run(&format!("bag --truth {truth}")).ok();
+        scratch.summary()["ate_rmse_m"].as_f64().unwrap()
+    };
+    let matrix = |line: &str| {
+        let cells: Vec<_> = line.split(' ').collect();
+        format!("1 0 0 {} 0 1 0 {} 0 0 1 {}\n", cells[1], cells[2], cells[3])
+    };
+    scratch.write("poses.txt", scratch.read("bag/truth.tum").lines().map(matrix).collect::<String>());
+    let of_topic = ate_m("/ground_truth");
+    for file in ["bag/truth.tum", "folder/mav0/state_groundtruth_estimate0/data.csv", "poses.txt"] {
+        assert!((ate_m(file) - of_topic).abs() < 1e-8, "{file}");
+    }
+    scratch.run("bag --truth /mocap").refused(&["/mocap", "[/ground_truth]"]);
+    scratch.write("late.tum", scratch.read("bag/truth.tum").replace("17000", "18000"));
+    scratch.run("bag --truth late.tum").ok().said("one clock");
+    assert!(scratch.summary().get("ate_rmse_m").is_none());
+}

@@ -1,0 +1,89 @@
+//! `rigodom check` on the project's own files.
+
+use serde_json::{Value, json};
+
+use crate::support::{CAMCHAIN, Scratch};
+
+fn has_problem(found: &Value, words: &str) -> bool {
+    found["problems"].as_array().unwrap().iter().any(|problem| problem.as_str().unwrap().contains(words))
+}
+
+#[test]
+fn a_calibration_prints_what_it_says_and_null_for_the_rest() {
+    let scratch = Scratch::new();
+    scratch.write("calib.txt", "P0: 700 0 600 0 0 701 180 0 0 0 1 0\nP1: 700 0 600 -350 0 701 180 0 0 0 1 0\n");
+    let camera = |name| json!({"name": name, "model": "pinhole", "width": null, "height": null, "fx": 700.0, "fy": 701.0, "cx": 600.0, "cy": 180.0});
+    assert_eq!(
+        scratch.rigodom("check calib.txt --json").ok().json(),
+        json!({"cameras": [camera("image_0"), camera("image_1")], "pairs": [{"left": 0, "right": 1, "baseline_m": 0.5}], "problems": []})
+    );
+    scratch.write("camchain.yaml", CAMCHAIN.replace("-0.12", "-120"));
+    let refused =
+        scratch.rigodom("check camchain.yaml --json").refused(&["camchain.yaml", "120.0 m", "millimetres"]).json();
+    assert!(refused["cameras"][1]["fx"] == 160.0 && has_problem(&refused, "millimetres"), "{refused}");
+}
+
+#[test]
+fn a_good_recording_has_its_rate_and_no_problem() {
+    let scratch = Scratch::simulated("--lens radtan");
+    for input in ["folder", "bag"] {
+        let found = scratch.rigodom(&format!("check {input} --json")).ok().json();
+        assert_eq!((&found["problems"], &found["cameras"][1]["rate_hz"]), (&json!([]), &json!(10.0)));
+        assert!(found["pairs"][0]["epipolar_error_px"].as_f64().unwrap() < 0.15, "{found}");
+    }
+    assert!(scratch.rigodom("check bag").ok().stdout.ends_with("no problem found\n"));
+}
+
+#[test]
+fn gaps_skew_and_a_bent_calibration_are_measured() {
+    let scratch = Scratch::simulated("");
+    scratch.write("bent.yaml", CAMCHAIN.replacen("119.5", "121.5", 1));
+    let bent = scratch.rigodom("check folder bent.yaml --json").ok().json();
+    assert!(
+        (bent["pairs"][0]["epipolar_error_px"].as_f64().unwrap() - 2.0).abs() < 0.3
+            && has_problem(&bent, "calibrate again"),
+        "{bent}"
+    );
+
+    scratch.edit("folder/mav0/cam1/data.csv", |rows| {
+        rows.replace("1700000000500000000,", "#").replace("00000000,", "02000000,")
+    });
+    let gappy = scratch.rigodom("check folder --json").ok().json();
+    assert_eq!(
+        [&gappy["cameras"][1]["gaps"], &gappy["cameras"][1]["longest_gap_ms"], &gappy["pairs"][0]["skew_ms"]],
+        [&json!(1), &json!(200.0), &json!(2.0)]
+    );
+
+    scratch.edit("folder/mav0/cam1/data.csv", |rows| rows.replace("02000000,", "20000000,"));
+    scratch
+        .rigodom("check folder")
+        .refused(&["no frame set"])
+        .said("differ by 20.0 ms")
+        .said("sync_matching_threshold_ms");
+}
+
+#[test]
+fn swapped_images_are_noticed() {
+    let scratch = Scratch::simulated("");
+    let cameras = "--camera /visual_slam/image_1,/visual_slam/camera_info_0 --camera /visual_slam/image_0,/visual_slam/camera_info_1";
+    scratch.rigodom(&format!("check bag {cameras}")).ok().said("swapped");
+}
+
+#[test]
+fn opencv_files_are_read_once_the_user_adds_what_they_lack() {
+    let scratch = Scratch::new();
+    let matrix = |key: &str, data: &str| format!("{key}: !!opencv-matrix\n   dt: d\n   data:[ {data} ]\n");
+    let lens = |eye| {
+        matrix(&format!("M{eye}"), "400., 0., 320., 0., 400., 240., 0., 0., 1.")
+            + &matrix(&format!("D{eye}"), "-1e-1, 0., 0., 0., 0.")
+    };
+    scratch.write("cv/intrinsics.yml", format!("%YAML:1.0\n---\n{}{}", lens(1), lens(2)));
+    scratch.rigodom("check cv").refused(&["half of a stereo calibration"]);
+    scratch.write(
+        "cv/extrinsics.yml",
+        format!("%YAML:1.0\n{}{}", matrix("R", "1, 0, 0, 0, 1, 0, 0, 0, 1"), matrix("T", "-4., 0., 0.")),
+    );
+    scratch.rigodom("check cv").refused(&["image_width", "unit_m"]);
+    scratch.write("cv/mine.yml", "image_width: 640\nimage_height: 480\nunit_m: 0.025\n");
+    assert_eq!(scratch.rigodom("check cv --json").ok().json()["pairs"][0]["baseline_m"], 0.1);
+}

@@ -1,0 +1,42 @@
+//! `rigodom simulate` and `rigodom bench`.
+
+use crate::containers::messages;
+use crate::support::{FRAMES, Scratch, assert_same_path, image_path};
+
+#[test]
+fn a_seed_decides_the_pixels_in_both_forms() {
+    let pixels = |scratch: &Scratch| image::open(scratch.path(image_path(1, FRAMES as u64 - 1))).unwrap().into_bytes();
+    let (first, other) = (Scratch::simulated("--seed 4"), Scratch::simulated("--seed 5"));
+    assert!(messages(&first).iter().rfind(|message| message.is_image()).unwrap().data.ends_with(&pixels(&first)));
+    assert_ne!(pixels(&first), pixels(&other));
+    assert_eq!(first.read("folder/truth.tum"), first.read("bag/truth.tum"));
+}
+
+#[test]
+fn simulate_overwrites_nothing() {
+    let scratch = Scratch::new();
+    scratch.write("mine/notes.txt", "keep");
+    scratch.rigodom("simulate mine --frames 2").refused(&["mine", "not an empty folder"]);
+    scratch.rigodom("simulate new --size 10x10").refused(&["10x10"]);
+    assert_eq!((scratch.list(""), scratch.read("mine/notes.txt")), (vec!["mine".into()], "keep".into()));
+}
+
+#[test]
+fn bench_gives_the_trajectory_of_run_and_then_plays_it_backwards() {
+    let scratch = Scratch::simulated("");
+    let forwards = scratch.track("folder");
+    for input in ["folder", "bag"] {
+        let figures =
+            scratch.rigodom(&format!("bench {input} --out timed --backend cpu --frames 39 --rate 500")).ok().json();
+        let figure = |pointer| figures.pointer(pointer).unwrap().as_f64().unwrap();
+        assert!([0.0, figure("/latency_ms/p50"), figure("/latency_ms/p99"), figure("/latency_ms/max")].is_sorted());
+        assert!(figure("/frames_per_s") > 0.0 && figure("/cpu_s_per_frame") > 0.0);
+        assert_eq!([figure("/lost_frames"), figure("/gpu_tracker_mib")], [0.0; 2]);
+
+        let timed = scratch.read("timed/trajectory.tum");
+        assert_same_path(&timed.split_inclusive('\n').take(FRAMES).collect::<String>(), &forwards);
+        let last: Vec<_> = timed.lines().last().unwrap().split(' ').collect();
+        assert_eq!(last[0], "1700000003.800000000");
+        assert!(last[1..4].iter().all(|metres| metres.parse::<f64>().unwrap().abs() < 0.02), "{last:?}");
+    }
+}

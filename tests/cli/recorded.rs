@@ -1,0 +1,36 @@
+//! Recorded sequences: no lost frame, and at most 1.5 times the error of cuVSLAM in its best mode.
+
+use serde_json::Value;
+
+use crate::support::{Scratch, shared};
+
+fn is_close_to_the_peer(name: &str, frames: usize) {
+    let Some(sequence) = shared(&format!("data/{name}")) else { return };
+    let peer: Value =
+        serde_json::from_slice(&std::fs::read(sequence.join("../../bench/peer_accuracy.json")).unwrap()).unwrap();
+    let best_m = peer[name].as_object().unwrap().values().filter_map(Value::as_f64).reduce(f64::min).unwrap();
+    let scratch = Scratch::new();
+    scratch.run_path(&sequence).ok();
+    let summary = scratch.summary();
+    assert!(
+        summary["frames"] == frames && summary["frames_with_truth"] == frames && summary["lost_frames"] == 0,
+        "{summary}"
+    );
+    let ate_m = summary["ate_rmse_m"].as_f64().unwrap();
+    assert!(ate_m <= 1.5 * best_m, "the ATE is {ate_m:.4} m, and cuVSLAM's {best_m:.4} m");
+}
+
+#[test]
+fn euroc_mh01() {
+    is_close_to_the_peer("euroc_mh01", 320);
+}
+
+#[test]
+fn kitti_06() {
+    is_close_to_the_peer("kitti_06", 51);
+}
+
+#[test]
+fn kitti_raw_0005() {
+    is_close_to_the_peer("kitti_raw_0005", 154);
+}

@@ -1,0 +1,103 @@
+//! The files that a run leaves.
+
+use std::process::{Command, Stdio};
+
+use crate::containers::{mcap, messages};
+use crate::support::{FRAMES, Outcome, Scratch, image_path};
+
+#[test]
+fn each_frame_set_has_a_pose_and_a_row() {
+    let scratch = Scratch::simulated("");
+    assert!(
+        scratch.track("folder").starts_with(&format!("1700000000.000000000{} 1.000000000\n", " 0.000000000".repeat(6)))
+    );
+    scratch.assert_accurate();
+    let mut table = csv::Reader::from_path(scratch.path("out/frames.csv")).unwrap();
+    let rows: Vec<std::collections::HashMap<String, String>> = table.deserialize().map(Result::unwrap).collect();
+    let (last, number) = (&rows[FRAMES - 1], |name: &str| rows[FRAMES - 1][name].parse::<f64>().unwrap());
+    assert_eq!(
+        (rows.len(), &*last["stamp_ns"], &*last["state"], &*last["cameras"]),
+        (FRAMES, "1700000001900000000", "tracking", "2")
+    );
+    assert!((number("vx") - 1.0).abs() < 0.05 && number("wz") > 0.2 && number("inliers") > 30.0, "{last:?}");
+    assert!(["latency_ms", "sigma_vx", "sigma_wz"].iter().all(|name| number(name) > 0.0), "{last:?}");
+}
+
+#[test]
+fn the_report_is_one_offline_page_in_which_names_stay_text() {
+    let scratch = Scratch::simulated("");
+    let mut all = messages(&scratch);
+    all.iter_mut().for_each(|message| message.topic = message.topic.replace("visual_slam", "<script>\"&"));
+    all.remove(43);
+    scratch.write("<i>.mcap", mcap(&all));
+    scratch.run("<i>.mcap").ok();
+    let page = scratch.read("out/report.html");
+    assert!(page.split("<h1>").nth(1).unwrap().starts_with("Tracked throughout"));
+    assert!(page.contains("<figcaption>/&lt;script&gt;&quot;&amp;/image_1<") && page.contains("<p>&lt;i&gt;.mcap</p>"));
+    assert!(page.contains("<li>/&lt;script&gt;") && !page.contains("<script") && !page.contains("<i>"));
+    assert_eq!(
+        [page.matches("href=").count(), page.matches("href=\"data:image/jpeg").count(), page.matches("src=").count()],
+        [2, 2, 0]
+    );
+}
+
+#[test]
+fn blind_frames_have_rows_but_no_poses_and_the_verdict_says_so() {
+    let scratch = Scratch::simulated("");
+    for (camera, frame) in (0..2).flat_map(|camera| (8..FRAMES as u64).map(move |frame| (camera, frame))) {
+        image::GrayImage::from_pixel(320, 240, [frame as u8].into())
+            .save(scratch.path(image_path(camera, frame)))
+            .unwrap();
+    }
+    assert_eq!(scratch.track("folder --set max_coast_s=0").lines().count(), 8);
+    assert_eq!(
+        (&scratch.summary()["lost_frames"], scratch.read("out/frames.csv").matches(",lost,").count()),
+        (&12.into(), 12)
+    );
+    assert!(scratch.read("out/report.html").contains("<h1>Not tracked in 12 of 20 frame sets"));
+}
+
+#[test]
+fn ctrl_c_keeps_the_poses_so_far_and_marks_the_run_as_partial() {
+    let scratch = Scratch::new();
+    scratch.rigodom("simulate folder --pairs 1 --size 160x120 --rate 10 --frames 60").ok();
+    let clean = scratch.track("folder");
+    // A pipe in place of an image holds the run there. It is opened only once the run is well under way.
+    let pipe = scratch.path(image_path(0, 40));
+    std::fs::remove_file(&pipe).unwrap();
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let child = scratch
+        .command("run folder --out out --backend cpu")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let writer = std::fs::File::create(&pipe).unwrap();
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    drop(writer);
+
+    let outcome = Outcome::from(child.wait_with_output().unwrap());
+    assert_eq!(outcome.code, Some(130), "{}", outcome.stderr);
+    let partial = scratch.read("out/trajectory.tum");
+    assert!(clean.starts_with(&partial) && (25..=40).contains(&partial.lines().count()), "{partial}");
+    assert_eq!(
+        (&scratch.summary()["partial"], &scratch.summary()["frames"]),
+        (&true.into(), &partial.lines().count().into())
+    );
+    assert!(scratch.read("out/report.html").contains("<h1>Interrupted"));
+}
+
+#[test]
+fn a_write_that_fails_is_an_error_and_replaces_nothing() {
+    let scratch = Scratch::simulated("");
+    let before = (scratch.track("folder --duration 1"), scratch.list("out"));
+    // Files may hold 8 KiB, as on a disk that is nearly full: the trajectory fits and the report does not.
+    let nearly_full = "trap '' XFSZ; ulimit -f 16";
+    scratch.limited(nearly_full, "run folder --out out --backend cpu").refused(&["cannot write", "report.html"]);
+    assert_eq!((scratch.read("out/trajectory.tum"), scratch.list("out")), before);
+    for form in ["", "--bag"] {
+        scratch.limited(nearly_full, &format!("simulate more --frames 3 {form}")).refused(&["cannot write more"]);
+        assert_eq!(scratch.list(""), ["bag", "folder", "out"]);
+    }
+    scratch.rigodom("run folder --backend cpu --out out/summary.json").refused(&["cannot write out/summary.json"]);
+}
