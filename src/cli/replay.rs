@@ -62,7 +62,8 @@ pub fn replay<'a>(
                 }
                 Event::Info(camera, info) => player.pipeline.on_camera_info(camera, *info),
                 Event::Transforms(transforms) => player.pipeline.on_transforms(&transforms),
-                Event::Truth(stamp_ns, pose) => true_poses.push((stamp_ns, pose)),
+                Event::Truth(Ok(pose)) => true_poses.push(pose),
+                Event::Truth(Err(error)) => warn!("a message is left out of the truth: {error:#}"),
             }
         }
         player.pipeline.flush(player.now);

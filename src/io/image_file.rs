@@ -1,12 +1,13 @@
 //! PNG, JPEG and PGM files.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
+use super::text::read_at_most;
 use crate::MAX_IMAGE_SIDE;
 use crate::calibration::messages::{Header, RawImage};
 
@@ -17,18 +18,16 @@ const BROKEN: &str = "it is not a whole PNG, JPEG or PGM image";
 /// Decodes a file by its content, whatever its name ends in.
 pub fn read_image(path: &Path, header: Header) -> Result<RawImage> {
     let file = File::open(path).map_err(anyhow::Error::from);
-    file.and_then(|file| decode_image(BufReader::new(file), header)).with_context(|| path.display().to_string())
+    file.and_then(|file| decode_image(file, header)).with_context(|| path.display().to_string())
 }
 
 /// Decodes PNG, JPEG or PGM to `mono8`, `mono16` or `rgb8`.
-pub fn decode_image(mut source: impl BufRead + Seek, header: Header) -> Result<RawImage> {
-    let length = source.seek(SeekFrom::End(0))?;
-    ensure!(length <= MAX_IMAGE_MIB << 20, "it is larger than the limit of {MAX_IMAGE_MIB} MiB");
-    source.rewind()?;
-    let format = ImageReader::new(&mut source).with_guessed_format()?.format().context(BROKEN)?;
+pub fn decode_image(source: impl Read, header: Header) -> Result<RawImage> {
+    let bytes = read_at_most(source, MAX_IMAGE_MIB)?;
+    let format = image::guess_format(&bytes).ok().context(BROKEN)?;
     // The JPEG decoder paints grey over whatever is missing.
-    ensure!(format != ImageFormat::Jpeg || has_jpeg_end(&mut source)?, BROKEN);
-    let decoder = ImageReader::with_format(source, format).into_decoder().context(BROKEN)?;
+    ensure!(format != ImageFormat::Jpeg || has_jpeg_end(&bytes), BROKEN);
+    let decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().context(BROKEN)?;
     let (width, height) = decoder.dimensions();
     ensure!(
         width.max(height) as usize <= MAX_IMAGE_SIDE && decoder.total_bytes() <= MAX_IMAGE_MIB << 20,
@@ -45,9 +44,6 @@ pub fn decode_image(mut source: impl BufRead + Seek, header: Header) -> Result<R
 }
 
 /// Whether the end marker follows the start of the last scan. Cameras may pad the file after it.
-fn has_jpeg_end(source: &mut (impl Read + Seek)) -> Result<bool> {
-    let mut bytes = Vec::new();
-    source.read_to_end(&mut bytes)?;
-    source.rewind()?;
-    Ok(bytes.windows(2).rfind(|marker| matches!(marker, [0xFF, 0xD9 | 0xDA])) == Some(&[0xFF, 0xD9]))
+fn has_jpeg_end(bytes: &[u8]) -> bool {
+    bytes.windows(2).rfind(|marker| matches!(marker, [0xFF, 0xD9 | 0xDA])) == Some(&[0xFF, 0xD9])
 }

@@ -12,14 +12,21 @@ pub const MAX_TABLE_MIB: u64 = 1024;
 /// The text of a file of at most `limit_mib`.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
     let file = File::open(path)?;
-    let limit = limit_mib << 20;
-    let too_large = || format!("it is larger than {limit_mib} MiB, the limit for this kind of file");
-    ensure!(file.metadata()?.len() <= limit, too_large());
-    let mut bytes = Vec::new();
-    // A pipe has no length.
-    file.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, too_large());
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    ensure!(file.metadata()?.len() <= limit_mib << 20, too_large(limit_mib));
+    Ok(encoding_rs::UTF_8.decode(&read_at_most(file, limit_mib)?).0.into_owned())
+}
+
+/// All the bytes of a source whose length may not be known, such as a pipe or a decompressor.
+pub fn read_at_most(source: impl Read, limit_mib: u64) -> Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), limit_mib << 20);
+    let mut source = source.take(limit);
+    source.read_to_end(&mut bytes)?;
+    ensure!(source.into_inner().read(&mut [0])? == 0, too_large(limit_mib));
+    Ok(bytes)
+}
+
+fn too_large(limit_mib: u64) -> String {
+    format!("it is larger than the limit of {limit_mib} MiB")
 }
 
 /// Reads a table file with [`parse_table`].

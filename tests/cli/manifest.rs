@@ -88,7 +88,7 @@ fn assert_claim(file: &str, found: &Value, key: &str, claimed: &str, is_refused:
         // The count of messages shows that their compression was undone, and the refusal gives the length of T.
         // rigodom has no use for the IMU's switch or for the lens of KITTI's unrectified images.
         "compression" | "|T|" | "enable_imu_fusion" | "plumb_bob, fx" => return,
-        parameter => plain(&found["parameters"][parameter]),
+        parameter => plain(&found["parameters"][parameter]).trim_end_matches(".0").into(),
     };
     let claimed = claimed.trim_end_matches(", rectified").split(' ').next().unwrap();
     assert_eq!(read, claimed, "{key} of {file}");

@@ -48,7 +48,8 @@ fn survives(scratch: &Scratch, file: &str, command: &str, cases: u32, damaged: i
     };
     let result = TestRunner::new(config).run(&damaged, |bytes| {
         scratch.write(file, bytes);
-        let outcome = scratch.limited("ulimit -d 2000000", command);
+        // The MCAP library reserves the up to 4 GiB that a damaged name claims, though it never touches them.
+        let outcome = scratch.limited("ulimit -d 5000000", command);
         prop_assert!(
             outcome.code == Some(0) || outcome.code == Some(1) && outcome.stderr.contains("error: "),
             "{}",
@@ -57,7 +58,7 @@ fn survives(scratch: &Scratch, file: &str, command: &str, cases: u32, damaged: i
         prop_assert!(!outcome.stdout.contains("NaN"), "{}", outcome.stdout);
         Ok(())
     });
-    result.unwrap_or_else(|failure| panic!("{file}: {:.2000}", failure.to_string()));
+    result.unwrap_or_else(|failure| panic!("{file}: {:.1000}", failure.to_string()));
     scratch.write(file, whole);
 }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use tracing::warn;
 
-use super::epipolar;
+use super::epipolar::{self, Offset};
 use super::findings::{BagFacts, CameraFacts, Findings, PairFacts};
 use super::timing::{Timing, skew_ms};
 use crate::Backend;
@@ -62,26 +62,27 @@ pub fn examine(input: Input, findings: &mut Findings) -> Result<()> {
         }
     }
 
-    let (mut errors_px, mut sets) = (vec![Vec::new(); rig.pairs().len()], 0..);
+    let (mut offsets, mut sets) = (Vec::from_iter(rig.pairs().iter().map(|_| Vec::new())), 0..);
     let (params, bar) =
         (Params { backend: Backend::Cpu, ..params }, terminal::progress("tracking", recording.expected_sets()));
     replay(&recording, &params, &Interrupt::catch()?, bar, &mut |step, _, odometry| {
         let is_measured = sets.next().is_some_and(|set: usize| set.is_multiple_of(MEASURED_EVERY));
-        for (pair, errors_px) in odometry.rig().pairs().iter().zip(&mut errors_px).filter(|_| is_measured) {
+        for (pair, offsets) in odometry.rig().pairs().iter().zip(&mut offsets).filter(|_| is_measured) {
             if let (Some(left), Some(right)) = (&step.images[pair.left], &step.images[pair.right]) {
                 let cameras = [pair.left, pair.right].map(|camera| &odometry.rig().cameras()[camera]);
-                errors_px.extend(epipolar::errors_px(cameras, [left.view()?, right.view()?]));
+                offsets.extend(epipolar::offsets(cameras, [left.view()?, right.view()?]));
             }
         }
         Ok(())
     })?;
-    for (pair, errors_px) in findings.pairs.iter_mut().zip(errors_px) {
-        pair.epipolar_error_px = (errors_px.len() >= MIN_MATCHES).then(|| Percentiles::of(errors_px).p50);
+    for (pair, offsets) in findings.pairs.iter_mut().zip(offsets) {
+        let median = |of: fn(&Offset) -> f64| Percentiles::of(offsets.iter().map(of)).p50;
+        pair.epipolar_error_px = (offsets.len() >= MIN_MATCHES).then(|| median(|offset| offset.error_px));
         match pair.epipolar_error_px {
-            None => warn!(
-                "{} hardly match: check the light, the calibration, and that left and right are not swapped",
-                names(pair)
-            ),
+            None => warn!("{} hardly match: check the light, and that the calibration is theirs", names(pair)),
+            Some(_) if median(|offset| offset.disparity_px) < -1.0 => {
+                warn!("{} look swapped: exchange the two, or their calibrations", names(pair))
+            }
             Some(error_px @ MAX_EPIPOLAR_ERROR_PX..) => {
                 warn!(
                     "{} have an epipolar error of {error_px:.1} px: check rectified_images, or calibrate again",

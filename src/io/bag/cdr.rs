@@ -1,15 +1,15 @@
 //! Messages to and from their bytes, and the message types that only a bag needs.
 
 use std::borrow::Cow;
-use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use byteorder::{BigEndian, LittleEndian};
 use nalgebra::Isometry3;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_MESSAGE_MIB;
 use crate::calibration::messages::{Header, Transform};
+use crate::io::text::read_at_most;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 
@@ -34,13 +34,8 @@ fn expand(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if !bytes.starts_with(&ZSTD_MAGIC) {
         return Ok(bytes.into());
     }
-    let (mut expanded, limit) = (Vec::new(), MAX_MESSAGE_MIB << 20);
-    zstd::Decoder::with_buffer(bytes)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut expanded)
-        .context("the message's compression is broken")?;
-    ensure!(expanded.len() <= limit, "the message is larger than the limit of {MAX_MESSAGE_MIB} MiB");
-    Ok(expanded.into())
+    let expanded = read_at_most(zstd::Decoder::with_buffer(bytes)?, MAX_MESSAGE_MIB as u64);
+    Ok(expanded.context("a compressed message cannot be expanded")?.into())
 }
 
 /// `nav_msgs/Odometry`.

@@ -30,7 +30,8 @@ pub enum Event {
     },
     Info(usize, Box<CameraInfo>),
     Transforms(TfMessage),
-    Truth(i64, Isometry3<f64>),
+    /// A stamp and a pose, or why there is none: motion capture may lose sight of the robot.
+    Truth(Result<(i64, Isometry3<f64>)>),
 }
 
 #[derive(Clone, Copy)]
@@ -148,6 +149,6 @@ fn decode(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event>
         },
         Role::Info(camera) => Event::Info(camera, cdr::decode(data)?),
         Role::Transforms => Event::Transforms(cdr::decode(data)?),
-        Role::Truth => cdr::decode_pose(&topic.kind, data).map(|(stamp_ns, pose)| Event::Truth(stamp_ns, pose))?,
+        Role::Truth => Event::Truth(cdr::decode_pose(&topic.kind, data).with_context(|| topic.name.clone())),
     })
 }
