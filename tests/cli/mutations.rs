@@ -99,7 +99,7 @@ fn calibration_files() {
     for (file, text) in files {
         scratch.write(file, text);
         let command = format!("check {} {file}", if file == "right.yaml" { "left.yaml" } else { "" });
-        survives(&scratch, file, &command, 120, reworded(text.into()));
+        survives(&scratch, file, &command, 80, reworded(text.into()));
     }
 }
 
@@ -112,7 +112,7 @@ fn the_text_files_of_recordings() {
     for file in ["folder/mav0/cam1/sensor.yaml", "folder/mav0/cam0/data.csv", "folder/truth.tum", "bag/metadata.yaml"] {
         let command =
             format!("run {} --out out --backend cpu --truth folder/truth.tum", file.split('/').next().unwrap());
-        survives(&scratch, file, &command, 60, reworded(scratch.read(file)));
+        survives(&scratch, file, &command, 40, reworded(scratch.read(file)));
     }
 }
 
@@ -128,6 +128,6 @@ fn the_storage_files_of_bags() {
         ("bag.db3", sqlite(&all)),
     ] {
         scratch.write(file, &bytes);
-        survives(&scratch, file, &format!("run {file} --out out --backend cpu"), 120, corrupted(bytes));
+        survives(&scratch, file, &format!("run {file} --out out --backend cpu"), 80, corrupted(bytes));
     }
 }

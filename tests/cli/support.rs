@@ -18,9 +18,9 @@ pub fn shared(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder);
     if !path.exists() {
         // The test harness hides what `eprintln!` prints.
-        let test = std::thread::current();
-        writeln!(std::io::stderr(), "skipped {}: there is no ../shared/{folder}", test.name().unwrap_or("a test"))
-            .unwrap();
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        let note = format!("skipped {test}: there is no ../shared/{folder}\n");
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
     }
     path.exists().then_some(path)
 }

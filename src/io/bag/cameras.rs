@@ -103,7 +103,8 @@ pub fn is_rectified(topic: &str) -> bool {
 /// One topic for each camera that may be half of a stereo pair.
 fn choose(mut cameras: Vec<Topics>, rectified: bool, left_out: &mut Vec<String>) -> Vec<Topics> {
     let has_part = |topic: &str, parts: &[&str]| topic.split('/').any(|part| parts.contains(&part));
-    let passed_over: [(&dyn Fn(&str) -> bool, &str); 3] = [
+    type Rule<'a> = (&'a dyn Fn(&str) -> bool, &'a str);
+    let passed_over: [Rule; 3] = [
         (
             &|topic| topic.contains("depth") && !topic.contains("depthai") && !has_part(topic, &["left", "right"]),
             "is a depth image",
