@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use nalgebra::{Isometry3, Matrix3, Matrix3x4, Rotation3, UnitQuaternion};
 use serde_json::Value;
 
-use super::text::{excerpt, read_text};
+use super::text::{excerpt, lines, read_text};
 
 /// The largest calibration or metadata file. The metadata of a bag with a thousand topics has 1 MiB.
 pub const MAX_DOCUMENT_MIB: u64 = 8;
@@ -20,7 +20,7 @@ pub fn read_document(path: &Path) -> Result<Value> {
 
 /// Parses YAML, JSON (which is YAML) and OpenCV's dialect of YAML.
 pub fn parse_document(text: &str) -> Result<Value> {
-    let standard: Vec<_> = text.lines().map(from_opencv_dialect).collect();
+    let standard: Vec<_> = lines(text).map(from_opencv_dialect).collect();
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
         with_snippet: false,
@@ -51,6 +51,11 @@ pub trait Fields {
     /// A string.
     fn text(&self, key: &str) -> Result<&str> {
         self.field(key)?.as_str().with_context(|| format!("`{key}` must be a name"))
+    }
+
+    /// The name of a model, in lower case.
+    fn model(&self, key: &str) -> Result<String> {
+        Ok(excerpt(self.text(key)?.trim()).to_lowercase())
     }
 
     /// A number, a list, a list of rows, or a matrix with its numbers under `data`, row by row.

@@ -1,7 +1,7 @@
 //! Images that own their pixels.
 
 use crate::calibration::messages::{RawImage, encoding_named};
-use crate::{Encoding, Error, FrameSet, Image};
+use crate::{Encoding, Error, Image};
 
 /// An image that owns its bytes.
 #[derive(Clone, PartialEq)]
@@ -42,8 +42,9 @@ pub struct Shot<T = Picture> {
 }
 
 /// The frame set that borrows these shots.
-pub fn frame_set(shots: &[Shot]) -> crate::Result<FrameSet<'_>> {
-    let mut set = FrameSet::new();
+#[cfg(test)]
+pub fn frame_set(shots: &[Shot]) -> crate::Result<crate::FrameSet<'_>> {
+    let mut set = crate::FrameSet::new();
     for shot in shots {
         set.insert(shot.camera, shot.stamp_ns, shot.content.view()?);
     }

@@ -29,6 +29,11 @@ fn too_large(limit_mib: u64) -> String {
     format!("it is larger than the limit of {limit_mib} MiB")
 }
 
+/// The lines of a text, whichever of the three endings they have.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
 /// Reads a table file with [`parse_table`].
 pub fn read_table<T>(path: &Path, parse_row: impl FnMut(&[&str]) -> Result<T>) -> Result<Vec<T>> {
     let rows = read_text(path, MAX_TABLE_MIB).and_then(|text| parse_table(&text, parse_row));
@@ -37,11 +42,14 @@ pub fn read_table<T>(path: &Path, parse_row: impl FnMut(&[&str]) -> Result<T>) -
 
 /// Parses each row of a table whose rows start with a number. Titles, headers, comments and blank rows are skipped.
 pub fn parse_table<T>(text: &str, mut parse_row: impl FnMut(&[&str]) -> Result<T>) -> Result<Vec<T>> {
+    // A first row whose first cell is damaged must not pass for a header.
     let is_row = |line: &str| {
-        let mut cells = line.split([',', ';', '\t', ' ', '"']).filter(|cell| !cell.is_empty());
-        cells.next().is_some_and(|first| first.parse::<f64>().is_ok_and(f64::is_finite))
+        let line = line.split('#').next().unwrap_or_default();
+        let first = line.split([',', ';', '\t', ' ', '"']).find(|cell| !cell.is_empty());
+        let second = line.split([',', ';']).nth(1).and_then(|cell| cell.trim().split('.').next());
+        first.into_iter().chain(second).any(|cell| number(cell).is_ok())
     };
-    let mut lines = text.lines().flat_map(|line| line.split('\r')).zip(1..).skip_while(|(line, _)| !is_row(line));
+    let mut lines = lines(text).zip(1..).skip_while(|(line, _)| !is_row(line));
     let Some(first) = lines.next() else { bail!("it has no row that starts with a number") };
     let separators: &[char] = match first.0.split('#').next().unwrap_or_default() {
         row if row.contains(';') => &[';'],
@@ -83,13 +91,16 @@ pub fn numbers<const N: usize>(cells: &[&str]) -> Result<[f64; N]> {
 /// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2116.
 const MAX_STAMP_NS: i64 = i64::MAX / 2;
 
-/// A stamp written as whole nanoseconds.
+/// A stamp written as whole nanoseconds. A spreadsheet's `1.40364E+18` has lost its digits, and is refused.
 pub fn stamp_from_nanoseconds(cell: &str) -> Result<i64> {
-    let stamp_ns = cell.parse().ok().filter(|stamp_ns| (-MAX_STAMP_NS..MAX_STAMP_NS).contains(stamp_ns));
+    let is_whole = |&(_, rest): &(i64, &str)| rest.bytes().all(|digit| digit == b'0');
+    let has_digits = !cell.contains(['e', 'E']) || cell.bytes().filter(u8::is_ascii_digit).count() >= 18;
+    let stamp_ns = shift_point(cell, 0).filter(is_whole).map(|(stamp_ns, _)| stamp_ns);
+    let stamp_ns = stamp_ns.filter(|stamp_ns| has_digits && (-MAX_STAMP_NS..MAX_STAMP_NS).contains(stamp_ns));
     stamp_ns.with_context(|| format!("{:?} is not a stamp: write whole nanoseconds, with all digits", excerpt(cell)))
 }
 
-/// A stamp written as seconds. Plain decimals keep all nine digits, which an `f64` would not.
+/// A stamp written as seconds.
 pub fn stamp_from_seconds(cell: &str) -> Result<i64> {
     let seconds = number(cell)?;
     ensure!(
@@ -97,9 +108,15 @@ pub fn stamp_from_seconds(cell: &str) -> Result<i64> {
         "{} is not a stamp in seconds: are these nanoseconds?",
         excerpt(cell)
     );
-    let digits = cell.split_once('.').filter(|_| !cell.contains(['e', 'E']));
-    let exact = digits.and_then(|(whole, fraction)| format!("{whole}{fraction:0<9.9}").parse().ok());
-    Ok(exact.unwrap_or((seconds * 1e9).round() as i64))
+    Ok(shift_point(cell, 9).map_or((seconds * 1e9).round() as i64, |(stamp_ns, _)| stamp_ns))
+}
+
+/// The whole part of a number times `10^places`, and its further digits. An `f64` would round a stamp.
+fn shift_point(cell: &str, places: i16) -> Option<(i64, &str)> {
+    let (mantissa, exponent) = cell.split_once(['e', 'E']).unwrap_or((cell, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let places = usize::try_from(places + i16::from(exponent.parse::<i8>().ok()?)).ok()?;
+    Some((format!("{whole}{fraction:0<places$.places$}").parse().ok()?, fraction.get(places..).unwrap_or_default()))
 }
 
 /// As much of a user's text as a message can quote.
@@ -132,8 +149,17 @@ mod tests {
     fn a_cell_that_is_no_number_is_named_with_its_line() {
         let message = format!("{:#}", pairs("t;x\n1;2.5\n3;4,5\n").unwrap_err());
         assert_eq!(message, "line 3: \"4,5\" is not a number: write one as 1234.5");
+        assert!(pairs("t,x\nn/a,2.5\n3,4.5\n").is_err());
         assert!(pairs("1,nan").is_err());
         assert!(pairs("only a title").is_err());
+    }
+
+    #[test]
+    fn nanoseconds_may_be_written_as_a_float_that_has_its_digits() {
+        for cell in ["1403636584763555584", "1403636584763555584.0", "1.403636584763555584e+18"] {
+            assert_eq!(stamp_from_nanoseconds(cell).unwrap(), 1_403_636_584_763_555_584);
+        }
+        assert!(["1.40364E+18", "1403636584.76", ""].iter().all(|cell| stamp_from_nanoseconds(cell).is_err()));
     }
 
     #[test]

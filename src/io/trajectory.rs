@@ -79,8 +79,9 @@ impl Layout {
     /// Whole nanoseconds tell ASL from TUM. A recording that starts at zero has only its header or its width to tell.
     fn of(text: &str, first_row: &[&str]) -> Self {
         let header = text.split(first_row[0]).next().unwrap_or_default().to_lowercase();
-        let says_asl = first_row.len() > 8 || ["[ns]", "q_w", "q_rs_w"].iter().any(|mark| header.contains(mark));
-        match first_row[0].parse::<i64>() {
+        let says_asl = first_row.len() > 8 && first_row.len() != 12
+            || ["[ns]", "q_w", "q_rs_w"].iter().any(|mark| header.contains(mark));
+        match stamp_from_nanoseconds(first_row[0]) {
             _ if Self::Kitti.row(first_row).is_ok() => Self::Kitti,
             Ok(stamp) if says_asl || stamp > 10_000_000_000 => Self::Asl,
             _ if first_row.len() == 12 => Self::Kitti,

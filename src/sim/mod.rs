@@ -14,7 +14,9 @@ pub use motion::{standard_path, standard_twist};
 use nalgebra::{Isometry3, Vector2};
 use rayon::prelude::*;
 pub use rigs::{LensKind, standard_rig};
-pub use scene::{Block, Scene};
+#[cfg(test)]
+pub use scene::Block;
+pub use scene::Scene;
 use trace::{BATCH, Cone, Rays, Tracer};
 
 use crate::io::picture::{Picture, Shot};

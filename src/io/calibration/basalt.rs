@@ -17,7 +17,7 @@ pub(super) fn parse(file: &Value) -> Result<CalibrationFile> {
 
 fn camera(root: &Value, index: usize) -> Result<CameraCalibration> {
     let entry = |key| root.field(key)?.get(index).with_context(|| format!("`{key}` has no entry for it"));
-    let (model, values) = (entry("intrinsics")?.text("camera_type")?, entry("intrinsics")?.field("intrinsics")?);
+    let (model, values) = (&*entry("intrinsics")?.model("camera_type")?, entry("intrinsics")?.field("intrinsics")?);
     let distortion = match model {
         "pinhole" => Distortion::None,
         "ds" => Distortion::DoubleSphere { xi: values.number("xi")?, alpha: values.number("alpha")? },
@@ -28,7 +28,7 @@ fn camera(root: &Value, index: usize) -> Result<CameraCalibration> {
             k: values.numbers(["k1", "k2", "k3", "k4", "k5", "k6"])?,
             p: values.numbers(["p1", "p2"])?,
         },
-        _ => bail!("the camera_type {model:.60} is not supported: use pinhole, pinhole-radtan8, kb4, ds, eucm or ucm"),
+        _ => bail!("the camera_type {model} is not supported: use pinhole, pinhole-radtan8, kb4, ds, eucm or ucm"),
     };
     let lens = Lens::new(values.numbers(["fx", "fy"])?, values.numbers(["cx", "cy"])?, distortion)?;
     let (mount, size) = (entry("T_imu_cam")?, entry("resolution")?);

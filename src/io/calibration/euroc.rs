@@ -14,7 +14,8 @@ pub(super) fn parse(sensors: &[Document]) -> Result<CalibrationFile> {
 fn camera(index: usize, sensor: &Value) -> Result<CameraCalibration> {
     let kind = sensor.text("sensor_type").unwrap_or("camera");
     ensure!(kind == "camera", "its sensor_type is {kind:.60}: give the sensor.yaml of each camera");
-    let (projection, model) = (sensor.text("camera_model").unwrap_or("pinhole"), sensor.text("distortion_model")?);
+    let (projection, model) =
+        (&sensor.model("camera_model").unwrap_or("pinhole".into()), &sensor.model("distortion_model")?);
     let lens =
         models::kalibr_lens(projection, &sensor.list("intrinsics")?, model, &sensor.list("distortion_coefficients")?)?;
     Ok(CameraCalibration {

@@ -65,7 +65,7 @@ pub(super) fn parse(chain: &Value) -> Result<CalibrationFile> {
 }
 
 fn link(name: &str, entry: &Value) -> Result<Link> {
-    let (projection, model) = (entry.text("camera_model")?, entry.text("distortion_model")?);
+    let (projection, model) = (&entry.model("camera_model")?, &entry.model("distortion_model")?);
     let lens = models::kalibr_lens(projection, &entry.list("intrinsics")?, model, &entry.list("distortion_coeffs")?)?;
     let transform = |key| entry.get(key).map(|_| entry.transform(key)).transpose();
     let camera = CameraCalibration {

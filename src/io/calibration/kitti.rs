@@ -4,12 +4,12 @@ use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
 use super::{CalibrationFile, CameraCalibration, RigFrame, models};
-use crate::io::text::numbers;
+use crate::io::text::{lines, numbers};
 use crate::{Distortion, Lens};
 
 /// The rectified cameras, placed in the frame of camera 0.
 pub fn parse(text: &str) -> Result<CalibrationFile> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = lines(text).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let rows: Vec<_> = lines.map(|line| line.split_once(':').unwrap_or(("", line))).collect();
     let labelled = |label: String| rows.iter().find(|row| row.0.trim() == label).map(|row| row.1);
     let is_bare = rows.iter().all(|row| row.0.is_empty());

@@ -18,7 +18,7 @@ use super::document::{MAX_DOCUMENT_MIB, read_document};
 use super::names::{camera_order, files_in, has_extension};
 use super::text::read_text;
 use crate::calibration::{Stated, StatedCamera};
-use crate::{Error, Lens, MAX_CAMERAS};
+use crate::{Lens, MAX_CAMERAS};
 
 /// A folder with more candidates than this is not one calibration.
 const MAX_FILES: usize = 32;
@@ -82,10 +82,11 @@ pub struct CalibrationFile {
 }
 
 /// The node's `rig_file`: a file or a folder. `rectified` matters where it describes both raw and rectified images.
+#[cfg(feature = "ros")]
 pub fn read_rig_file(path: &Path, rectified: bool) -> crate::Result<Stated> {
     let stated =
         CalibrationFile::read(&[path.into()]).and_then(|file| file.trusted()).map(|file| file.stated(rectified));
-    stated.map_err(|error| Error::Calibration(format!("{error:#}")))
+    stated.map_err(|error| crate::Error::Calibration(format!("{error:#}")))
 }
 
 impl CalibrationFile {

@@ -4,7 +4,6 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use crate::io::document::Fields;
-use crate::io::text::excerpt;
 use crate::{Distortion, Lens, MAX_IMAGE_SIDE};
 
 /// The distortion of a pinhole camera, by any of its usual names, with the coefficients in OpenCV's order.
@@ -27,9 +26,8 @@ pub fn distortion(model: &str, coefficients: &[f64]) -> Result<Distortion> {
             Distortion::RadialTangential { k: [0, 1, 4, 5, 6, 7].map(term), p: [2, 3].map(term) }
         }
         _ => bail!(
-            "the distortion model {:?} with {count} coefficients is not supported: use radtan, plumb_bob, \
-             rational_polynomial, equidistant (4), fov (1) or none",
-            excerpt(model)
+            "the distortion model {model:?} with {count} coefficients is not supported: use radtan, plumb_bob, \
+             rational_polynomial, equidistant (4), fov (1) or none"
         ),
     })
 }
@@ -49,9 +47,8 @@ pub fn kalibr_lens(projection: &str, intrinsics: &[f64], model: &str, coefficien
             Distortion::Omni { xi, k: [k1, k2], p }
         }
         _ => bail!(
-            "the camera model {:?} with {count} intrinsics and {model} distortion is not supported: use pinhole (4), \
-             omni (5), ds (6) or eucm (6)",
-            excerpt(projection)
+            "the camera model {projection:?} with {count} intrinsics and {model} distortion is not supported: use pinhole (4), \
+             omni (5), ds (6) or eucm (6)"
         ),
     };
     Ok(Lens::new([fx, fy], [cx, cy], distortion)?)

@@ -51,7 +51,7 @@ pub(super) fn parse(files: &[Document]) -> Result<CalibrationFile> {
 
 fn eye(name: &str, info: &Value, faults: &mut Vec<String>) -> Result<Eye> {
     let (model, coefficients) =
-        (info.text("distortion_model").unwrap_or("plumb_bob"), info.list("distortion_coefficients")?);
+        (&info.model("distortion_model").unwrap_or("plumb_bob".into()), info.list("distortion_coefficients")?);
     if model == "plumb_bob" && coefficients.iter().skip(5).any(|&coefficient| coefficient != 0.0) {
         let count = coefficients.len();
         faults.push(format!("{name} says plumb_bob but has {count} coefficients, not 5: is it rational_polynomial?"));
