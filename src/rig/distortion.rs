@@ -173,8 +173,10 @@ fn field_of_view(w: f64, point: &Vector3<f64>) -> Projection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Lens;
+    use crate::io::picture::frame_set;
+    use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
     use crate::testing::{assert_jacobian, numeric_jacobian};
+    use crate::{Backend, Lens, Odometry, Rig, Settings};
 
     fn wide_lenses() -> [Lens; 5] {
         [
@@ -222,6 +224,28 @@ mod tests {
         ];
         for (distortion, radius) in cases {
             assert!((distortion.apply(&Vector3::new(3.0, 0.0, 4.0)).0.x - radius).abs() < 1e-12, "{distortion:?}");
+        }
+    }
+
+    #[test]
+    fn a_rig_is_tracked_through_each_wide_lens_at_190_degrees() {
+        const SIDE: usize = 400;
+        for wide in wide_lenses() {
+            let edge = Vector3::new(95f64.to_radians().sin(), 0.0, 95f64.to_radians().cos());
+            let focal = SIDE as f64 / 2.0 / wide.distortion().apply(&edge).0.x;
+            let lens = Lens::new([focal; 2], [SIDE as f64 / 2.0; 2], wide.distortion().clone()).unwrap();
+            let mut cameras = standard_rig(1, [SIDE; 2], LensKind::Pinhole).unwrap().cameras().to_vec();
+            cameras.iter_mut().for_each(|camera| camera.lens = lens.clone());
+            let rig = Rig::from_consecutive_pairs(cameras).unwrap();
+            let simulator = Simulator::new(&rig, 1);
+            let mut odometry = Odometry::new(rig, &Settings { backend: Backend::Cpu, ..Settings::default() }).unwrap();
+            for frame in 0..20 {
+                let truth = standard_path(frame as f64 / 10.0);
+                let shots = simulator.shots(frame * 100_000_000, &truth);
+                let motion = odometry.step(&frame_set(&shots).unwrap()).unwrap().motion.unwrap();
+                let error_m = truth.inv_mul(&motion.odom_from_base).translation.vector.norm();
+                assert!(error_m < 0.02, "{lens:?} is {error_m} m off in frame {frame}");
+            }
         }
     }
 
