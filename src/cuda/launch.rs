@@ -92,7 +92,7 @@ impl Launcher<'_> {
         let Grid { blocks: [blocks_x, blocks_y], threads: [x, y] } = grid;
         let (stream, no_extra) = (self.0.raw(), std::ptr::null_mut());
         // SAFETY: the caller vouches for the kernel, and the driver copies the arguments before it returns.
-        kernel.context().enter(|| unsafe {
+        self.0.context().enter(|| unsafe {
             call!(cuLaunchKernel(
                 kernel.raw(),
                 blocks_x,

@@ -9,7 +9,7 @@ use cudarc::driver::sys;
 
 use super::driver::call;
 use super::fault::Fault;
-use super::launch::Argument;
+use super::launch::{Argument, Launcher};
 use super::plan::OnDevice;
 use super::ports::Out;
 
@@ -90,14 +90,14 @@ impl TileLoad {
     }
 
     /// The descriptor of the image at the start of a buffer. What lies outside the image loads as zero.
-    pub fn encode<'a>(&self, buffer: &'a Out<u8, OnDevice>) -> Result<TensorMap<'a>, Fault> {
+    pub fn encode<'a>(&self, gpu: &Launcher, buffer: &'a Out<u8, OnDevice>) -> Result<TensorMap<'a>, Fault> {
         let broken = |rule: BrokenRule| Fault::new(format!("invalid tensor map: {rule}"), "set tensor_maps to off");
         self.check(buffer.0.address, buffer.0.bytes).map_err(broken)?;
         let mut map = TensorMap { raw: sys::CUtensorMap { opaque: [0; 16] }, buffer: std::marker::PhantomData };
         let (size, pitch, tile) =
             (self.size.map(|side| side as u64), self.pitch as u64, self.tile.map(|side| side as u32));
         // SAFETY: it reads two sizes, one stride, two box sides and two steps, and writes the descriptor.
-        unsafe {
+        gpu.0.context().enter(|| unsafe {
             call!(cuTensorMapEncodeTiled(
                 &mut map.raw,
                 sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
@@ -112,7 +112,7 @@ impl TileLoad {
                 sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
                 sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
             ))
-        }?;
+        })?;
         Ok(map)
     }
 }

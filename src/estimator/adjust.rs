@@ -3,14 +3,14 @@
 //! Each point touches few unknowns but its own, so it is eliminated at once. With its own block `L Lᵀ`, its gradient
 //! `g` and its coupling `W` to the rest, `Y = W L⁻ᵀ` takes `Y Yᵀ` from the Hessian and `Y L⁻¹ g` from the gradient.
 
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 
 use multiversion::multiversion;
 use nalgebra::{DMatrix, DVector, Matrix3, SMatrix, Vector3};
 
 use super::knob;
 use super::se3::retract;
-use super::view::{View, robust_weight};
+use super::view::{View, robust_weight, times};
 use super::window::{Tracked, Window};
 use crate::frontend::Side;
 
@@ -21,6 +21,8 @@ const SETTLED_CHI2: f64 = 0.5;
 /// Holds a keyframe that has lost its ties to the others, in units of 1 / m² and 1 / rad².
 const POSE_DAMPING: f64 = 1.0;
 const POINT_DAMPING: f64 = 1e-3;
+/// The information, in 1 / rad², that holds a stereo rotation still.
+const HOLD: f64 = 1e16;
 
 /// The normal equations in the poses but the oldest, then the stereo rotations. Only the lower triangle is filled.
 struct System {
@@ -43,25 +45,14 @@ struct Eliminated {
 
 pub fn adjust(window: &mut Window) {
     for _ in 0..MAX_STEPS {
-        let system = linearise(window);
-        let Some(factor) = system.hessian.clone().cholesky() else { return };
-        let step = -factor.solve(&system.gradient);
+        let mut system = linearise(window);
+        let Some(step) = system.solve(window) else { return };
         let gain = -step.dot(&system.gradient);
         if !gain.is_finite() {
             return;
         }
         system.apply(window, &step);
-        // The rotations come last, so the factor's last block alone gives their marginal covariance.
-        let rotations = step.len() - system.first_rotation;
-        let last = factor
-            .l_dirty()
-            .view((system.first_rotation, system.first_rotation), (rotations, rotations))
-            .lower_triangle();
-        if let Some(covariance) = (&last * last.transpose()).try_inverse() {
-            for (pair, stereo) in window.stereo.iter_mut().enumerate() {
-                stereo.covariance = covariance.fixed_view::<3, 3>(3 * pair, 3 * pair).into();
-            }
-        }
+        crate::estimator::lap("y step");
         if gain < knob("settled", SETTLED_CHI2) * system.eliminated.len() as f64 {
             return;
         }
@@ -102,16 +93,13 @@ impl System {
         let size = self.gradient.len();
         for (offset, values) in block.data.0.iter().enumerate() {
             let entries = &mut self.hessian.as_mut_slice()[(column + offset) * size + row..][..R];
-            entries.iter_mut().zip(values).for_each(|(entry, value)| *entry += value);
+            add(entries, values);
         }
     }
 
     #[inline(always)]
     fn add_gradient<const R: usize>(&mut self, row: usize, block: &SMatrix<f64, R, 1>) {
-        self.gradient.as_mut_slice()[row..][..R]
-            .iter_mut()
-            .zip(&block.data.0[0])
-            .for_each(|(entry, value)| *entry += value);
+        add(&mut self.gradient.as_mut_slice()[row..], &block.data.0[0]);
     }
 
     /// Adds a point's prior and observations, fills in its `W`, and returns its own block and gradient.
@@ -125,7 +113,7 @@ impl System {
     ) -> (Matrix3<f64>, Vector3<f64>) {
         let prior = &tracked.prior.information;
         let prior_gradient =
-            prior * tracked.prior_state(&window.stereo[tracked.host_pair].rotation) - tracked.prior.pull;
+            times(prior, &tracked.prior_state(&window.stereo[tracked.host_pair].rotation)) - tracked.prior.pull;
         let mut own = prior.fixed_view::<3, 3>(0, 0) + POINT_DAMPING * Matrix3::identity();
         let mut gradient = prior_gradient.xyz();
         let host_rotation = self.first_rotation + 3 * tracked.host_pair;
@@ -187,6 +175,22 @@ impl System {
         self.eliminated.push(Eliminated { index, inverse_factor, gradient, coupling: start..self.couplings.len() });
     }
 
+    /// Solves once with every rotation free, to judge the mounts, and then with the trusted ones held.
+    fn solve(&mut self, window: &mut Window) -> Option<DVector<f64>> {
+        let factor = self.hessian.clone().cholesky()?;
+        let free_step = -factor.solve(&self.gradient);
+        // The rotations come last, so the factor's last block alone gives their marginal covariance.
+        let (first, count) = (self.first_rotation, 3 * window.stereo.len());
+        let last = factor.l_dirty().view((first, first), (count, count)).lower_triangle();
+        let covariance = (&last * last.transpose()).try_inverse()?;
+        for (pair, bend) in window.stereo.iter_mut().enumerate() {
+            let (at, covariance) = (first + 3 * pair, covariance.fixed_view::<3, 3>(3 * pair, 3 * pair).into());
+            bend.judge(&(bend.rotation + free_step.fixed_rows::<3>(at)), &covariance, window.noise_floor_px);
+            self.add_block(at, at, &(HOLD * bend.held()));
+        }
+        Some(-self.hessian.clone().cholesky()?.solve(&self.gradient))
+    }
+
     fn apply(&self, window: &mut Window, step: &DVector<f64>) {
         for (free, frame) in window.frames.iter_mut().skip(1).enumerate() {
             frame.world_from_base = retract(&frame.world_from_base, &step.fixed_rows::<6>(6 * free).into());
@@ -205,6 +209,13 @@ impl System {
 }
 
 #[inline(always)]
+fn add<const N: usize>(entries: &mut [f64], values: &[f64; N]) {
+    for (entry, value) in entries[..N].iter_mut().zip(values) {
+        *entry += value;
+    }
+}
+
+#[inline(always)]
 fn columns(coupling: &[f64]) -> [&[f64]; 3] {
     let (x, rest) = coupling.split_at(coupling.len() / 3);
     let (y, z) = rest.split_at(x.len());
@@ -213,7 +224,9 @@ fn columns(coupling: &[f64]) -> [&[f64]; 3] {
 
 #[inline(always)]
 fn couple<const C: usize>(coupling: &mut [Vector3<f64>], block: &SMatrix<f64, 3, C>) {
-    coupling[..C].iter_mut().zip(&block.data.0).for_each(|(row, column)| row.add_assign(Vector3::from(*column)));
+    for (row, column) in coupling[..C].iter_mut().zip(&block.data.0) {
+        add(row.as_mut_slice(), column);
+    }
 }
 
 /// `aᵀ b`, spelt out so that it is inlined into the vectorised caller.
@@ -221,7 +234,9 @@ fn couple<const C: usize>(coupling: &mut [Vector3<f64>], block: &SMatrix<f64, 3,
 fn inner<const R: usize, const C: usize>(a: &SMatrix<f64, 2, R>, b: &SMatrix<f64, 2, C>) -> SMatrix<f64, R, C> {
     let mut product = SMatrix::<f64, R, C>::zeros();
     for (column, b) in product.data.0.iter_mut().zip(&b.data.0) {
-        column.iter_mut().zip(&a.data.0).for_each(|(entry, a)| *entry = a[0] * b[0] + a[1] * b[1]);
+        for (entry, a) in column.iter_mut().zip(&a.data.0) {
+            *entry = a[0] * b[0] + a[1] * b[1];
+        }
     }
     product
 }

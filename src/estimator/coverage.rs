@@ -5,12 +5,13 @@ use nalgebra::Vector2;
 use super::knob;
 use super::landmark::MARGIN_PX;
 use crate::Camera;
-use crate::frontend::work::{Corner, Layout};
+use crate::frontend::work::{Corner, Layout, TILE_SIDE};
 
 /// Cells per landmark of the budget: enough that a view half without texture can still spend it.
 const CELLS_PER_LANDMARK: f64 = 2.5;
 /// Closer landmarks would share most of their pixels.
-const MIN_DISTANCE_PX: f64 = 8.0;
+const MIN_DISTANCE_PX: f32 = 8.0;
+const TILE_PX: usize = 2 * TILE_SIDE;
 /// A corner this weak may be sensor noise.
 const MIN_STRENGTH: f32 = 5.0;
 const MIN_CORNERS: usize = 20;
@@ -20,75 +21,82 @@ pub fn has_texture(corners: &[Corner]) -> bool {
     corners.iter().filter(|corner| corner.strength() > MIN_STRENGTH).count() >= MIN_CORNERS
 }
 
-/// A grid with room for one landmark in each cell.
+/// A grid with room for one landmark in each cell. Cells are made of whole corner tiles.
 pub struct Coverage<'a> {
     camera: &'a Camera,
-    cells_per_px: f64,
-    columns: usize,
-    cells: Vec<Option<Vector2<f64>>>,
+    /// Columns and rows of tiles, and of cells.
+    tiles: [usize; 2],
+    grid: [usize; 2],
+    cells_per_tile: [f32; 2],
+    /// With spare cells all round, so that blocks and neighbours need no bounds of their own.
+    cells: Vec<Option<Vector2<f32>>>,
 }
 
 impl<'a> Coverage<'a> {
     pub fn new(camera: &'a Camera, budget: usize) -> Self {
         let area = (camera.region.width * camera.region.height) as f64;
-        let cells_per_px = (knob("cells", CELLS_PER_LANDMARK) * budget as f64 / area).sqrt().min(1.0 / MIN_DISTANCE_PX);
-        // An even count with a spare all round, so that blocks and neighbours need no bounds of their own.
-        let [columns, rows] =
-            [camera.width, camera.height].map(|side| ((side as f64 * cells_per_px) as usize + 3).next_multiple_of(2));
-        Self { camera, cells_per_px, columns, cells: vec![None; columns * rows] }
+        let cells_per_tile =
+            (TILE_PX as f64 * (knob("cells", CELLS_PER_LANDMARK) * budget as f64 / area).sqrt()).min(1.0);
+        let tiles = Layout::new(camera.width, camera.height).tiles();
+        let grid = tiles.map(|tiles| (tiles as f64 * cells_per_tile).ceil() as usize);
+        let cells_per_tile = [0, 1].map(|axis| grid[axis] as f32 / tiles[axis] as f32);
+        Self { camera, tiles, grid, cells_per_tile, cells: vec![None; (grid[0] + 2) * (grid[1] + 2)] }
+    }
+
+    /// The column or row of cells that holds one of tiles.
+    #[inline]
+    fn along(&self, axis: usize, tile: usize) -> usize {
+        ((tile as f32 * self.cells_per_tile[axis]) as usize).min(self.grid[axis] - 1)
     }
 
     #[inline]
-    fn cell(&self, pixel: &Vector2<f64>) -> usize {
-        let index = |at: f64, side: usize| (at.clamp(0.0, side as f64) * self.cells_per_px) as u32 as usize + 1;
-        index(pixel.y, self.camera.height) * self.columns + index(pixel.x, self.camera.width)
+    fn place(&self, pixel: &Vector2<f32>) -> [usize; 2] {
+        [self.along(0, pixel.x as usize / TILE_PX), self.along(1, pixel.y as usize / TILE_PX)]
+    }
+
+    #[inline]
+    fn cell(&self, [column, row]: [usize; 2]) -> usize {
+        (row + 1) * (self.grid[0] + 2) + column + 1
     }
 
     /// Marks a landmark that is already followed. False if another one is all but on top of it.
-    pub fn keep(&mut self, pixel: Vector2<f64>) -> bool {
-        let cell = self.cell(&pixel);
+    pub fn keep(&mut self, pixel: Vector2<f32>) -> bool {
+        let cell = self.cell(self.place(&pixel));
         let crowded = self.cells[cell].is_some_and(|other| (other - pixel).norm() < MIN_DISTANCE_PX / 2.0);
         self.cells[cell].get_or_insert(pixel);
         !crowded
     }
 
-    /// Takes the pixel's cell, if that is free and no landmark is near.
-    pub fn claim(&mut self, pixel: Vector2<f64>) -> bool {
-        let cell = self.cell(&pixel);
-        let mut around = [cell - self.columns, cell, cell + self.columns]
-            .into_iter()
-            .flat_map(|middle| &self.cells[middle - 1..=middle + 1])
-            .flatten();
-        let free =
-            self.cells[cell].is_none() && around.all(|other| (other - pixel).norm_squared() >= MIN_DISTANCE_PX.powi(2));
-        if free {
+    /// Takes the pixel's cell, if that is free, no landmark is near, and `is_wanted` agrees.
+    pub fn claim(&mut self, pixel: Vector2<f32>, is_wanted: impl FnOnce() -> bool) -> bool {
+        let (cell, stride) = (self.cell(self.place(&pixel)), self.grid[0] + 2);
+        let is_clear = |middle: usize| {
+            self.cells[middle - 1..=middle + 1]
+                .iter()
+                .flatten()
+                .all(|other| (other - pixel).norm_squared() >= MIN_DISTANCE_PX.powi(2))
+        };
+        let is_taken =
+            self.cells[cell].is_none() && [cell - stride, cell, cell + stride].into_iter().all(is_clear) && is_wanted();
+        if is_taken {
             self.cells[cell] = Some(pixel);
         }
-        free
+        is_taken
     }
 
     /// Up to `count` corners: first one for each empty block of four cells, then the strongest.
     pub fn choose(&mut self, corners: &[Corner], count: usize) -> Vec<[u16; 2]> {
-        let [tile_columns, _] = Layout::new(self.camera.width, self.camera.height).tiles();
-        let mut best = vec![(Corner::default(), [0; 2]); self.cells.len()];
-        for (row, corners) in corners.chunks(tile_columns).enumerate() {
-            for (column, &corner) in corners.iter().enumerate().filter(|(_, corner)| corner.strength() > MIN_STRENGTH) {
-                let at = corner.pixel([column, row]).map(|coordinate| coordinate as u16);
-                let pixel = at.map(f64::from).into();
-                let cell = self.cell(&pixel);
-                if self.cells[cell].is_none() && corner > best[cell].0 && self.camera.sees(&pixel, MARGIN_PX + 2.0) {
-                    best[cell] = (corner, at);
-                }
-            }
-        }
-        best.retain(|(corner, _)| *corner != Corner::default());
-        best.sort_unstable_by(|a, b| b.cmp(a));
-
+        let mut best = self.best_of_cells(corners);
+        best.sort_unstable();
         let mut chosen = Vec::with_capacity(count);
         for only_empty_blocks in [true, false] {
-            for &(_, at) in &best {
-                let pixel = at.map(f64::from).into();
-                if chosen.len() < count && (!only_empty_blocks || self.block_is_empty(&pixel)) && self.claim(pixel) {
+            for &key in best.iter().rev() {
+                let at = [(key >> 16) as u16, key as u16];
+                let pixel = at.map(f32::from).into();
+                if chosen.len() < count
+                    && (!only_empty_blocks || self.block_is_empty(&pixel))
+                    && self.claim(pixel, || true)
+                {
                     chosen.push(at);
                 }
             }
@@ -96,9 +104,27 @@ impl<'a> Coverage<'a> {
         chosen
     }
 
-    fn block_is_empty(&self, pixel: &Vector2<f64>) -> bool {
-        let cell = self.cell(pixel);
-        let first = (cell / self.columns & !1) * self.columns + (cell % self.columns & !1);
-        [0, 1, self.columns, self.columns + 1].iter().all(|offset| self.cells[first + offset].is_none())
+    /// The strongest corner of each free cell, as its strength's bits above its pixel's, so that no branch is needed.
+    fn best_of_cells(&self, corners: &[Corner]) -> Vec<u64> {
+        let (region, margin) = (self.camera.region, MARGIN_PX as usize + 2);
+        let (across, down) =
+            (region.x + margin..region.x + region.width - margin, region.y + margin..region.y + region.height - margin);
+        let columns: Vec<usize> = (0..self.tiles[0]).map(|tile| self.along(0, tile)).collect();
+        let mut best = vec![0u64; self.cells.len()];
+        for (tile_y, corners) in corners.chunks(self.tiles[0]).enumerate() {
+            let best = &mut best[self.cell([0, self.along(1, tile_y)])..];
+            for (tile_x, (corner, &column)) in corners.iter().zip(&columns).enumerate() {
+                let [x, y] = corner.pixel([tile_x, tile_y]);
+                let key = u64::from(corner.strength().to_bits()) << 32 | (x << 16 | y) as u64;
+                best[column] = best[column].max(key * u64::from(across.contains(&x) & down.contains(&y)));
+            }
+        }
+        let free = best.into_iter().zip(&self.cells).filter(|(_, cell)| cell.is_none());
+        free.map(|(key, _)| key).filter(|key| (key >> 32) as u32 > MIN_STRENGTH.to_bits()).collect()
+    }
+
+    fn block_is_empty(&self, pixel: &Vector2<f32>) -> bool {
+        let (first, stride) = (self.cell(self.place(pixel).map(|place| place & !1)), self.grid[0] + 2);
+        [0, 1, stride, stride + 1].iter().all(|offset| self.cells[first + offset].is_none())
     }
 }

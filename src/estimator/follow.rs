@@ -1,9 +1,10 @@
 //! Every frame: ask where the landmarks are, solve the pose, and judge the landmarks by it.
 
-use nalgebra::{Isometry3, Matrix6, Vector2};
+use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
 
 use super::landmark::MARGIN_PX;
 use super::pose::{self, Fit, INLIER_CHI2, MEDIAN_CHI2, Sighting, Tolerance, median};
+use super::se3::log;
 use super::{Estimator, MAX_MISSES, consensus, knob};
 use crate::Track;
 use crate::frontend::work::{Batch, MAX_PAIRS, Match};
@@ -16,6 +17,8 @@ const MIN_VOTERS: usize = 20;
 const AMPLE_VOTERS: usize = 100;
 /// A frame may be this many times noisier, in variance, than the ones before without losing its landmarks.
 const MAX_NOISE_STEP: f64 = 4.0;
+/// A pose this far from its guess, in metres or radians, may be why landmarks were missed.
+const SURPRISING_STEP: f64 = 0.01;
 /// The robust loss makes the pose follow the errors more than its weights say.
 const ROBUST_INFLATION: f64 = 2.0;
 /// One sigma of the scale that calibration and patch bias leave, as a share of each step.
@@ -52,6 +55,7 @@ pub struct Fix {
     pub found: [usize; MAX_PAIRS],
     pub inliers: [usize; MAX_PAIRS],
     pub residual_px: f64,
+    median_chi2: f64,
 }
 
 impl Estimator {
@@ -92,8 +96,8 @@ impl Estimator {
         }
         self.seen.iter_mut().for_each(|seen| seen.used = use_all || all_vote || seen.sighting.votes);
         self.measure_errors(&fit.world_from_base);
-        let noise_step =
-            (self.median_chi2(|chi2| chi2 < MAX_NOISE_STEP * INLIER_CHI2) / MEDIAN_CHI2).clamp(1.0, MAX_NOISE_STEP);
+        let median_chi2 = self.median_chi2();
+        let noise_step = (median_chi2 / MEDIAN_CHI2).clamp(1.0, MAX_NOISE_STEP);
         let (mut found, mut inliers, mut squares_px) = ([0; MAX_PAIRS], [0; MAX_PAIRS], 0.0);
         for seen in &mut self.seen {
             seen.agrees = seen.error.norm_squared() < noise_step * knob("gate", INLIER_CHI2);
@@ -109,11 +113,10 @@ impl Estimator {
             world_from_base: fit.world_from_base,
             step_covariance: self.step_covariance(&fit)? + doubt,
             is_contested: consensus.rival.is_some(),
-            is_surprising: 2 * total < asked
-                && guess.inv_mul(&fit.world_from_base).to_matrix().metric_distance(&nalgebra::Matrix4::identity())
-                    > 0.01,
+            is_surprising: 2 * total < asked && log(&guess.inv_mul(&fit.world_from_base)).amax() > SURPRISING_STEP,
             found,
             inliers,
+            median_chi2,
             residual_px: (squares_px / total.max(1) as f64).sqrt(),
         })
     }
@@ -121,7 +124,7 @@ impl Estimator {
     /// Takes a frame's pose as final, and learns from it which landmarks to keep.
     pub fn settle(&mut self, fix: &Fix, batches: &[Batch]) {
         self.world_from_base = fix.world_from_base;
-        self.noise.learn(self.median_chi2(|chi2| chi2 < MAX_NOISE_STEP * INLIER_CHI2));
+        self.noise.learn(fix.median_chi2);
         for (pair, batch) in batches.iter().enumerate() {
             let mut asked = self.asked[pair].iter().map(|(slot, _)| *slot).peekable();
             for &slot in &self.followed[pair] {
@@ -203,9 +206,10 @@ impl Estimator {
         self.seen.iter_mut().zip(errors).for_each(|(seen, error)| seen.error = error);
     }
 
-    fn median_chi2(&self, is_plausible: impl Fn(f64) -> bool) -> f64 {
+    fn median_chi2(&self) -> f64 {
         let chi2s = self.seen.iter().filter(|seen| seen.used).map(|seen| seen.error.norm_squared());
-        median(&mut chi2s.filter(|&chi2| is_plausible(chi2)).collect::<Vec<_>>()).unwrap_or(MEDIAN_CHI2)
+        median(&mut chi2s.filter(|&chi2| chi2 < MAX_NOISE_STEP * INLIER_CHI2).collect::<Vec<_>>())
+            .unwrap_or(MEDIAN_CHI2)
     }
 
     fn remember_pulls(&mut self) {
@@ -229,8 +233,16 @@ impl Estimator {
         // Six degrees of freedom went into the fit.
         let variance = knob("robust", ROBUST_INFLATION) * change.max(0.0) / (weights - 6.0).max(1.0);
         let mut covariance = fit.information.cholesky()?.inverse() * variance;
-        let travel = self.world_from_base.inv_mul(&fit.world_from_base).translation.vector * knob("scale", SCALE_SIGMA);
-        covariance.fixed_view_mut::<3, 3>(0, 0).ger(1.0, &travel, &travel, 1.0);
+        let depth_sigmas: Vec<f64> = self.stereo.iter().map(|bend| bend.depth_sigma(self.noise.floor_px())).collect();
+        let doubtful: f64 = self.seen.iter().map(|seen| depth_sigmas[seen.sighting.pair]).sum();
+        let nearness: f64 = self.seen.iter().map(|seen| seen.sighting.point.scale.abs()).sum();
+        let travel = self.world_from_base.inv_mul(&fit.world_from_base).translation.vector;
+        covariance.fixed_view_mut::<3, 3>(0, 0).ger(knob("scale", SCALE_SIGMA).powi(2), &travel, &travel, 1.0);
+        // Pairs that are off in depth by different amounts also turn the pose.
+        let [shift, turn] =
+            [nearness.max(doubtful).max(1e-9), self.seen.len() as f64].map(|total| travel.norm() * doubtful / total);
+        covariance +=
+            Matrix6::from_diagonal(&Vector6::new(shift, shift, shift, turn, turn, turn).map(|sigma| sigma * sigma));
         Some(covariance)
     }
 }

@@ -50,6 +50,7 @@ impl Estimator {
             eyes: eyes.clone(),
             world_from_base: self.world_from_base,
             starts_anew: self.last_keyframe.is_none(),
+            noise_floor_px: self.noise.floor_px(),
             retired: Vec::new(),
             created: Vec::new(),
             observations: Vec::with_capacity(2 * self.budget * batches.len()),
@@ -73,7 +74,7 @@ impl Estimator {
                 continue;
             };
             keyframe.observations.push((slot, Observation { pair, side: Side::Left, measured }));
-            if !coverages[pair].keep(measured.pixel) {
+            if !coverages[pair].keep(seen.found.pixel.into()) {
                 landmark.followed_by = None;
             } else if let Some(expected) = landmark.expect(&rights[pair], MARGIN_PX).filter(|_| batches[pair].active) {
                 batches[pair].queries.push(landmark.query(&expected));
@@ -105,12 +106,15 @@ impl Estimator {
         let views = self.eyes.left_views(&self.world_from_base);
         let most = (knob("recall", 0.85) * self.budget as f64) as usize;
         for (slot, landmark) in self.map.iter_mut().filter(|(_, landmark)| landmark.followed_by.is_none()) {
+            let point = landmark.point.scaled();
             let mut with_room =
                 (0..views.len()).filter(|&pair| batches[pair].active && self.followed[pair].len() < most);
             landmark.followed_by = with_room.find(|&pair| {
-                landmark
-                    .expect(&views[pair], 2.0 * MARGIN_PX)
-                    .is_some_and(|expected| coverages[pair].claim(expected.pixel))
+                let view = &views[pair];
+                let seen = view.project(&point).filter(|seen| view.camera.sees(&seen.value, 2.0 * MARGIN_PX));
+                seen.is_some_and(|seen| {
+                    coverages[pair].claim(seen.value.cast(), || landmark.expect(view, 0.0).is_some())
+                })
             });
             if let Some(pair) = landmark.followed_by {
                 // It may be hidden by now, so it gets one try.

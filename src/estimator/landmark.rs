@@ -7,7 +7,7 @@
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
 use super::knob;
-use super::view::{Point, View};
+use super::view::{Point, View, times};
 use crate::frontend::work::{Capture, Match, Query};
 
 /// How far inside its image a landmark must lie for its window to fit.
@@ -84,16 +84,18 @@ impl Landmark {
     pub fn expect(&self, view: &View, margin_px: f64) -> Option<Expectation> {
         let projection = view.project(&self.point.scaled()).filter(|seen| view.camera.sees(&seen.value, margin_px))?;
         let by_point = projection.by_point(view, &self.point);
-        let parallax_px = by_point.column(2) * self.point.inverse_distance();
-        let pixel_by_direction = by_point.fixed_columns::<2>(0) + parallax_px * self.slope.transpose();
-        let warp = self.host_pixel_by_direction * pixel_by_direction.try_inverse()?;
+        let [by_a, by_b, by_inverse_distance] = by_point.data.0.map(Vector2::from);
+        let parallax_px = by_inverse_distance * self.point.inverse_distance();
+        let (by_a, by_b) = (by_a + parallax_px * self.slope.x, by_b + parallax_px * self.slope.y);
+        let pixel_by_direction = Matrix2::new(by_a.x, by_b.x, by_a.y, by_b.y);
+        let warp = times(&self.host_pixel_by_direction, &pixel_by_direction.try_inverse()?);
         let area = warp.determinant();
         let recognisable = area > SCALES.start.powi(2)
             && area < SCALES.end.powi(2)
             && warp.norm_squared() < area * (MAX_SQUEEZE + 1.0 / MAX_SQUEEZE);
         recognisable.then(|| Expectation {
             pixel: projection.value,
-            spread: by_point * self.covariance * by_point.transpose(),
+            spread: times(&times(&by_point, &self.covariance), &by_point.transpose()),
             pixel_by_direction,
             parallax_px,
             px_per_rad: pixel_by_direction.determinant().abs().sqrt(),

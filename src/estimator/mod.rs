@@ -1,6 +1,7 @@
 //! From matches to motion. It sees no pixel and no CUDA: it asks a front end where its landmarks are.
 
 mod adjust;
+mod bend;
 mod consensus;
 mod coverage;
 mod eyes;
@@ -16,6 +17,7 @@ mod stereo;
 mod view;
 mod window;
 
+use bend::Bend;
 pub use coverage::has_texture;
 use eyes::Eyes;
 pub use follow::Fix;
@@ -26,12 +28,35 @@ use map::{Map, Slot};
 use mapper::Mapper;
 use nalgebra::{Isometry3, Vector3, Vector6};
 use noise::Noise;
-use window::{StereoRotation, Window};
+use window::Window;
 
 use crate::frontend::Side;
 use crate::frontend::work::{Layout, Shape};
 use crate::{Rig, Settings};
 
+thread_local!(static LAPS: std::cell::RefCell<(std::time::Instant, std::collections::BTreeMap<&'static str, Vec<f64>>)> = (std::time::Instant::now(), Default::default()).into());
+pub fn lap(name: &'static str) {
+    if knob("prof", 0.0) == 0.0 {
+        return;
+    }
+    LAPS.with_borrow_mut(|(last, all)| {
+        if name == "dump" {
+            for (k, mut v) in std::mem::take(all) {
+                v.sort_by(f64::total_cmp);
+                eprintln!(
+                    "LAP {k:12} n {:4} p50 {:7.1} mean {:7.1} p99 {:7.1}",
+                    v.len(),
+                    v[v.len() / 2],
+                    v.iter().sum::<f64>() / v.len() as f64,
+                    v[v.len() * 99 / 100]
+                );
+            }
+        } else if !name.is_empty() {
+            all.entry(name).or_default().push(last.elapsed().as_secs_f64() * 1e6);
+        }
+        *last = std::time::Instant::now();
+    })
+}
 pub fn knob(name: &'static str, default: f64) -> f64 {
     static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
         std::env::var("KNOBS")
@@ -45,13 +70,13 @@ pub fn knob(name: &'static str, default: f64) -> f64 {
 }
 
 /// Landmarks per pair, by the number of pairs. More views need fewer each.
-const BUDGETS: [usize; 4] = [400, 260, 200, 170];
+const BUDGETS: [usize; 4] = [300, 170, 130, 110];
 /// Patches kept per landmark of the budget: those followed, those being tried, and those out of view.
 const SLOTS_PER_LANDMARK: usize = 4;
 /// A landmark that fails in this many frames in a row is given up.
 const MAX_MISSES: u8 = 2;
-/// The window's result is taken in before the first frame this long after its keyframe, which gives it time to run.
-const LANDING_NS: i64 = 95_000_000;
+/// The window's result is taken in at the next keyframe, or before the first frame this long after its own.
+const LANDING_NS: i64 = 300_000_000;
 const KEYFRAME_INTERVAL_NS: std::ops::Range<i64> = 90_000_000..500_000_000;
 /// A keyframe is due when less than this share of its landmarks is left, or the rest show this much parallax.
 const KEYFRAME_SHARE: f64 = 0.7;
@@ -69,7 +94,7 @@ pub struct Estimator {
     map: Map,
     mapper: Mapper,
     noise: Noise,
-    stereo: Vec<StereoRotation>,
+    stereo: Vec<Bend>,
     /// On a clock that only runs forward.
     time_ns: i64,
     world_from_base: Isometry3<f64>,
@@ -95,17 +120,18 @@ impl Estimator {
             settings.max_features
         };
         let bank_slots = SLOTS_PER_LANDMARK * budget;
+        let stereo: Vec<_> = (0..pairs).map(|pair| Bend::new(&eyes, pair)).collect();
         Self {
             eyes,
             budget,
             map: Map::new(pairs, bank_slots),
             mapper: Mapper::new(Window::new(
                 knob("window", settings.window_keyframes as f64) as usize,
-                pairs,
+                stereo.clone(),
                 pairs * bank_slots,
             )),
             noise: Noise::default(),
-            stereo: vec![StereoRotation::default(); pairs],
+            stereo,
             time_ns: 0,
             world_from_base: Isometry3::identity(),
             last_keyframe: None,
@@ -188,14 +214,18 @@ impl Estimator {
 
     /// Takes in the window's result, waiting for it if need be. Returns how that moved the base's pose.
     pub fn land(&mut self) -> Option<Isometry3<f64>> {
+        crate::estimator::lap("");
         let refinement = self.mapper.collect()?;
+        crate::estimator::lap("m wait");
         for (slot, parameters, covariance) in refinement.points {
             if let Some(landmark) = self.map.get_mut(slot) {
                 (landmark.point.parameters, landmark.covariance) = (parameters, covariance);
             }
         }
         self.stereo = refinement.stereo;
-        self.refit()
+        let r = self.refit();
+        crate::estimator::lap("n refit");
+        r
     }
 
     fn mark_keyframe(&mut self) {

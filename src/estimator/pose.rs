@@ -15,7 +15,7 @@ pub const INLIER_CHI2: f64 = 20.0;
 const MAX_LINEARISATIONS: usize = 5;
 const MAX_REWEIGHTINGS: usize = 8;
 /// A step of fewer variances than this changes nothing that matters.
-const SETTLED_CHI2: f64 = 0.2;
+const SETTLED_CHI2: f64 = 0.5;
 /// Within a turn or a parallax of this many radians, the linear model is good to a hundredth of a pixel.
 const LINEAR_RAD: f64 = 0.002;
 
@@ -76,7 +76,7 @@ pub fn fit(eyes: &Eyes, sightings: &[&Sighting], start: &Isometry3<f64>, toleran
             chi2s.clear();
             chi2s.extend(rows.iter().map(|[x, y]| error_after(x, &step).powi(2) + error_after(y, &step).powi(2)));
             if spread > 1.0 {
-                spread = (median(&mut chi2s.clone())? / MEDIAN_CHI2).max(1.0);
+                spread = (rough_median(&chi2s)? / (2.0 * MEDIAN_CHI2)).max(1.0);
             }
             let (information, gradient) = normal_equations(&rows, &chi2s, spread);
             let solved = -information.cholesky()?.solve(&gradient);
@@ -110,7 +110,9 @@ fn normal_equations(rows: &[Rows], chi2s: &[f64], spread: f64) -> (Matrix6<f64>,
         let weight = weight(chi2 * per_variance);
         for (axis, sums) in sums.iter_mut().enumerate() {
             let (along_x, along_y) = (weight * x[axis], weight * y[axis]);
-            (0..8).for_each(|column| sums[column] += along_x * x[column] + along_y * y[column]);
+            for column in 0..8 {
+                sums[column] += along_x * x[column] + along_y * y[column];
+            }
         }
     }
     (Matrix6::from_fn(|row, column| sums[row][column]), Vector6::from_fn(|row, _| sums[row][6]))
@@ -132,6 +134,15 @@ pub fn errors<'a>(
     let error =
         |sighting: &Sighting| Some(views[sighting.pair].project(&sighting.point)?.against(&sighting.measured).value);
     sightings.into_iter().map(|sighting| error(sighting).unwrap_or(Vector2::repeat(f64::INFINITY))).collect()
+}
+
+/// The median of a few values spread over the list, which is enough to set a scale.
+pub fn rough_median(values: &[f64]) -> Option<f64> {
+    const SAMPLES: usize = 64;
+    let mut samples = [0.0; SAMPLES];
+    let count = values.len().min(SAMPLES);
+    samples[..count].iter_mut().enumerate().for_each(|(index, sample)| *sample = values[index * values.len() / count]);
+    median(&mut samples[..count])
 }
 
 pub fn median(values: &mut [f64]) -> Option<f64> {

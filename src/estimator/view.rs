@@ -9,7 +9,10 @@
 //! The pose moves as `world_from_base · exp(v, ω)`, so the point in the base, `x`, moves by `-ρ v + x × ω`.
 //! A right camera turns as `exp(δ) · camera_from_base`, so `p` moves by `δ × p`.
 
-use nalgebra::{Isometry3, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, Matrix3, UnitQuaternion, Vector2, Vector3};
+use nalgebra::{
+    ArrayStorage, Isometry3, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, Matrix3, SMatrix, UnitQuaternion, Vector2,
+    Vector3,
+};
 
 use crate::Camera;
 
@@ -38,7 +41,7 @@ impl Point {
     #[inline]
     pub fn scaled(&self) -> ScaledPoint {
         let [a, b, scale] = self.parameters.into();
-        ScaledPoint { in_world: self.axes * Vector3::new(a, b, 1.0) + scale * self.origin, scale }
+        ScaledPoint { in_world: times(&self.axes, &Vector3::new(a, b, 1.0)) + scale * self.origin, scale }
     }
 }
 
@@ -105,8 +108,7 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     pub fn project(&self, point: &ScaledPoint) -> Option<Projection> {
-        let ray =
-            self.camera_from_world.rotation * point.in_world + point.scale * self.camera_from_world.translation.vector;
+        let ray = transform(&self.camera_from_world, &point.in_world, point.scale);
         let (value, by_ray) = self.camera.lens.project_with_jacobian(&ray)?;
         Some(Projection { ray, scale: point.scale, value, by_ray })
     }
@@ -114,7 +116,7 @@ impl<'a> View<'a> {
     /// The derivative of `p` by `ρ`: the anchor, seen from the camera.
     #[inline(always)]
     pub fn anchor(&self, point: &Point) -> Vector3<f64> {
-        self.camera_from_world.rotation * point.origin + self.camera_from_world.translation.vector
+        transform(&self.camera_from_world, &point.origin, 1.0)
     }
 }
 
@@ -122,18 +124,15 @@ impl Projection {
     /// The whitened error, with derivatives to match.
     #[inline(always)]
     pub fn against(self, measured: &Measurement) -> Self {
-        Self {
-            value: measured.whitening * (self.value - measured.pixel),
-            by_ray: measured.whitening * self.by_ray,
-            ..self
-        }
+        let value = times(&measured.whitening, &(self.value - measured.pixel));
+        Self { value, by_ray: times(&measured.whitening, &self.by_ray), ..self }
     }
 
     /// By `(a, b, ρ)`.
     #[inline(always)]
     pub fn by_point(&self, view: &View, point: &Point) -> Matrix2x3<f64> {
-        let across = self.by_ray * view.camera_from_world.rotation.matrix() * point.axes.fixed_columns::<2>(0);
-        Matrix2x3::from_columns(&[across.column(0).into(), across.column(1).into(), self.by_ray * view.anchor(point)])
+        let [a, b, _] = times(&times(&self.by_ray, view.camera_from_world.rotation.matrix()), &point.axes).data.0;
+        columns([a, b, times(&self.by_ray, &view.anchor(point)).into()])
     }
 
     /// By `(v, ω)`.
@@ -141,24 +140,53 @@ impl Projection {
     pub fn by_pose(&self, view: &View) -> Matrix2x6<f64> {
         let (rotation, translation) =
             (view.camera_from_base.rotation.matrix(), view.camera_from_base.translation.vector);
-        let in_base = rotation.tr_mul(&(self.ray - self.scale * translation));
-        let by_base = self.by_ray * rotation;
-        let mut jacobian = Matrix2x6::zeros();
-        jacobian.fixed_columns_mut::<3>(0).copy_from(&(-self.scale * by_base));
-        jacobian.fixed_columns_mut::<3>(3).copy_from(&cross_rows(&by_base, &in_base));
-        jacobian
+        // Turning the derivative into the base's axes last saves turning the point there first.
+        let by_turn = cross_rows(&self.by_ray, &(self.ray - self.scale * translation));
+        let ([x, y, z], [roll, pitch, yaw]) =
+            (times(&(-self.scale * self.by_ray), rotation).data.0, times(&by_turn, rotation).data.0);
+        columns([x, y, z, roll, pitch, yaw])
     }
 
     /// By `δ`.
     #[inline(always)]
     pub fn by_stereo_rotation(&self) -> Matrix2x3<f64> {
-        -cross_rows(&self.by_ray, &self.ray)
+        cross_rows(&self.by_ray, &-self.ray)
     }
 }
 
 #[inline(always)]
+fn columns<const C: usize>(columns: [[f64; 2]; C]) -> SMatrix<f64, 2, C> {
+    SMatrix::from_data(ArrayStorage(columns))
+}
+
+#[inline(always)]
 fn cross_rows(rows: &Matrix2x3<f64>, vector: &Vector3<f64>) -> Matrix2x3<f64> {
-    Matrix2x3::from_rows(&[0, 1].map(|row| rows.row(row).transpose().cross(vector).transpose()))
+    let [x, y, z] = rows.data.0;
+    let minor = |a: [f64; 2], by_a: f64, b: [f64; 2], by_b: f64| [a[0] * by_a - b[0] * by_b, a[1] * by_a - b[1] * by_b];
+    columns([minor(y, vector.z, z, vector.y), minor(z, vector.x, x, vector.z), minor(x, vector.y, y, vector.x)])
+}
+
+#[inline(always)]
+fn transform(a_from_b: &IsometryMatrix3<f64>, scaled: &Vector3<f64>, scale: f64) -> Vector3<f64> {
+    times(a_from_b.rotation.matrix(), scaled) + scale * a_from_b.translation.vector
+}
+
+/// `a b`, spelt out. The library's product is not inlined into the loops over all landmarks, and costs twice as much.
+#[inline(always)]
+pub fn times<const R: usize, const K: usize, const C: usize>(
+    a: &SMatrix<f64, R, K>,
+    b: &SMatrix<f64, K, C>,
+) -> SMatrix<f64, R, C> {
+    let mut product = [[0.0; R]; C];
+    for (out, factors) in product.iter_mut().zip(&b.data.0) {
+        for (row, out) in out.iter_mut().enumerate() {
+            *out = a.data.0[0][row] * factors[0];
+            for (column, factor) in a.data.0[1..].iter().zip(&factors[1..]) {
+                *out += column[row] * factor;
+            }
+        }
+    }
+    SMatrix::from_data(ArrayStorage(product))
 }
 
 /// A right camera's `camera_from_base`, turned by what has been learnt about its mount.

@@ -8,16 +8,12 @@ use std::collections::VecDeque;
 
 use nalgebra::{Isometry3, Matrix2x6, Matrix3, Matrix6, Vector3, Vector6};
 
+use super::bend::{self, Bend};
 use super::eyes::Eyes;
 use super::knob;
 use super::map::Slot;
-use super::view::{Measurement, Point, View, robust_weight};
+use super::view::{Measurement, Point, View, robust_weight, times};
 use crate::frontend::Side;
-
-/// One sigma of a right camera's turn away from its calibration: about 0.2 degrees.
-const STEREO_ROTATION_RAD: f64 = 3.5e-3;
-/// One sigma of how far it turns between two keyframes, as mounts warm up and bend.
-const STEREO_WALK_RAD: f64 = 2e-6;
 
 /// A point measured in one image of a keyframe.
 #[derive(Debug, Clone, Copy)]
@@ -33,6 +29,7 @@ pub struct Keyframe {
     pub world_from_base: Isometry3<f64>,
     /// Whether the map was cleared since the previous keyframe.
     pub starts_anew: bool,
+    pub noise_floor_px: f64,
     pub retired: Vec<Slot>,
     /// Each with the pair that found it.
     pub created: Vec<(Slot, usize, Point)>,
@@ -43,20 +40,7 @@ pub struct Keyframe {
 pub struct Refinement {
     /// Parameters and their covariance.
     pub points: Vec<(Slot, Vector3<f64>, Matrix3<f64>)>,
-    pub stereo: Vec<StereoRotation>,
-}
-
-/// How far a right camera has turned from its calibration.
-#[derive(Debug, Clone, Copy)]
-pub struct StereoRotation {
-    pub rotation: Vector3<f64>,
-    pub covariance: Matrix3<f64>,
-}
-
-impl Default for StereoRotation {
-    fn default() -> Self {
-        Self { rotation: Vector3::zeros(), covariance: Matrix3::identity() * knob("bend", STEREO_ROTATION_RAD).powi(2) }
-    }
+    pub stereo: Vec<Bend>,
 }
 
 pub struct Frame {
@@ -89,30 +73,30 @@ pub struct Window {
     pub frames: VecDeque<Frame>,
     pub first_number: usize,
     pub points: Vec<Tracked>,
-    pub stereo: Vec<StereoRotation>,
+    pub stereo: Vec<Bend>,
     pub stereo_priors: Vec<Prior<Matrix3<f64>, Vector3<f64>>>,
+    pub noise_floor_px: f64,
     index_of_slot: Vec<usize>,
 }
 
 impl Window {
-    pub fn new(length: usize, pairs: usize, slots: usize) -> Self {
-        let prior = Prior {
-            information: Matrix3::identity() / knob("bend", STEREO_ROTATION_RAD).powi(2),
-            pull: Vector3::zeros(),
-        };
+    pub fn new(length: usize, stereo: Vec<Bend>, slots: usize) -> Self {
+        let prior = Prior { information: Matrix3::identity() / bend::PRIOR_RAD.powi(2), pull: Vector3::zeros() };
         Self {
             length,
             frames: VecDeque::new(),
             first_number: 0,
             points: Vec::new(),
-            stereo: vec![StereoRotation::default(); pairs],
-            stereo_priors: vec![prior; pairs],
+            stereo_priors: vec![prior; stereo.len()],
+            stereo,
+            noise_floor_px: 0.0,
             index_of_slot: vec![0; slots],
         }
     }
 
     pub fn add(&mut self, keyframe: Keyframe) {
-        let Keyframe { eyes, world_from_base, starts_anew, retired, created, observations } = keyframe;
+        let Keyframe { eyes, world_from_base, starts_anew, noise_floor_px, retired, created, observations } = keyframe;
+        self.noise_floor_px = noise_floor_px;
         if starts_anew {
             self.frames.clear();
             self.points.clear();
@@ -164,7 +148,7 @@ impl Window {
         }
         self.first_number += 1;
         for prior in &mut self.stereo_priors {
-            let fading = Matrix3::identity() + knob("walk", STEREO_WALK_RAD).powi(2) * prior.information;
+            let fading = Matrix3::identity() + knob("walk", bend::WALK_RAD).powi(2) * prior.information;
             let kept = fading.try_inverse().unwrap_or_else(Matrix3::identity);
             *prior = Prior { information: kept * prior.information, pull: kept * prior.pull };
         }
@@ -183,7 +167,7 @@ impl Window {
 
 impl Frame {
     /// By pair, then side.
-    pub fn views(&self, stereo: &[StereoRotation]) -> Vec<[View<'_>; 2]> {
+    pub fn views(&self, stereo: &[Bend]) -> Vec<[View<'_>; 2]> {
         let (eyes, pose) = (&self.eyes, &self.world_from_base);
         stereo
             .iter()
@@ -213,8 +197,8 @@ impl Tracked {
             Side::Right => return,
         }
         let weighted = robust_weight(error.value.norm_squared()) * jacobian.transpose();
-        self.prior.information += weighted * jacobian;
-        self.prior.pull += weighted * (jacobian * self.prior_state(stereo_rotation) - error.value);
+        self.prior.information += times(&weighted, &jacobian);
+        self.prior.pull += times(&weighted, &(times(&jacobian, &self.prior_state(stereo_rotation)) - error.value));
     }
 
     /// Gives the pair what the prior says of its rotation, and keeps what it says of the point at that rotation.

@@ -107,6 +107,13 @@ impl<'a> Image<'a> {
         self.height
     }
 
+    /// `bytes` of whole rows from row `y` on, if they are luma already and `pitch` apart with no padding.
+    pub(crate) fn packed_luma(&self, y: usize, bytes: usize, pitch: usize) -> Option<&'a [u8]> {
+        let is_packed =
+            matches!(self.encoding, Encoding::Mono8 | Encoding::Nv12) && [self.width, self.stride] == [pitch; 2];
+        is_packed.then(|| &self.data[y * pitch..][..bytes])
+    }
+
     /// The bytes of row `y`, without padding.
     pub(crate) fn row(&self, y: usize) -> &'a [u8] {
         &self.data[y * self.stride..][..self.width * self.encoding.pixel_bytes()]

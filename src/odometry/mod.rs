@@ -95,11 +95,13 @@ impl Odometry {
 
     /// Finds the pose of a frame set. Its stamp must be later than the previous set's.
     pub fn track<'a>(&'a mut self, set: &'a FrameSet<'a>) -> Result<Tracked<'a>> {
+        crate::estimator::lap("");
         let stamp_ns = set.stamp_ns().ok_or_else(|| Error::FrameSet("the frame set has no image".into()))?;
         set.frames.iter().try_for_each(|frame| self.check(frame.camera, &frame.source))?;
         let interval = self.trajectory.tick(stamp_ns)?;
         let (motion, rest) = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
         let estimate = self.estimate(set, stamp_ns, motion, &rest);
+        crate::estimator::lap("g output");
         Ok(Tracked { odometry: self, set, estimate, interval, rest: Some(rest) })
     }
 
@@ -155,6 +157,7 @@ impl Odometry {
         }
         Ok(match tracker.locate(&trajectory.predict(interval), trajectory.twist())? {
             Some(fix) => {
+                crate::estimator::lap("f solve");
                 let step = tracker.estimator.world_from_base().inv_mul(&fix.world_from_base);
                 (Some(trajectory.measured(interval, &step, &fix.step_covariance)), Rest::KeepMap(Box::new(fix)))
             }

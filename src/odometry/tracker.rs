@@ -73,7 +73,9 @@ impl Tracker {
         let lefts: Images = std::array::from_fn(|pair| {
             frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
         });
+        crate::estimator::lap("a check");
         let loading = self.frontend.load(&lefts);
+        crate::estimator::lap("b load");
         self.batches.iter_mut().zip(frames).for_each(|(batch, [left, _])| batch.active = left.is_some());
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.begin(interval.ns, twist, |pair, side| {
@@ -101,11 +103,16 @@ impl Tracker {
 
     fn search(&mut self, guess: &Isometry3<f64>) -> Result<()> {
         self.estimator.ask(guess, &mut self.batches);
-        self.frontend.align(Side::Left, &mut self.batches)
+        crate::estimator::lap("c ask");
+        self.frontend.align(Side::Left, &mut self.batches)?;
+        crate::estimator::lap("e align");
+        Ok(())
     }
 
     pub fn settle(&mut self, fix: &Fix) {
+        crate::estimator::lap("");
         self.estimator.settle(fix, &self.batches);
+        crate::estimator::lap("h settle");
     }
 
     /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.
@@ -130,13 +137,16 @@ impl Tracker {
         });
         self.batches.iter_mut().zip(&rights).for_each(|(batch, right)| batch.active = right.is_some());
         self.frontend.survey(&rights, &mut self.batches)?;
+        crate::estimator::lap("i survey");
         Ok(rights.iter().any(Option::is_some))
     }
 
     /// Makes the surveyed frame set a keyframe.
     pub fn add_keyframe(&mut self) -> Result<()> {
         let mut draft = self.estimator.draft_keyframe(&mut self.batches);
+        crate::estimator::lap("j draft");
         self.frontend.align(Side::Right, &mut self.batches)?;
+        crate::estimator::lap("k stereo");
         for (pair, batch) in self.batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
             batch.active = self.estimator.accept_stereo(&mut draft, pair, batch) == Stereo::Mismatched;
             self.health[pair].stereo_fault = None;
@@ -145,6 +155,7 @@ impl Tracker {
             }
         }
         self.estimator.commit(draft);
+        crate::estimator::lap("l accept");
         if self.batches.iter().any(|batch| batch.active) {
             self.frontend.align(Side::Right, &mut self.batches)?;
         }

@@ -96,11 +96,11 @@ impl Distortion {
     }
 }
 
-#[inline]
-fn perspective(point: &Vector3<f64>) -> Projection {
+#[inline(always)]
+pub(super) fn perspective(point: &Vector3<f64>) -> Projection {
     let inverse_z = 1.0 / point.z;
-    let plane = point.xy() * inverse_z;
-    (plane, Matrix2x3::new(1.0, 0.0, -plane.x, 0.0, 1.0, -plane.y) * inverse_z)
+    let (x, y) = (point.x * inverse_z, point.y * inverse_z);
+    (Vector2::new(x, y), Matrix2x3::new(inverse_z, 0.0, -x * inverse_z, 0.0, inverse_z, -y * inverse_z))
 }
 
 fn radial_tangential(k: &[f64; 6], &[p1, p2]: &[f64; 2], (plane, by_point): Projection) -> Projection {

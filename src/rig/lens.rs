@@ -4,7 +4,7 @@
 
 use nalgebra::{Matrix2x3, Matrix3x2, Vector2, Vector3};
 
-use super::distortion::Distortion;
+use super::distortion::{Distortion, perspective};
 use crate::{Error, Result};
 
 /// Steps in which a half turn is searched for the angle at which the model folds back on itself.
@@ -40,6 +40,7 @@ impl Lens {
     }
 
     /// `[fx, fy]`.
+    #[inline]
     pub fn focal(&self) -> [f64; 2] {
         self.focal.into()
     }
@@ -60,14 +61,19 @@ impl Lens {
     }
 
     /// The pixel, and its derivative by the point.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn project_with_jacobian(&self, point: &Vector3<f64>) -> Option<(Vector2<f64>, Matrix2x3<f64>)> {
-        (point.z > self.min_cosine * point.norm()).then(|| {
-            let (plane, mut jacobian) = self.distortion.apply(point);
-            jacobian.row_mut(0).scale_mut(self.focal.x);
-            jacobian.row_mut(1).scale_mut(self.focal.y);
-            (plane.component_mul(&self.focal) + self.centre, jacobian)
-        })
+        // Signed squares, which compare as the cosines do and need no root.
+        let is_in_view = point.z * point.z.abs() > self.min_cosine * self.min_cosine.abs() * point.norm_squared();
+        if !is_in_view {
+            return None;
+        }
+        // Rectified images are the usual case, and worth inlining into the estimator's loops.
+        let (plane, j) =
+            if let Distortion::None = self.distortion { perspective(point) } else { self.distortion.apply(point) };
+        let [fx, fy] = self.focal();
+        let jacobian = Matrix2x3::new(fx * j.m11, fx * j.m12, fx * j.m13, fy * j.m21, fy * j.m22, fy * j.m23);
+        Some((Vector2::new(fx * plane.x, fy * plane.y) + self.centre, jacobian))
     }
 
     /// The unit ray that a pixel sees. `None` where the model does not hold.

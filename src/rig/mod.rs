@@ -63,6 +63,7 @@ impl Camera {
     }
 
     /// Whether a pixel lies at least `margin_px` inside the region in use.
+    #[inline]
     pub(crate) fn sees(&self, pixel: &Vector2<f64>, margin_px: f64) -> bool {
         let Region { x, y, width, height } = self.region;
         let inside = |at: f64, first: usize, length: usize| {

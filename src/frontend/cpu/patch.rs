@@ -53,19 +53,21 @@ impl<'a> Template<'a> {
     /// Bilinear samples for a window of `side` columns whose first pixel is `first` from the landmark.
     #[inline(always)]
     pub fn sample<const AREA: usize>(&self, side: usize, first: [f32; 2]) -> [f32; AREA] {
-        // Three loops, so that only the loads stay scalar.
+        // Separate loops, so that only the loads stay scalar.
         let (mut xs, mut ys) = ([0u32; AREA], [0u32; AREA]);
         for index in 0..AREA {
-            let (u, v) = (first[0] + (index % side) as i32 as f32, first[1] + (index / side) as i32 as f32);
+            let (u, v) =
+                (first[0] + (index as i32 % side as i32) as f32, first[1] + (index as i32 / side as i32) as f32);
             xs[index] = to_grid(self.centre[0] + (self.warp[0] * u + self.warp[1] * v));
             ys[index] = to_grid(self.centre[1] + (self.warp[2] * u + self.warp[3] * v));
         }
         let mut corners = [0u32; AREA];
         for index in 0..AREA {
-            let at = (ys[index] >> FRACTION_BITS) as usize * PATCH_SIDE + (xs[index] >> FRACTION_BITS) as usize;
-            let block = &self.pixels[at.min(PATCH_SIDE * (PATCH_SIDE - 1) - 2)..][..PATCH_SIDE + 2];
-            let pair = |at: usize| u32::from(u16::from_le_bytes([block[at], block[at + 1]]));
-            corners[index] = pair(0) | pair(PATCH_SIDE) << 16;
+            corners[index] = (ys[index] >> FRACTION_BITS) * PATCH_SIDE as u32 + (xs[index] >> FRACTION_BITS);
+        }
+        for entry in &mut corners {
+            let block = &self.pixels[(*entry as usize).min(PATCH_SIDE * (PATCH_SIDE - 1) - 2)..][..PATCH_SIDE + 2];
+            *entry = u32::from_le_bytes([block[0], block[1], block[PATCH_SIDE], block[PATCH_SIDE + 1]]);
         }
         let mut samples = [0.0; AREA];
         for index in 0..AREA {

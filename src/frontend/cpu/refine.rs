@@ -5,6 +5,9 @@
 //! `warp (u - parallax (shear · u))` and brought to the window's mean and contrast. If the position is short by `δ`
 //! and the shear by `σ`, then `T - I ≈ g · δ + (g · parallax) (σ · u)`, which gives the four basis images.
 
+// Indexed loops over fixed arrays mirror the kernel, and unlike closures are sure to be inlined into the AVX2 version.
+#![allow(clippy::needless_range_loop)]
+
 use super::patch::Template;
 use super::pyramid::Plane;
 
@@ -58,7 +61,6 @@ struct Window<const AREA: usize, const UNKNOWNS: usize> {
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop)] // Indexed loops over fixed arrays vectorise, and mirror the kernel.
 fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     plane: Plane,
     parallax: [f32; 2],
@@ -73,8 +75,10 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     }
     let (mut image, mut weights, mut basis) = ([0.0; AREA], [1.0; AREA], [[0.0; AREA]; UNKNOWNS]);
     for y in 0..SIDE {
-        let row = |offset: i32| &plane.row(origin[1] + y as i32 + offset)[origin[0] as usize - 1..][..SIDE + 2];
-        let (above, level, below) = (row(-1), row(0), row(1));
+        let (left, y_in_plane) = (origin[0] as usize - 1, origin[1] + y as i32);
+        let above = &plane.row(y_in_plane - 1)[left..][..SIDE + 2];
+        let level = &plane.row(y_in_plane)[left..][..SIDE + 2];
+        let below = &plane.row(y_in_plane + 1)[left..][..SIDE + 2];
         for x in 0..SIDE {
             image[y * SIDE + x] = f32::from(level[x + 1]);
             basis[0][y * SIDE + x] = 0.5 * (f32::from(level[x + 2]) - f32::from(level[x]));
@@ -94,7 +98,7 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     }
     let total_weight = dot(&weights, &[1.0; AREA]);
     let mean = dot(&weights, &image) / total_weight;
-    image.iter_mut().for_each(|value| *value -= mean);
+    subtract(&mut image, mean);
     let energy = dot(&product(&weights, &image), &image);
     if energy < 1.0 {
         return None;
@@ -131,7 +135,6 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
 fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     plane: Plane,
     template: Template,
@@ -150,7 +153,7 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
         }
         let first = [window.origin[0] - fit.position[0], window.origin[1] - fit.position[1]];
         let mut samples = sheared.sample::<AREA>(SIDE, first);
-        samples.iter_mut().for_each(|value| *value -= window.mean);
+        subtract(&mut samples, window.mean);
         let weighted = product(&window.weights, &samples);
         let sum = dot(&window.weights, &samples);
         let mean = sum * window.per_weight;
@@ -166,7 +169,9 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
             let pull =
                 gain * (dot(&weighted, &window.basis[k]) - mean * window.basis_sums[k]) - window.basis_by_image[k];
             let pull = if k < 2 { pull } else { pull - SHEAR_PRIOR * fit.shear[k - 2] };
-            (0..UNKNOWNS).for_each(|l| step[l] += window.inverse_hessian[l][k] * pull);
+            for l in 0..UNKNOWNS {
+                step[l] += window.inverse_hessian[l][k] * pull;
+            }
         }
         fit.position = [fit.position[0] + step[0], fit.position[1] + step[1]];
         fit.shear = [fit.shear[0] + step[2], fit.shear[1] + step[3]];
@@ -190,22 +195,41 @@ fn squared(x: f32, y: f32) -> f32 {
 }
 
 #[inline(always)]
+fn subtract<const AREA: usize>(values: &mut [f32; AREA], offset: f32) {
+    for value in values {
+        *value -= offset;
+    }
+}
+
+#[inline(always)]
 fn product<const AREA: usize>(a: &[f32; AREA], b: &[f32; AREA]) -> [f32; AREA] {
-    let mut out = *a;
-    out.iter_mut().zip(b).for_each(|(a, b)| *a *= b);
+    let mut out = [0.0; AREA];
+    for index in 0..AREA {
+        out[index] = a[index] * b[index];
+    }
     out
 }
 
 #[inline(always)]
 fn dot<const AREA: usize>(a: &[f32; AREA], b: &[f32; AREA]) -> f32 {
     let mut lanes = [0.0; LANES];
-    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
-        (0..LANES).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
+    for round in 0..AREA / LANES {
+        for lane in 0..LANES {
+            lanes[lane] += a[round * LANES + lane] * b[round * LANES + lane];
+        }
     }
-    for half in [16, 8, 4, 2, 1] {
-        (0..half).for_each(|lane| lanes[lane] += lanes[lane + half]);
+    // Seen whole, the fold makes the compiler split the sums above into pairs and lose their vectors.
+    let lanes = std::hint::black_box(lanes);
+    fold::<1>(&fold::<2>(&fold::<4>(&fold::<8>(&fold::<16>(&lanes)))))[0]
+}
+
+#[inline(always)]
+fn fold<const HALF: usize>(lanes: &[f32]) -> [f32; HALF] {
+    let mut folded = [0.0; HALF];
+    for lane in 0..HALF {
+        folded[lane] = lanes[lane] + lanes[lane + HALF];
     }
-    lanes[0]
+    folded
 }
 
 /// Gauss-Jordan in place. A positive definite matrix needs no pivoting.
@@ -214,11 +238,16 @@ fn invert<const N: usize>(mut matrix: [[f32; N]; N]) -> [[f32; N]; N] {
     for pivot in 0..N {
         let scale = 1.0 / matrix[pivot][pivot];
         matrix[pivot][pivot] = 1.0;
-        matrix[pivot].iter_mut().for_each(|entry| *entry *= scale);
-        let pivot_row = matrix[pivot];
-        for (_, row) in matrix.iter_mut().enumerate().filter(|&(index, _)| index != pivot) {
-            let factor = std::mem::take(&mut row[pivot]);
-            row.iter_mut().zip(pivot_row).for_each(|(entry, above)| *entry -= factor * above);
+        for column in 0..N {
+            matrix[pivot][column] *= scale;
+        }
+        for row in 0..N {
+            if row != pivot {
+                let factor = std::mem::take(&mut matrix[row][pivot]);
+                for column in 0..N {
+                    matrix[row][column] -= factor * matrix[pivot][column];
+                }
+            }
         }
     }
     matrix

@@ -116,7 +116,7 @@ impl Kernels {
         };
         let grid = row(tiles.min(*max_blocks) as usize, PYRAMID_THREADS);
         // SAFETY: as above, and the map was checked against the kernel's buffer and barrier.
-        unsafe { gpu.launch(kernel, grid, &[&*pyramid, &Value(*layout), &load.encode(pyramid)?, &Value(tiles)]) }
+        unsafe { gpu.launch(kernel, grid, &[&*pyramid, &Value(*layout), &load.encode(gpu, pyramid)?, &Value(tiles)]) }
     }
 
     pub fn corners(

@@ -39,8 +39,7 @@ impl GpuFrontEnd {
         let mut plan = Plan::default();
         let stages = Stages::declare(&mut plan, shape);
         let mut kernels = Kernels::load(context)?;
-        tensor_maps::choose(context, &mut kernels, settings.tensor_maps, &shape.pairs[0][0])
-            .inspect_err(|_| kernels.leak())?;
+        tensor_maps::choose(context, &mut kernels, settings.tensor_maps, &shape.pairs[0][0])?;
         let (executor, crew) =
             (Executor::new(context, plan)?, Crew::new(settings.threads, knob("crew", USEFUL_THREADS as f64) as usize));
         Ok(Self { executor, stages, kernels, crew, context: context.clone() })
@@ -60,11 +59,16 @@ impl GpuFrontEnd {
                 None => {}
                 Some(Source::Host(image)) => {
                     let (luma, pitch) = (Luma::new(*image), camera.layout.0[0].pitch as usize);
-                    let rows = PIECE_BYTES.div_ceil(pitch);
+                    let rows = (knob("piece", PIECE_BYTES as f64) as usize).div_ceil(pitch);
                     executor.run_on_host(&camera.stage, |host, mut staging| {
                         crew.for_each(
                             staging.slice_mut(host).chunks_mut(rows * pitch).enumerate(),
                             |(piece, bytes)| {
+                                if knob("whole", 1.0) > 0.0
+                                    && let Some(packed) = image.packed_luma(piece * rows, bytes.len(), pitch)
+                                {
+                                    return bytes.copy_from_slice(packed);
+                                }
                                 for (row, y) in bytes.chunks_mut(pitch).zip(piece * rows..) {
                                     luma.write_row(y, &mut row[..image.width()]);
                                 }
@@ -152,6 +156,9 @@ impl FrontEnd for GpuFrontEnd {
             })?;
         }
         executor.run(&stages.matches.join, |_, _| Ok(()))?;
+        if side == Side::Left {
+            crate::estimator::lap("d launch");
+        }
         Ok(executor.run_on_host(&stages.matches.collect, |host, (results, _)| {
             for (batch, (matches, fingerprint)) in
                 batches.iter_mut().zip(results.iter().flatten()).filter(|(batch, _)| batch.active)

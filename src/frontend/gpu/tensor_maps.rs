@@ -32,11 +32,12 @@ pub fn choose(context: &Context, kernels: &mut Kernels, setting: TensorMaps, lay
             return Err(Fault::new("this GPU has no tensor maps", "set tensor_maps to auto or off"));
         }
         (TensorMaps::Auto, Some(_)) => {
-            let Comparison { same_bits, plain, tensor_map } = compare(context, kernels, layout)?;
-            if !same_bits {
-                tracing::warn!("tensor maps give wrong results on this GPU and are not used: run `rigodom selftest`");
+            let comparison = compare(context, kernels, layout).ok().filter(|comparison| comparison.same_bits);
+            if comparison.is_none() {
+                tracing::warn!("tensor maps fail their check on this GPU and are not used: run `rigodom selftest`");
+                kernels.leak();
             }
-            kernels.tensor_map_pyramid.take_if(|_| !same_bits || tensor_map > plain);
+            kernels.tensor_map_pyramid.take_if(|_| comparison.is_none_or(|times| times.tensor_map > times.plain));
         }
         _ => {}
     }

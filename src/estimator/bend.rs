@@ -1,0 +1,91 @@
+//! How far each right camera has turned from its calibration.
+//!
+//! A turn about the baseline or the optical axis moves matches off their epipolar lines, and shows at once. A turn
+//! about the third axis, the vergence, only adds to every disparity. It shows weakly, through motion, and trades
+//! against scale. An estimated turn also soaks up bias of the patches and the lens model, which costs more than a good
+//! calibration is wrong by. So the calibration is held until the evidence says clearly that the mount has moved.
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::eyes::Eyes;
+use super::knob;
+use crate::frontend::Side;
+
+/// One sigma of the turn, before anything is measured: about 0.2 degrees.
+pub const PRIOR_RAD: f64 = 3.5e-3;
+/// One sigma of how far it turns between two keyframes, as mounts warm up and bend.
+pub const WALK_RAD: f64 = 2e-6;
+/// Until motion has fixed the vergence this well, it follows only the errors of the lens model.
+const MEASURED_PX: f64 = 0.06;
+/// A vergence of more noise floors than this is no bias of the patches or the lens model.
+const NOISE_FLOORS: f64 = 6.0;
+/// No usable calibration is this far off, about 0.08 degrees, whatever the noise.
+const CERTAIN_RAD: f64 = 1.4e-3;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Bend {
+    /// A rotation vector in the right camera's axes.
+    pub rotation: Vector3<f64>,
+    /// The axis of the vergence.
+    vergence: Vector3<f64>,
+    /// Whether the calibration has been given up.
+    has_moved: bool,
+    vergence_sigma_rad: f64,
+    baseline_m: f64,
+    focal_px: f64,
+}
+
+impl Bend {
+    pub fn new(eyes: &Eyes, pair: usize) -> Self {
+        let [left, right] = [Side::Left, Side::Right].map(|side| eyes.camera(pair, side));
+        let baseline = right.base_from_camera.inv_mul(&left.base_from_camera).translation.vector;
+        Self {
+            rotation: Vector3::zeros(),
+            vergence: baseline.cross(&Vector3::z()).try_normalize(1e-9).unwrap_or_else(Vector3::y),
+            has_moved: false,
+            vergence_sigma_rad: PRIOR_RAD,
+            baseline_m: baseline.norm(),
+            focal_px: right.lens.focal()[0],
+        }
+    }
+
+    /// Weighs what the window would make of the rotation if nothing were held.
+    pub fn judge(&mut self, rotation: &Vector3<f64>, covariance: &Matrix3<f64>, noise_floor_px: f64) {
+        self.vergence_sigma_rad = self.vergence.dot(&(covariance * self.vergence)).sqrt();
+        let vergence_rad = self.vergence.dot(rotation);
+        if knob("debug", 0.0) > 0.0 {
+            eprintln!(
+                "bend {:.3?} px sigma {:.3} floor {noise_floor_px:.3} moved {}",
+                (rotation * self.focal_px).as_slice(),
+                self.vergence_sigma_rad * self.focal_px,
+                self.has_moved
+            );
+        }
+        let least_rad = (knob("floors", NOISE_FLOORS) * noise_floor_px / self.focal_px).min(CERTAIN_RAD);
+        self.has_moved |= (rotation - vergence_rad * self.vergence).norm() > CERTAIN_RAD
+            || (self.is_measured() && vergence_rad.abs() > least_rad + 3.0 * self.vergence_sigma_rad);
+    }
+
+    /// Projects onto the directions in which the window should leave the rotation as it is.
+    pub fn held(&self) -> Matrix3<f64> {
+        match (self.has_moved, self.is_measured()) {
+            (false, _) if knob("holdall", 1.0) > 0.0 => Matrix3::identity(),
+            (true, true) => Matrix3::zeros(),
+            _ => self.vergence * self.vergence.transpose(),
+        }
+    }
+
+    fn is_measured(&self) -> bool {
+        self.vergence_sigma_rad * self.focal_px < knob("measured", MEASURED_PX)
+    }
+
+    /// One sigma of the inverse distances, in 1/m, that comes from not knowing the vergence.
+    pub fn depth_sigma(&self, noise_floor_px: f64) -> f64 {
+        let sigma_rad = if self.is_measured() {
+            self.vergence_sigma_rad.hypot(knob("bentbias", 1.0) * noise_floor_px / self.focal_px)
+        } else {
+            PRIOR_RAD
+        };
+        if self.has_moved { sigma_rad / self.baseline_m } else { 0.0 }
+    }
+}
