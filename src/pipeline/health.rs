@@ -168,7 +168,7 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
         if let Some((_, problem)) = bad {
             health.add(Level::Warn, Fault::BadImage(camera), format!("{image} sent a bad image: {problem}"));
         }
-        let matched = format!(", though it has a publisher: if that is sending, {DDS_FIX}");
+        let matched = format!(", though it has a publisher: check that it sends. If so, {DDS_FIX}");
         let advice = publisher_advice(watch.publishers[0], &matched);
         let [before, after] = watch.window;
         let (received, missed) = (after.received - before.received, after.missed.saturating_sub(before.missed));
@@ -191,7 +191,7 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
                 )
             }
             _ if !self.sync.is_live(camera) => {
-                (Fault::Silent(camera), format!("{image} is silent while other cameras go on: check its driver"))
+                (Fault::Silent(camera), format!("{image} is silent while other cameras go on{advice}"))
             }
             _ if too_many(out_of_order) => {
                 let fix = "check that it has one publisher, whose stamps rise";

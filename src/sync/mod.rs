@@ -83,12 +83,14 @@ impl<T> Synchronizer<T> {
         let far_ahead = stream.newest_ns().max(closed_ns).is_some_and(|known_ns| stamp_ns - known_ns > leap_ns);
         let far_behind = closed_ns.is_some_and(|closed_ns| closed_ns - stamp_ns > leap_ns);
         if advances && !far_ahead && !far_behind {
+            stream.count_missed(stamp_ns, leap_ns);
             stream.accept(Stamped { stamp_ns, image }, closed_ns);
         } else {
             stream.detour(Stamped { stamp_ns, image }, leap_ns);
             self.follow_detour(camera, far_ahead);
         }
         self.mark_dead();
+        self.streams[camera].dead_on_arrival = self.streams[camera].dead;
         while self.is_due() && self.close() {}
     }
 
@@ -122,7 +124,7 @@ impl<T> Synchronizer<T> {
     /// How far ahead of the rest a camera's stamps are, if it is dead though it still delivers.
     pub fn offset_ns(&self, camera: usize) -> Option<i64> {
         let stream = &self.streams[camera];
-        (stream.dead && !self.is_silent(camera)).then_some(stream.heard_ns? - self.closed_ns?)
+        (stream.dead_on_arrival && !self.is_silent(camera)).then_some(stream.heard_ns? - self.closed_ns?)
     }
 
     /// The time between frames of the fastest camera.

@@ -49,6 +49,8 @@ pub(super) struct Stream<T> {
     pub queue: VecDeque<Stamped<T>>,
     /// Sets do not wait for it.
     pub dead: bool,
+    /// Its last image did not bring it back to life.
+    pub dead_on_arrival: bool,
     /// The stamp of the last image that arrived, on the timeline or not.
     pub heard_ns: Option<i64>,
     /// How many images each camera has delivered since then.
@@ -70,6 +72,7 @@ impl<T> Stream<T> {
         Self {
             queue: VecDeque::new(),
             dead: false,
+            dead_on_arrival: false,
             heard_ns: None,
             heard_since: [0; MAX_CAMERAS],
             interval_ns: None,
@@ -112,12 +115,16 @@ impl<T> Stream<T> {
         }
     }
 
+    /// Counts the images that should have come before this stamp. A longer gap than a leap is an outage, not a loss.
+    pub fn count_missed(&mut self, stamp_ns: i64, leap_ns: i64) {
+        if let Some(newest_ns) = self.newest_ns().filter(|newest_ns| stamp_ns - newest_ns <= leap_ns) {
+            self.counts.missed += self.frames_between(newest_ns, stamp_ns);
+        }
+    }
+
     /// Takes an image on the timeline.
     pub fn accept(&mut self, image: Stamped<T>, closed_ns: Option<i64>) {
-        if let Some(newest_ns) = self.newest_ns().filter(|_| !self.dead) {
-            self.counts.missed += self.frames_between(newest_ns, image.stamp_ns);
-        }
-        self.dead = false;
+        (self.dead, self.dead_on_arrival) = (false, false);
         self.end_detour();
         push_bounded(&mut self.recent_ns, image.stamp_ns, self.timeout_frames + 1);
         if Some(image.stamp_ns) > closed_ns {

@@ -85,6 +85,7 @@ fn sets_go_on_within_three_frames_of_a_pair_dying_and_take_it_back() {
     bench.play(5..8, |camera| (camera < 2).then_some(0));
     bench.expect(&[(0..5, "0123", 0), (5..8, "01", 0)]);
     assert!(bench.sync.is_live(1) && !bench.sync.is_live(2));
+    assert_eq!(bench.sync.offset_ns(2), None, "it is silent, not late");
     bench.play(8..200, |camera| (camera < 2).then_some(0));
     bench.all(200..204);
     bench.expect(&[(8..201, "01", 0), (201..204, "0123", 0)]);

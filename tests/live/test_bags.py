@@ -1,13 +1,11 @@
-"""Whole bags, played by another process or frame by frame."""
+"""Whole bags. scripts/demo and scripts/bench-node play them against the clock."""
 
-import os
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
-from live.node import BIN, ROOT, running
+from live.node import BIN, ROOT, values
 from live.recording import Recording, convert_asl
 from live.truth import Truth
 
@@ -26,17 +24,10 @@ def test_the_node_gives_the_trajectory_of_the_command(robot, bag, tmp_path):
 
 @pytest.mark.skipif(not EUROC.exists(), reason="there is no ../shared")
 def test_euroc_played_as_a_bag_of_jpeg_images(robot, tmp_path):
-    bag = tmp_path / "euroc"
-    convert_asl(EUROC, bag)
-    recording, listener = Recording.read(bag, range(0)), robot.listen()
-    robot.start(**recording.parameters())
-    listener.wait(lambda: listener.diagnostics)
-    scripts = os.pathsep.join([str(ROOT / "scripts"), os.environ.get("PYTHONPATH", "")])
-    with running(
-        ["env", f"PYTHONPATH={scripts}", sys.executable, "-m", "live.play", str(bag), "--rate", "0.75"]
-    ) as player:
-        listener.wait(lambda: player.poll() is not None, patience_s=300)
-    ate_m = Truth(bag / "truth.tum").ate_m(listener.poses())
-    print(f"{len(listener.odometry)} of {len(recording.stamps_ns)} poses, ATE {1000 * ate_m:.1f} mm")
-    assert len(listener.odometry) >= 0.99 * len(recording.stamps_ns)
-    assert ate_m < 0.01
+    robot.bag = tmp_path / "euroc"
+    convert_asl(EUROC, robot.bag)
+    listener = robot.ready(cameras=2, **Recording.read(robot.bag, range(0)).parameters())
+    robot.play(range(len(robot.recording.stamps_ns)))
+    measured = [status for status in listener.status if values(status)["vo_state"] == "1"]
+    assert len(measured) >= 0.99 * len(robot.recording.stamps_ns)
+    assert Truth(robot.bag / "truth.tum").ate_m(listener.poses()) < 0.01

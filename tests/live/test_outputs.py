@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
-from live.node import position, stamp_ns, values
+from live.node import PROFILE, image_profile, node_command, position, stamp_ns, values
 
 
 def links(message):
@@ -25,7 +25,10 @@ def test_every_topic_carries_the_same_pose_and_the_image_stamp(robot):
         listener.listen(Image, "visual_slam/debug_image"),
     ]
     transforms = listener.listen(TFMessage, "/tf")
-    robot.ready(path_max_size=20)
+    # The debug image makes the node a publisher of large messages.
+    robot.run(["env", f"{PROFILE}={image_profile()}", *node_command(num_cameras=4, backend="cpu", path_max_size=20)])
+    robot.plug_in()
+    robot.calibrate()
     robot.play(range(45))
     last_ns = robot.recording.stamps_ns[44]
     listener.wait(lambda: all(topic and stamp_ns(topic[-1]) == last_ns for topic in topics) and len(transforms) == 45)

@@ -96,6 +96,21 @@ fn tracking_goes_on_through_dropped_images_and_a_gap() {
 }
 
 #[test]
+fn when_most_images_are_lost_on_the_way_every_report_points_to_the_dds_profile() {
+    let (mut robot, mut random) = (Robot::new(3), Pcg64::seed_from_u64(7));
+    (0..6).for_each(|camera| robot.pipeline.on_publishers(camera, [Publishers::Matched; 2]));
+    let images = robot.images(0);
+    for frame in 0..150 {
+        let mut images = images.clone();
+        images.iter_mut().flatten().for_each(|image| shift(image, frame * INTERVAL_NS));
+        images.iter_mut().for_each(|image| drop(image.take_if(|_| random.random_bool(0.7))));
+        robot.deliver(images);
+        let message = robot.pipeline.health(robot.now).message();
+        assert!(frame < 65 || message.contains("config/fastdds.xml"), "{message}");
+    }
+}
+
+#[test]
 fn a_small_skew_tracks_and_a_large_one_is_measured_and_never_used() {
     let mut robot = Robot::new(1);
     robot.play_with(0..30, |_, images| shift(images[1].as_mut().unwrap(), 20_000));
