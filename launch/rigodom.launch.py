@@ -27,7 +27,7 @@ def start(context: LaunchContext) -> list[Node]:
         name=given["name"],
         namespace=given["namespace"],
         # launch_ros only warns of a missing file in `parameters`. Given this way, the node refuses it.
-        arguments=["--ros-args", "--params-file", given["params_file"]],
+        arguments=["--ros-args", "--params-file", given["params_file"]] if given["params_file"] else [],
         parameters=[overrides] if overrides else [],
         # The first rule for a name wins, so the user's come before those of an including file.
         remappings=parse_remappings(f"{given['remappings']} {given.get('default_remappings', '')}"),
@@ -41,7 +41,7 @@ def start(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
-            DeclareLaunchArgument("params_file", description="The node's parameters"),
+            DeclareLaunchArgument("params_file", default_value="", description="The node's parameters"),
             DeclareLaunchArgument("name", default_value="visual_slam", description="The node's name"),
             DeclareLaunchArgument("namespace", default_value="", description="The node's namespace"),
             DeclareLaunchArgument("remappings", default_value="", description="'FROM:=TO FROM:=TO ...'"),

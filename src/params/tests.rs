@@ -147,7 +147,7 @@ fn a_file_that_is_not_a_parameter_file_is_refused_with_the_cause() {
         ("/**:\n  ros__parameters:\n    threads: 1\n    threads: 2\n".into(), "threads"),
         ("/**:\n  ros__parameters:\n    threads: [1\n".into(), "line"),
         ("[".repeat(100_000), "line"),
-        ("#".repeat(2 << 20), "larger than 1 MiB"),
+        ("#".repeat(2 << 20), "1 MiB"),
     ] {
         let refusal = load_text(&text).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");

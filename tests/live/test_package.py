@@ -21,11 +21,16 @@ def launch(monkeypatch):
     """Runs a launch file with these arguments, and returns the keywords of the processes that it would start."""
 
     def run(name, **given):
+        files = []
+
         def include(path):
+            files.append(path)
             actions = runpy.run_path(path)["generate_launch_description"]()
             return [process for action in actions for process in action() or []]
 
         def declare(name, default_value=None, choices=None, description=""):
+            assert default_value is not None or len(files) == 1, f"the include must pass {name}"
+
             def action():
                 assert given.setdefault(name, default_value) is not None, f"{name} is required"
                 assert choices is None or given[name] in choices
