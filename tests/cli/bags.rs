@@ -3,7 +3,7 @@
 use mcap::{Compression, WriteOptions};
 
 use crate::containers::{Message, mcap, mcap_with, messages, sqlite, zstd};
-use crate::support::{CAMCHAIN, FRAMES, Scratch, assert_same_path, camera_info};
+use crate::support::{CAMCHAIN, FRAMES, START_NS, Scratch, assert_same_path, camera_info};
 
 fn without(messages: &[Message], word: &str) -> Vec<Message> {
     messages.iter().filter(|message| !message.topic.contains(word)).cloned().collect()
@@ -151,6 +151,22 @@ fn video_is_refused_and_one_bad_image_is_only_counted() {
     scratch.write("bad.mcap", mcap(&all));
     scratch.run("bad.mcap").ok().said("/visual_slam/image_0 has unused images among its 20: 1 bad");
     assert_eq!(scratch.summary()["frames"], FRAMES - 1);
+}
+
+#[test]
+fn a_pair_that_starts_late_is_found_and_joins() {
+    let scratch = Scratch::new();
+    scratch.rigodom("simulate bag --bag --pairs 2 --size 320x240 --rate 10 --frames 35").ok();
+    let mut all = messages(&scratch);
+    all.retain(|message| {
+        !(message.is_image() && message.topic.ends_with(['2', '3']) && message.time_ns < START_NS + 2_500_000_000)
+    });
+    scratch.write("late.mcap", mcap(&all));
+    scratch.run("late.mcap").ok().said("camera 3: /visual_slam/image_3");
+    scratch.assert_accurate();
+    let table = scratch.read("out/frames.csv");
+    let cameras: Vec<_> = table.lines().skip(1).map(|row| row.split(',').nth(2).unwrap()).collect();
+    assert_eq!((cameras.len(), cameras[0], cameras[34]), (35, "2", "4"));
 }
 
 #[test]

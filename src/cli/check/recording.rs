@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::epipolar::{self, Offset};
@@ -65,7 +65,7 @@ pub fn examine(input: Input, findings: &mut Findings) -> Result<()> {
     let (mut offsets, mut sets) = (Vec::from_iter(rig.pairs().iter().map(|_| Vec::new())), 0..);
     let (params, bar) =
         (Params { backend: Backend::Cpu, ..params }, terminal::progress("tracking", recording.expected_sets()));
-    replay(&recording, &params, &Interrupt::catch()?, bar, &mut |step, _, odometry| {
+    let run = replay(&recording, &params, &Interrupt::catch()?, bar, &mut |step, _, odometry| {
         let is_measured = sets.next().is_some_and(|set: usize| set.is_multiple_of(MEASURED_EVERY));
         for (pair, offsets) in odometry.rig().pairs().iter().zip(&mut offsets).filter(|_| is_measured) {
             if let (Some(left), Some(right)) = (&step.images[pair.left], &step.images[pair.right]) {
@@ -75,6 +75,7 @@ pub fn examine(input: Input, findings: &mut Findings) -> Result<()> {
         }
         Ok(())
     })?;
+    ensure!(!run.summary.partial, "interrupted");
     for (pair, offsets) in findings.pairs.iter_mut().zip(offsets) {
         let median = |of: fn(&Offset) -> f64| Percentiles::of(offsets.iter().map(of)).p50;
         pair.epipolar_error_px = (offsets.len() >= MIN_MATCHES).then(|| median(|offset| offset.error_px));

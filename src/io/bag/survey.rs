@@ -15,6 +15,7 @@ pub const IMAGE_KINDS: [&str; 4] = [
     "foxglove_msgs/CompressedVideo",
 ];
 pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
+const TF_KIND: &str = "tf2_msgs/TFMessage";
 /// A topic whose first images are all bad is given up after this many.
 const IMAGE_TRIES: u64 = 5;
 /// How long after the first image more transforms are waited for.
@@ -56,7 +57,7 @@ impl Survey {
             let has_spoken = |(topic, &seen): (&&Topic, &u64)| match survey.images.get(&topic.name) {
                 _ if seen >= topic.messages => true,
                 Some(glimpse) => glimpse.is_ok() || seen >= IMAGE_TRIES,
-                None if topic.kind == INFO_KIND => seen > 0,
+                None if topic.kind != TF_KIND => seen > 0,
                 None => has_waited && (seen > 0 || !is_static(topic)),
             };
             Ok(if topics.iter().zip(&seen).all(has_spoken) {
@@ -99,8 +100,7 @@ impl Survey {
 
 /// `/tf` and `/tf_static`, in any namespace.
 pub fn tf_topics(bag: &Bag) -> impl Iterator<Item = &Topic> {
-    bag.topics_of_kind(&["tf2_msgs/TFMessage"])
-        .filter(|topic| matches!(topic.name.rsplit('/').next(), Some("tf" | "tf_static")))
+    bag.topics_of_kind(&[TF_KIND]).filter(|topic| matches!(topic.name.rsplit('/').next(), Some("tf" | "tf_static")))
 }
 
 fn is_static(topic: &Topic) -> bool {

@@ -122,6 +122,9 @@ impl Recording {
             suggestions.push(("rectified_images", "false".into()));
         }
         let Some(survey) = survey else { return suggestions };
+        if self.cameras.iter().all(|camera| camera.image.ends_with("/compressed")) {
+            suggestions.push(("image_transport", "compressed".into()));
+        }
         let places_rig = |base_frame: &&str| {
             let (base_frame, num_cameras) = (base_frame.to_string(), self.cameras.len());
             let params = Params { base_frame, num_cameras, rectified_images: !is_raw, ..params.clone() };
