@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from live.node import PROFILE, ROOT, Listener, image_profile, node_command, running, start_ros
@@ -26,13 +27,14 @@ def main(bag: Path) -> int:
     start_ros(publishes_images=False)
     truth, listener = Truth(bag / "truth.tum"), Listener()
     sets, (node_words, player_words) = len(truth.stamps_ns), commands(bag)
-    with running(node_words) as node:
+    # The node stops first, or it would report that its cameras have gone.
+    with ExitStack() as afterwards, running(node_words) as node:
         listener.wait(lambda: listener.diagnostics or node.poll() is not None)
         if node.returncode is not None:
             raise subprocess.CalledProcessError(node.returncode, node_words)
         print(f"playing {sets} frame sets to the node over DDS, at {RATE} times their speed", flush=True)
-        with running(player_words) as player:
-            listener.wait(lambda: len(listener.odometry) == sets or player.poll() is not None, patience_s=600)
+        player = afterwards.enter_context(running(player_words))
+        listener.wait(lambda: len(listener.odometry) == sets or player.poll() is not None, patience_s=600)
     listener.close()
     return judge(sets, len(listener.odometry), truth.ate_m(listener.poses()), truth.path_m())
 

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import rclpy
@@ -45,4 +46,5 @@ if __name__ == "__main__":
     parser.add_argument("--rate", type=float, default=1.0, help="the speed to play it at")
     arguments = parser.parse_args()
     start_ros(publishes_images=True)
-    play(arguments.bag, arguments.rate)
+    with suppress(KeyboardInterrupt):
+        play(arguments.bag, arguments.rate)
