@@ -8,6 +8,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import rclpy
@@ -78,11 +79,19 @@ def feed(bag: Path, pair: int, rgb: bool, plan: list[tuple[int, int]], rate: flo
     node.destroy_node()
 
 
-def usage(pid: int) -> tuple[float, float, float]:
-    """The time, a process's CPU seconds and its resident megabytes."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    user, system, resident = int(fields[11]), int(fields[12]), int(fields[21])
-    return time.monotonic(), (user + system) / os.sysconf("SC_CLK_TCK"), resident * os.sysconf("SC_PAGE_SIZE") / 1e6
+class Usage(NamedTuple):
+    time_s: float
+    cpu_s: float
+    resident_mb: float
+    # The part of that which is the publishers' DDS segments, mapped into the node.
+    shared_mb: float
+
+
+def usage(pid: int) -> Usage:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    kibibytes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
+    resident_mb, shared_mb = (round(int(kibibytes.get(key, 0)) * 1024 / 1e6, 1) for key in ("VmRSS", "RssShmem"))
+    return Usage(time.monotonic(), (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), resident_mb, shared_mb)
 
 
 def spread_ms(seconds: Sequence[float]) -> dict[str, float] | None:
@@ -144,7 +153,6 @@ def measure(arguments: argparse.Namespace, bag: Path, settings: dict[str, str]) 
         stamp_ns(each) for each, status in zip(listener.status, statuses, strict=True) if status["vo_state"] == "1"
     }
     truth, poses = Truth(bag / "truth.tum"), listener.poses()
-    (first_time, first_cpu, _), (last_time, last_cpu, _) = usages[0], usages[-1]
     info = deserialize_message(recording.infos[0], CameraInfo)
     causes = ("missed", "bad", "out_of_order", "late", "unpaired", "uncalibrated", "skipped")
     return {
@@ -163,8 +171,9 @@ def measure(arguments: argparse.Namespace, bag: Path, settings: dict[str, str]) 
         "track_ms": spread_ms([float(status["track_execution_time"]) for status in statuses]),
         "publisher_to_listener_ms": spread_ms(delays),
         "publisher_to_listener_last_tenth_ms": spread_ms(delays[-len(delays) // 10 :]),
-        "cpu_cores": round((last_cpu - first_cpu) / (last_time - first_time), 3),
-        "resident_mb": [round(resident, 1) for _, _, resident in usages],
+        "cpu_cores": round((usages[-1].cpu_s - usages[0].cpu_s) / (usages[-1].time_s - usages[0].time_s), 3),
+        "resident_mb": [each.resident_mb for each in usages],
+        "resident_shared_mb": [each.shared_mb for each in usages],
         "ate_m": truth.ate_m([(sent[at_ns][0], place) for at_ns, place in poses]),
         "first_pass_ate_m": truth.ate_m([pose for pose in poses if pose[0] <= recorded[-1]]),
     }
