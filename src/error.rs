@@ -19,7 +19,10 @@ pub enum Error {
     /// A setting outside its range.
     #[error("{0}")]
     Settings(String),
-    /// The GPU is missing or has failed.
+    /// Device images were given, but the tracker runs on the CPU, perhaps since a fault in this call. Host images go on.
+    #[error("{0}")]
+    DeviceImage(String),
+    /// The GPU is missing, or has failed and the settings allow no way on.
     #[error("{0}")]
     Gpu(String),
 }

@@ -10,7 +10,7 @@ pub enum State {
     Waiting,
     /// The pose is measured, and every pair supports it.
     Tracking,
-    /// The pose is measured, but from few landmarks or without one of the pairs.
+    /// The pose is measured, but from few landmarks, without one of the pairs, or from landmarks that may be moving.
     Degraded,
     /// The pose is predicted from the last twist.
     Coasting,

@@ -53,6 +53,10 @@ impl<'a> FrameSet<'a> {
         self.frames.iter().map(|frame| frame.stamp_ns).max()
     }
 
+    pub(crate) fn has_leases(&self) -> bool {
+        self.frames.iter().any(|frame| matches!(frame.source, Source::Device(_)))
+    }
+
     pub(crate) fn frame(&self, camera: usize) -> Option<&Frame<'a>> {
         self.frames.iter().find(|frame| frame.camera == camera)
     }

@@ -1,4 +1,33 @@
 //! Visual odometry for a rig of one to four stereo pairs, on the GPU or the CPU.
+//!
+//! Describe the cameras as a [`Rig`], make an [`Odometry`], and give it a [`FrameSet`] for each instant.
+//!
+//! ```
+//! use rigodom::nalgebra::Isometry3;
+//! use rigodom::{Camera, Distortion, FrameSet, Image, Lens, Odometry, Rig, Settings, State};
+//!
+//! // Two cameras 12 cm apart. The base is the left one's optical frame.
+//! let lens = Lens::new([300.0, 300.0], [159.5, 119.5], Distortion::None)?;
+//! let camera = |name, x| Camera::new(name, lens.clone(), [320, 240], Isometry3::translation(x, 0.0, 0.0));
+//! let rig = Rig::from_consecutive_pairs(vec![camera("left", 0.0), camera("right", 0.12)])?;
+//! let mut odometry = Odometry::new(rig, &Settings::default())?;
+//!
+//! // They slide along a tiled wall 3 m away, where a pixel is 1 cm.
+//! let tile = |x: u32, y: u32| ((x / 7 + 97 * (y / 7)).pow(2).wrapping_mul(2_654_435_761) >> 24) as u8;
+//! let view = |x_cm| (0..320 * 240).map(|at| tile(at % 320 + x_cm, at / 320)).collect::<Vec<u8>>();
+//! for frame in 0..10 {
+//!     let (stamp_ns, left, right) = (i64::from(frame) * 33_333_333, view(2 * frame), view(2 * frame + 12));
+//!     let mut set = FrameSet::new();
+//!     set.insert(0, stamp_ns, Image::mono8(&left, 320, 240)?);
+//!     set.insert(1, stamp_ns, Image::mono8(&right, 320, 240)?);
+//!
+//!     let estimate = odometry.step(&set)?;
+//!     assert_eq!(estimate.state, State::Tracking);
+//!     let x = estimate.motion.expect("a tracked frame has a pose").odom_from_base.translation.x;
+//!     assert!((x - 0.02 * f64::from(frame)).abs() < 0.001);
+//! }
+//! # Ok::<(), rigodom::Error>(())
+//! ```
 
 mod calibration;
 #[doc(hidden)]
@@ -48,5 +77,6 @@ pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
 #[doc(hidden)]
 pub mod internals {
     pub use crate::cuda::{Calls, Context, Executor, Fault, Ordering, Plan, Trial};
+    pub use crate::frontend::CpuStages;
     pub use crate::selftest::{Course, Neighbour};
 }

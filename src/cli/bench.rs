@@ -78,9 +78,6 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     let context = (settings.backend == Backend::Gpu).then(Context::current_or_primary).transpose()?;
     let gpu_used_mib = || context.as_ref().map_or(Ok(0), Context::used_bytes).map(|bytes| bytes as f64 / 1_048_576.0);
     drop(throw_away);
-    std::thread::sleep(Duration::from_millis(20));
-    crate::estimator::lap("dump");
-    eprintln!("LAP ----");
 
     let idle_mib = gpu_used_mib()?;
     let mut odometry = Odometry::new(rig.clone(), &settings)?;
@@ -115,9 +112,6 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
         lost_frames: count - poses.len(),
     };
     poses.iter().try_for_each(|(stamp_ns, pose)| trajectory.line(tum_line(*stamp_ns, pose)))?;
-    drop(odometry);
-    std::thread::sleep(Duration::from_millis(20));
-    crate::estimator::lap("dump");
     output::commit([trajectory])?;
     terminal::print(serde_json::to_string(&figures)?)?;
     Ok(ExitCode::SUCCESS)

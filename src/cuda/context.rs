@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
 
-use super::driver::{Calls, call};
+use super::driver::{Calls, call, has_hung};
 use super::fault::Fault;
 
 /// The oldest GPUs that the PTX runs on: Turing.
@@ -44,14 +44,15 @@ impl Context {
             call!(cuInit(0))?;
             let (mut raw, mut device) = (std::ptr::null_mut(), 0);
             call!(cuCtxGetCurrent(&mut raw))?;
-            let is_retained = raw.is_null();
+            if raw.is_null() { call!(cuDeviceGet(&mut device, 0)) } else { call!(cuCtxGetDevice(&mut device)) }?;
+            let (mut primary, mut is_active) = (std::ptr::null_mut(), 0);
+            call!(cuDevicePrimaryCtxGetState(device, &mut 0, &mut is_active))?;
+            // The current context may be the primary one, which its owner can release from safe code.
+            let is_retained = raw.is_null() || is_active != 0;
             if is_retained {
-                call!(cuDeviceGet(&mut device, 0))?;
-                call!(cuDevicePrimaryCtxRetain(&mut raw, device))?;
-            } else {
-                call!(cuCtxGetDevice(&mut device))?;
+                call!(cuDevicePrimaryCtxRetain(&mut primary, device))?;
             }
-            Handle { raw, device, is_retained }
+            Handle { raw: if raw.is_null() { primary } else { raw }, device, is_retained }
         };
         let context = Self(Arc::new(handle));
         match context.capability()? {
@@ -72,7 +73,7 @@ impl Context {
                 unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
             }
         }
-        // SAFETY: the context lives as long as `self`.
+        // SAFETY: a primary context is retained, and destroying any other takes unsafe code that must wait for us.
         unsafe { call!(cuCtxPushCurrent_v2(self.0.raw)) }?;
         let _pop = Pop;
         work()
@@ -149,7 +150,7 @@ impl Context {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.is_retained {
+        if self.is_retained && !has_hung() {
             // SAFETY: it was retained once, and every object of it held this handle.
             unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
         }

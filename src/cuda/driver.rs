@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
@@ -19,6 +20,13 @@ const SPIN: Duration = Duration::from_micros(400);
 const NAP: Duration = Duration::from_micros(20);
 /// A GPU that is shared still answers in tens of milliseconds.
 const DEADLINE: Duration = Duration::from_secs(2);
+
+/// Set once a deadline has passed. From then on nothing is freed, as freeing waits for the GPU.
+static HAS_HUNG: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn has_hung() -> bool {
+    HAS_HUNG.load(Ordering::Acquire)
+}
 
 /// Calls the driver and names the call in any fault.
 macro_rules! call {
@@ -42,6 +50,7 @@ thread_local!(static CALLS: Cell<Calls> = Cell::default());
 
 impl Calls {
     /// The calls that `work` makes.
+    #[cfg(any(test, feature = "internals"))]
     pub fn during<T>(work: impl FnOnce() -> T) -> (T, Self) {
         CALLS.take();
         (work(), CALLS.take())
@@ -81,6 +90,9 @@ impl<T: Copy> Owned<T> {
 
 impl<T: Copy> Drop for Owned<T> {
     fn drop(&mut self) {
+        if has_hung() {
+            return;
+        }
         // SAFETY: this value owns the object, and `free` is the call for its kind.
         self.context.enter(|| check("freeing", unsafe { (self.free)(self.raw) })).ok();
     }
@@ -182,7 +194,10 @@ impl Event {
                     sys::CUresult::CUDA_ERROR_NOT_READY if waited < DEADLINE => {
                         std::thread::sleep(NAP.max(waited / 16))
                     }
-                    sys::CUresult::CUDA_ERROR_NOT_READY => return Err(Fault::no_answer(DEADLINE)),
+                    sys::CUresult::CUDA_ERROR_NOT_READY => {
+                        HAS_HUNG.store(true, Ordering::Release);
+                        return Err(Fault::no_answer(DEADLINE));
+                    }
                     status => return check("cuEventQuery", status),
                 }
             }
@@ -214,12 +229,7 @@ impl Memory {
         // SAFETY: it writes one address, and on success that many bytes are ours.
         let create = |raw: &mut u64| unsafe {
             let mut pointer = null_mut();
-            call!(cuMemHostAlloc(
-                &mut pointer,
-                bytes,
-                sys::CU_MEMHOSTALLOC_DEVICEMAP
-                    | if bytes == 921600 && crate::estimator::knob("wc", 0.0) > 0.0 { 4 } else { 0 }
-            ))?;
+            call!(cuMemHostAlloc(&mut pointer, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
             pointer.cast::<u8>().write_bytes(0, bytes);
             *raw = pointer as u64;
             Ok(())
@@ -253,7 +263,7 @@ pub struct Module(Arc<Owned<sys::CUmodule>>);
 /// A kernel, which keeps its module loaded.
 pub struct Kernel {
     raw: usize,
-    module: Arc<Owned<sys::CUmodule>>,
+    _module: Arc<Owned<sys::CUmodule>>,
 }
 
 impl Module {
@@ -269,17 +279,12 @@ impl Module {
         let mut raw = null_mut();
         // SAFETY: it writes one handle.
         self.0.context.enter(|| unsafe { call!(cuModuleGetFunction(&mut raw, self.0.raw, name.as_ptr())) })?;
-        Ok(Kernel { raw: raw as usize, module: Arc::clone(&self.0) })
+        Ok(Kernel { raw: raw as usize, _module: Arc::clone(&self.0) })
     }
 }
 
 impl Kernel {
     pub(super) fn raw(&self) -> sys::CUfunction {
         self.raw as sys::CUfunction
-    }
-
-    /// Keeps the module loaded for ever. Unloading it waits for a GPU that may never answer.
-    pub fn leak(&self) {
-        std::mem::forget(Arc::clone(&self.module));
     }
 }

@@ -1,10 +1,9 @@
 //! Runs a plan's stages, each after the waits that [`Order`] derives for it.
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::driver::{Event, Memory, Stream};
+use super::driver::{Event, Memory, Stream, has_hung};
 use super::fault::Fault;
 use super::launch::Launcher;
 use super::order::{Order, Wait};
@@ -16,8 +15,7 @@ use super::trial::{Referee, Trial};
 pub struct Executor {
     plan: Plan,
     order: Order,
-    /// Leaked after a fault, as freeing them can block for ever.
-    resources: ManuallyDrop<Resources>,
+    resources: Resources,
     has_failed: bool,
 }
 
@@ -47,7 +45,7 @@ impl Executor {
             // SAFETY: nothing else knows the buffer yet, and the stream is drained below.
             unsafe { streams[0].fill(memory.address(), 0, memory.bytes()) }?;
         }
-        let resources = ManuallyDrop::new(Resources { streams, events, buffers, referee: None });
+        let resources = Resources { streams, events, buffers, referee: None };
         resources.streams[0].drain().map_err(|fault| fault.during("clearing the buffers"))?;
         Ok(Self { order: Order::new(&plan), plan, resources, has_failed: false })
     }
@@ -56,10 +54,6 @@ impl Executor {
     pub fn put_on_trial(&mut self, context: &Context, trial: Trial) -> Result<(), Fault> {
         self.resources.referee = Some(Referee::new(context, trial, &self.resources.streams[0])?);
         Ok(())
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.has_failed
     }
 
     /// Puts a stage's work on its stream.
@@ -103,7 +97,7 @@ impl Executor {
         work: impl FnOnce(&mut Resources, &StageSpec) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         assert!(!self.has_failed, "an executor is not used after a fault");
-        let (spec, resources) = (&self.plan.stages[stage], &mut *self.resources);
+        let (spec, resources) = (&self.plan.stages[stage], &mut self.resources);
         let waits = self.order.admit(stage);
         let waited = waits.iter().try_for_each(|wait| resources.wait(spec.lane, wait));
         waited.and_then(|()| work(resources, spec)).map_err(|fault| {
@@ -128,14 +122,11 @@ impl Resources {
 }
 
 impl Drop for Executor {
+    /// The buffers are freed after this. By then the GPU is done with them, or dead, or has hung and they are leaked.
     fn drop(&mut self) {
-        if self.has_failed || self.resources.streams.iter().any(|stream| stream.drain().is_err()) {
-            return;
+        let Resources { referee, streams, .. } = &mut self.resources;
+        if !has_hung() && streams.iter().all(|stream| stream.drain().is_ok()) {
+            referee.iter_mut().for_each(|referee| referee.close(&streams[0]));
         }
-        if let Resources { referee: Some(referee), streams, .. } = &mut *self.resources {
-            referee.close(&streams[0]);
-        }
-        // SAFETY: this is the last use, and the GPU is done with the buffers.
-        unsafe { ManuallyDrop::drop(&mut self.resources) };
     }
 }

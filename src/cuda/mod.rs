@@ -68,7 +68,9 @@ mod tensor_map;
 mod trial;
 
 pub use context::Context;
-pub use driver::{Calls, Kernel, Memory, Module, Stream};
+#[cfg(any(test, feature = "internals"))]
+pub use driver::Calls;
+pub use driver::{Kernel, Memory, Module, Stream};
 pub use executor::Executor;
 pub use fault::Fault;
 pub use launch::{Grid, Launcher, Value};
@@ -77,4 +79,6 @@ pub use plan::{Buffer, HostStage, OnDevice, Pinned, Plan, Stage, StreamId};
 pub use ports::{In, Out, Ports, Read, Write};
 pub use release::Release;
 pub use tensor_map::TileLoad;
-pub use trial::{Ordering, Sabotage, Trial, TrialLog};
+#[cfg(test)]
+pub use trial::Sabotage;
+pub use trial::{Ordering, Trial, TrialLog};

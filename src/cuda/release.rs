@@ -8,7 +8,8 @@ use crate::Result;
 
 /// Says when the [`DeviceImage`](crate::DeviceImage)s of a frame set may be written or freed again.
 ///
-/// It may be sent to the thread that owns the images, and may outlive the tracker.
+/// It may be sent to the thread that owns the images, and may outlive the tracker. A tracker records one
+/// event again for each set, so a release that is kept past later sets waits for those too.
 #[derive(Clone, Default)]
 pub struct Release(Option<Arc<Event>>);
 

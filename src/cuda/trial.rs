@@ -28,12 +28,14 @@ pub enum Ordering {
     Serial,
     /// cuVSLAM's three barriers and no events: one on the stream after device memory is written, one on the device
     /// before other streams read that, and one on the device before the host reads results.
+    #[cfg_attr(not(any(test, feature = "internals")), allow(dead_code))]
     Barriers,
     /// The derived events, but for one kind.
     Without(EdgeKind),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(not(test), allow(dead_code))]
 pub enum Sabotage {
     /// A kernel reads an address that is not mapped, which ends CUDA in this process.
     IllegalAddress,

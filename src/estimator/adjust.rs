@@ -8,7 +8,6 @@ use std::ops::Range;
 use multiversion::multiversion;
 use nalgebra::{DMatrix, DVector, Matrix3, SMatrix, Vector3};
 
-use super::knob;
 use super::se3::retract;
 use super::view::{View, robust_weight, times};
 use super::window::{Tracked, Window};
@@ -52,8 +51,7 @@ pub fn adjust(window: &mut Window) {
             return;
         }
         system.apply(window, &step);
-        crate::estimator::lap("y step");
-        if gain < knob("settled", SETTLED_CHI2) * system.eliminated.len() as f64 {
+        if gain < SETTLED_CHI2 * system.eliminated.len() as f64 {
             return;
         }
     }

@@ -8,7 +8,6 @@
 use nalgebra::{Matrix3, Vector3};
 
 use super::eyes::Eyes;
-use super::knob;
 use crate::frontend::Side;
 
 /// One sigma of the turn, before anything is measured: about 0.2 degrees.
@@ -53,15 +52,7 @@ impl Bend {
     pub fn judge(&mut self, rotation: &Vector3<f64>, covariance: &Matrix3<f64>, noise_floor_px: f64) {
         self.vergence_sigma_rad = self.vergence.dot(&(covariance * self.vergence)).sqrt();
         let vergence_rad = self.vergence.dot(rotation);
-        if knob("debug", 0.0) > 0.0 {
-            eprintln!(
-                "bend {:.3?} px sigma {:.3} floor {noise_floor_px:.3} moved {}",
-                (rotation * self.focal_px).as_slice(),
-                self.vergence_sigma_rad * self.focal_px,
-                self.has_moved
-            );
-        }
-        let least_rad = (knob("floors", NOISE_FLOORS) * noise_floor_px / self.focal_px).min(CERTAIN_RAD);
+        let least_rad = (NOISE_FLOORS * noise_floor_px / self.focal_px).min(CERTAIN_RAD);
         self.has_moved |= (rotation - vergence_rad * self.vergence).norm() > CERTAIN_RAD
             || (self.is_measured() && vergence_rad.abs() > least_rad + 3.0 * self.vergence_sigma_rad);
     }
@@ -69,23 +60,20 @@ impl Bend {
     /// Projects onto the directions in which the window should leave the rotation as it is.
     pub fn held(&self) -> Matrix3<f64> {
         match (self.has_moved, self.is_measured()) {
-            (false, _) if knob("holdall", 1.0) > 0.0 => Matrix3::identity(),
+            (false, _) => Matrix3::identity(),
             (true, true) => Matrix3::zeros(),
             _ => self.vergence * self.vergence.transpose(),
         }
     }
 
     fn is_measured(&self) -> bool {
-        self.vergence_sigma_rad * self.focal_px < knob("measured", MEASURED_PX)
+        self.vergence_sigma_rad * self.focal_px < MEASURED_PX
     }
 
     /// One sigma of the inverse distances, in 1/m, that comes from not knowing the vergence.
     pub fn depth_sigma(&self, noise_floor_px: f64) -> f64 {
-        let sigma_rad = if self.is_measured() {
-            self.vergence_sigma_rad.hypot(knob("bentbias", 1.0) * noise_floor_px / self.focal_px)
-        } else {
-            PRIOR_RAD
-        };
+        let sigma_rad =
+            if self.is_measured() { self.vergence_sigma_rad.hypot(noise_floor_px / self.focal_px) } else { PRIOR_RAD };
         if self.has_moved { sigma_rad / self.baseline_m } else { 0.0 }
     }
 }

@@ -6,12 +6,12 @@ use rand::seq::IndexedRandom;
 use rand_pcg::Pcg32;
 
 use super::eyes::Eyes;
-use super::pose::{Fit, INLIER_CHI2, Sighting, Tolerance, errors, fit};
+use super::pose::{CUTOFF_CHI2, Fit, Sighting, Tolerance, errors, fit};
 use super::se3::log;
 use crate::frontend::work::MAX_PAIRS;
 
 /// Fewer inliers than this could agree by chance.
-const MIN_INLIERS: usize = 10;
+pub const MIN_INLIERS: usize = 10;
 /// With this much support no other pose can compete.
 const UNANIMOUS: f64 = 0.8;
 /// With less support than this, a pose is no answer.
@@ -20,8 +20,6 @@ const MIN_SUPPORT: f64 = 0.15;
 const WHOLE_VOTE: usize = 30;
 const SAMPLES: usize = 40;
 const SAMPLE_SIZE: usize = 4;
-/// Support is counted with a wider gate, as a pose from a few points, or a blurred frame, is rougher.
-const SUPPORT_CHI2: f64 = 2.0 * INLIER_CHI2;
 
 /// The pose that the cameras agree on.
 pub struct Consensus {
@@ -88,7 +86,8 @@ impl Ballot<'_> {
     /// Counts the agreement of `group` with a pose, as a share of all voters.
     fn count(&self, fit: Fit, group: &[&Sighting]) -> Candidate {
         let errors = errors(self.eyes, group.iter().copied(), &fit.world_from_base);
-        let agrees: Vec<bool> = errors.iter().map(|error| error.norm_squared() < SUPPORT_CHI2).collect();
+        // The wide gate, as a pose from a few points, or a blurred frame, is rough.
+        let agrees: Vec<bool> = errors.iter().map(|error| error.norm_squared() < CUTOFF_CHI2).collect();
         let (mut seen, mut agreeing) = ([0usize; MAX_PAIRS], [0usize; MAX_PAIRS]);
         self.voters.iter().for_each(|voter| seen[voter.pair] += 1);
         group.iter().zip(&agrees).for_each(|(voter, &agrees)| agreeing[voter.pair] += usize::from(agrees));

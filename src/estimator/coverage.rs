@@ -2,7 +2,6 @@
 
 use nalgebra::Vector2;
 
-use super::knob;
 use super::landmark::MARGIN_PX;
 use crate::Camera;
 use crate::frontend::work::{Corner, Layout, TILE_SIDE};
@@ -14,12 +13,6 @@ const MIN_DISTANCE_PX: f32 = 8.0;
 const TILE_PX: usize = 2 * TILE_SIDE;
 /// A corner this weak may be sensor noise.
 const MIN_STRENGTH: f32 = 5.0;
-const MIN_CORNERS: usize = 20;
-
-/// Whether an image has enough corners to be worth a keyframe.
-pub fn has_texture(corners: &[Corner]) -> bool {
-    corners.iter().filter(|corner| corner.strength() > MIN_STRENGTH).count() >= MIN_CORNERS
-}
 
 /// A grid with room for one landmark in each cell. Cells are made of whole corner tiles.
 pub struct Coverage<'a> {
@@ -35,8 +28,7 @@ pub struct Coverage<'a> {
 impl<'a> Coverage<'a> {
     pub fn new(camera: &'a Camera, budget: usize) -> Self {
         let area = (camera.region.width * camera.region.height) as f64;
-        let cells_per_tile =
-            (TILE_PX as f64 * (knob("cells", CELLS_PER_LANDMARK) * budget as f64 / area).sqrt()).min(1.0);
+        let cells_per_tile = (TILE_PX as f64 * (CELLS_PER_LANDMARK * budget as f64 / area).sqrt()).min(1.0);
         let tiles = Layout::new(camera.width, camera.height).tiles();
         let grid = tiles.map(|tiles| (tiles as f64 * cells_per_tile).ceil() as usize);
         let cells_per_tile = [0, 1].map(|axis| grid[axis] as f32 / tiles[axis] as f32);

@@ -1,28 +1,31 @@
 //! Every frame: ask where the landmarks are, solve the pose, and judge the landmarks by it.
 
-use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
+use nalgebra::{Isometry3, Matrix6, Vector3};
 
 use super::landmark::MARGIN_PX;
-use super::pose::{self, Fit, INLIER_CHI2, MEDIAN_CHI2, Sighting, Tolerance, median};
+use super::pose::{self, CUTOFF_CHI2, INLIER_CHI2, MEDIAN_CHI2, Sighting, Tolerance, median};
 use super::se3::log;
-use super::{Estimator, MAX_MISSES, consensus, knob};
+use super::step_noise::Pull;
+use super::{Estimator, MAX_MISSES, consensus};
 use crate::Track;
+use crate::frontend::Side;
 use crate::frontend::work::{Batch, MAX_PAIRS, Match};
 
 /// A new landmark may lie on a moving object. It votes once it has agreed with the others for this long.
 const PROBATION_NS: i64 = 60_000_000;
-/// With fewer proven landmarks than this, all vote.
+/// With fewer proven landmarks than this, all vote, unless a moving object is about.
 const MIN_VOTERS: usize = 20;
 /// With fewer than this, the unproven ones that agree are worth more than their risk.
 const AMPLE_VOTERS: usize = 100;
 /// A frame may be this many times noisier, in variance, than the ones before without losing its landmarks.
 const MAX_NOISE_STEP: f64 = 4.0;
+/// The width of the area in which the coarsest level still finds a patch.
+const REACH_PX: f64 = 64.0;
 /// A pose this far from its guess, in metres or radians, may be why landmarks were missed.
 const SURPRISING_STEP: f64 = 0.01;
-/// The robust loss makes the pose follow the errors more than its weights say.
-const ROBUST_INFLATION: f64 = 2.0;
-/// One sigma of the scale that calibration and patch bias leave, as a share of each step.
-const SCALE_SIGMA: f64 = 3e-4;
+/// One sigma of a step, in metres and radians, when all that is followed may be moving. It is wide, as such errors
+/// do not cancel from step to step.
+const UNSEEN_STEP: f64 = 0.2;
 
 /// A sighting and the verdict on it.
 pub struct Seen {
@@ -30,16 +33,7 @@ pub struct Seen {
     pub found: Match,
     pub agrees: bool,
     /// Whether it helped to fit the pose.
-    used: bool,
-    /// Whitened.
-    error: Vector2<f64>,
-}
-
-impl Seen {
-    /// Its share in the pose's gradient.
-    fn pull(&self) -> Vector2<f64> {
-        if self.used && self.agrees { pose::weight(self.error.norm_squared()) * self.error } else { Vector2::zeros() }
-    }
+    pub used: bool,
 }
 
 /// A measured pose.
@@ -47,15 +41,17 @@ pub struct Fix {
     pub world_from_base: Isometry3<f64>,
     /// Of the step from the previous pose.
     pub step_covariance: Matrix6<f64>,
-    /// Whether another motion had as much support.
+    /// Whether another motion had as much support, or the landmarks may all be moving.
     pub is_contested: bool,
     /// Whether so many landmarks were missed that a search from this pose should find more.
     pub is_surprising: bool,
     /// For each pair, the landmarks that were found, and those of them that agree.
     pub found: [usize; MAX_PAIRS],
     pub inliers: [usize; MAX_PAIRS],
+    pub has_fixed_pattern: [bool; MAX_PAIRS],
     pub residual_px: f64,
     median_chi2: f64,
+    pulls: Vec<Pull>,
 }
 
 impl Estimator {
@@ -75,12 +71,25 @@ impl Estimator {
         }
     }
 
+    /// A pose, and then rings of poses turned ever further from it, each a search's reach from the next.
+    pub fn guesses_around(&self, pose: &Isometry3<f64>, rings: i32) -> Vec<Isometry3<f64>> {
+        let camera = self.eyes.camera(0, Side::Left);
+        let step_rad = REACH_PX / camera.lens.focal()[0];
+        let mut steps: Vec<_> =
+            (-rings..=rings).flat_map(|tilt| (-rings..=rings).map(move |pan| [tilt, pan, 0])).collect();
+        steps.sort_by_key(|[tilt, pan, _]| tilt * tilt + pan * pan);
+        let turned = |steps: [i32; 3]| {
+            Isometry3::rotation(camera.base_from_camera.rotation * Vector3::from(steps).cast() * step_rad)
+        };
+        steps.into_iter().map(|steps| pose * turned(steps)).collect()
+    }
+
     /// The pose that the answers agree on, if any.
     pub fn solve(&mut self, guess: &Isometry3<f64>, batches: &[Batch]) -> Option<Fix> {
         self.collect(batches);
         let mut voters: Vec<&Sighting> =
             self.seen.iter().map(|seen| &seen.sighting).filter(|sighting| sighting.votes).collect();
-        let all_vote = voters.len() < MIN_VOTERS;
+        let all_vote = voters.len() < if self.suspicion.sees_mover() { consensus::MIN_INLIERS } else { MIN_VOTERS };
         if all_vote {
             voters = self.seen.iter().map(|seen| &seen.sighting).collect();
         }
@@ -89,33 +98,43 @@ impl Estimator {
             return None;
         };
         let (mut fit, use_all) =
-            (consensus.fit, voters.len() < knob("ample", AMPLE_VOTERS as f64) as usize && consensus.rival.is_none());
+            (consensus.fit, voters.len() < AMPLE_VOTERS && consensus.rival.is_none() && !self.suspicion.sees_mover());
         if use_all && !all_vote {
             let all: Vec<&Sighting> = self.seen.iter().map(|seen| &seen.sighting).collect();
             fit = pose::fit(&self.eyes, &all, &fit.world_from_base, Tolerance::Noise).unwrap_or(fit);
         }
         self.seen.iter_mut().for_each(|seen| seen.used = use_all || all_vote || seen.sighting.votes);
-        self.measure_errors(&fit.world_from_base);
-        let median_chi2 = self.median_chi2();
+        let errors = pose::errors(&self.eyes, self.seen.iter().map(|seen| &seen.sighting), &fit.world_from_base);
+        let used = self.seen.iter().zip(&errors).filter(|(seen, _)| seen.used).map(|(_, error)| error.norm_squared());
+        let median_chi2 =
+            median(&mut used.filter(|&chi2| chi2 < 2.0 * CUTOFF_CHI2).collect::<Vec<_>>()).unwrap_or(MEDIAN_CHI2);
         let noise_step = (median_chi2 / MEDIAN_CHI2).clamp(1.0, MAX_NOISE_STEP);
         let (mut found, mut inliers, mut squares_px) = ([0; MAX_PAIRS], [0; MAX_PAIRS], 0.0);
-        for seen in &mut self.seen {
-            seen.agrees = seen.error.norm_squared() < noise_step * knob("gate", INLIER_CHI2);
+        for (seen, error) in self.seen.iter_mut().zip(&errors) {
+            seen.agrees = error.norm_squared() < noise_step * INLIER_CHI2;
             found[seen.sighting.pair] += 1;
             if seen.agrees {
                 inliers[seen.sighting.pair] += 1;
-                squares_px += seen.sighting.measured.in_pixels(&seen.error).norm_squared();
+                squares_px += seen.sighting.measured.in_pixels(error).norm_squared();
             }
         }
         let (total, asked) = (inliers.iter().sum::<usize>(), self.asked.iter().map(Vec::len).sum::<usize>());
-        let doubt = consensus.rival.map_or_else(Matrix6::zeros, |step| step * step.transpose());
+        let mut doubt = consensus.rival.map_or_else(Matrix6::zeros, |step| step * step.transpose());
+        self.suspicion.review(&self.seen, &self.map, all_vote);
+        let doubts_all = self.suspicion.doubts_all(&inliers);
+        if doubts_all {
+            doubt += Matrix6::identity() * UNSEEN_STEP.powi(2);
+        }
+        let pulls = self.pulls(&fit.world_from_base);
         Some(Fix {
             world_from_base: fit.world_from_base,
-            step_covariance: self.step_covariance(&fit)? + doubt,
-            is_contested: consensus.rival.is_some(),
+            step_covariance: self.step_covariance(&fit, &pulls)? + doubt,
+            pulls,
+            is_contested: consensus.rival.is_some() || doubts_all,
             is_surprising: 2 * total < asked && log(&guess.inv_mul(&fit.world_from_base)).amax() > SURPRISING_STEP,
             found,
             inliers,
+            has_fixed_pattern: std::array::from_fn(|pair| self.suspicion.has_fixed_pattern(pair)),
             median_chi2,
             residual_px: (squares_px / total.max(1) as f64).sqrt(),
         })
@@ -129,7 +148,6 @@ impl Estimator {
             let mut asked = self.asked[pair].iter().map(|(slot, _)| *slot).peekable();
             for &slot in &self.followed[pair] {
                 let Some(landmark) = self.map.get_mut(slot) else { continue };
-                landmark.last_pull = Vector2::zeros();
                 match asked.next_if_eq(&slot) {
                     _ if !batch.active => {}
                     Some(_) => landmark.misses += 1,
@@ -141,6 +159,9 @@ impl Estimator {
             let Sighting { slot, pair, query, votes, .. } = seen.sighting;
             let Some(landmark) = self.map.get_mut(slot) else { continue };
             if seen.agrees {
+                if landmark.last_agreed_ns == landmark.followed_since_ns {
+                    landmark.first_score = landmark.first_score.max(seen.found.score);
+                }
                 (landmark.misses, landmark.last_agreed_ns) = (0, self.time_ns);
                 landmark.learn_slope(&self.asked[pair][query].1, &batches[pair].queries[query], &seen.found);
             } else if !votes {
@@ -153,7 +174,7 @@ impl Estimator {
             }
         }
         self.drop_unfollowed();
-        self.remember_pulls();
+        self.last_pulls.clone_from(&fix.pulls);
     }
 
     /// Solves this frame again in the refined map, so that the next step is measured within one version of it.
@@ -165,8 +186,7 @@ impl Estimator {
         let used: Vec<&Sighting> =
             self.seen.iter().filter(|seen| seen.used && seen.agrees).map(|seen| &seen.sighting).collect();
         let refitted = pose::fit(&self.eyes, &used, &self.world_from_base, Tolerance::Majority)?.world_from_base;
-        self.measure_errors(&refitted);
-        self.remember_pulls();
+        self.last_pulls = self.pulls(&refitted);
         Some(std::mem::replace(&mut self.world_from_base, refitted).inv_mul(&refitted))
     }
 
@@ -196,53 +216,8 @@ impl Estimator {
                 };
                 let votes = landmark.last_agreed_ns - landmark.followed_since_ns >= PROBATION_NS;
                 let sighting = Sighting { slot: *slot, pair, query, point: landmark.point.scaled(), measured, votes };
-                self.seen.push(Seen { sighting, found: *found, agrees: false, used: false, error: Vector2::zeros() });
+                self.seen.push(Seen { sighting, found: *found, agrees: false, used: false });
             }
         }
-    }
-
-    fn measure_errors(&mut self, pose: &Isometry3<f64>) {
-        let errors = pose::errors(&self.eyes, self.seen.iter().map(|seen| &seen.sighting), pose);
-        self.seen.iter_mut().zip(errors).for_each(|(seen, error)| seen.error = error);
-    }
-
-    fn median_chi2(&self) -> f64 {
-        let chi2s = self.seen.iter().filter(|seen| seen.used).map(|seen| seen.error.norm_squared());
-        median(&mut chi2s.filter(|&chi2| chi2 < MAX_NOISE_STEP * INLIER_CHI2).collect::<Vec<_>>())
-            .unwrap_or(MEDIAN_CHI2)
-    }
-
-    fn remember_pulls(&mut self) {
-        self.last_pulls = 0.0;
-        for seen in self.seen.iter().filter(|seen| seen.agrees) {
-            let Some(landmark) = self.map.get_mut(seen.sighting.slot) else { continue };
-            landmark.last_pull = seen.pull();
-            self.last_pulls += landmark.last_pull.norm_squared();
-        }
-    }
-
-    /// An error that a landmark has in both frames cancels in the step. So the step's noise is measured directly, as
-    /// how much the landmarks' pulls on the pose have changed.
-    fn step_covariance(&self, fit: &Fit) -> Option<Matrix6<f64>> {
-        let (mut change, mut weights) = (self.last_pulls, 0.0);
-        for seen in self.seen.iter().filter(|seen| seen.used && seen.agrees) {
-            let (pull, last_pull) = (seen.pull(), self.map.get(seen.sighting.slot)?.last_pull);
-            change += pull.norm_squared() - 2.0 * pull.dot(&last_pull);
-            weights += 2.0 * pose::weight(seen.error.norm_squared());
-        }
-        // Six degrees of freedom went into the fit.
-        let variance = knob("robust", ROBUST_INFLATION) * change.max(0.0) / (weights - 6.0).max(1.0);
-        let mut covariance = fit.information.cholesky()?.inverse() * variance;
-        let depth_sigmas: Vec<f64> = self.stereo.iter().map(|bend| bend.depth_sigma(self.noise.floor_px())).collect();
-        let doubtful: f64 = self.seen.iter().map(|seen| depth_sigmas[seen.sighting.pair]).sum();
-        let nearness: f64 = self.seen.iter().map(|seen| seen.sighting.point.scale.abs()).sum();
-        let travel = self.world_from_base.inv_mul(&fit.world_from_base).translation.vector;
-        covariance.fixed_view_mut::<3, 3>(0, 0).ger(knob("scale", SCALE_SIGMA).powi(2), &travel, &travel, 1.0);
-        // Pairs that are off in depth by different amounts also turn the pose.
-        let [shift, turn] =
-            [nearness.max(doubtful).max(1e-9), self.seen.len() as f64].map(|total| travel.norm() * doubtful / total);
-        covariance +=
-            Matrix6::from_diagonal(&Vector6::new(shift, shift, shift, turn, turn, turn).map(|sigma| sigma * sigma));
-        Some(covariance)
     }
 }

@@ -8,12 +8,14 @@ use super::map::Slot;
 use super::pose::median;
 use super::view::Measurement;
 use super::window::{Keyframe, Observation};
-use super::{Estimator, MAX_MISSES, knob, stereo};
+use super::{Estimator, MAX_MISSES, stereo};
 use crate::frontend::Side;
-use crate::frontend::work::{Batch, Capture};
+use crate::frontend::work::{Batch, Capture, Corner};
 
 /// Corners tried per landmark wanted, as some have no stereo match.
 pub const TRIES_PER_LANDMARK: usize = 2;
+/// Old landmarks may fill this share of the budget. The rest is kept for what has newly come into view.
+const RECALLED_SHARE: f64 = 0.85;
 /// With fewer things to look for in the right image, a pair is blind.
 const MIN_TRIES: usize = 10;
 /// A pair that matches less than this share is wrongly calibrated, and its matches are chance.
@@ -43,6 +45,11 @@ pub enum Stereo {
 }
 
 impl Estimator {
+    /// Whether the part of a left image that is in use has enough corners to be worth a keyframe.
+    pub fn has_texture(&self, pair: usize, corners: &[Corner]) -> bool {
+        Coverage::new(self.eyes.camera(pair, Side::Left), self.budget).choose(corners, MIN_TRIES).len() == MIN_TRIES
+    }
+
     /// Fills the active batches, which hold corners, with captures and with queries for the right images.
     pub fn draft_keyframe(&mut self, batches: &mut [Batch]) -> Draft {
         let eyes = self.eyes.clone();
@@ -66,6 +73,7 @@ impl Estimator {
             batch.queries.clear();
         }
 
+        self.retire_fixed_pattern();
         for seen in self.seen.iter().filter(|seen| seen.agrees) {
             let (slot, pair) = (seen.sighting.slot, seen.sighting.pair);
             let (Some(landmark), Some(measured)) =
@@ -100,11 +108,21 @@ impl Estimator {
         Draft { keyframe, targets, wanted }
     }
 
+    /// A change of light at a standstill looks like a fixed pattern too. New patches tell the two apart.
+    fn retire_fixed_pattern(&mut self) {
+        for seen in self.seen.iter_mut().filter(|seen| self.suspicion.has_fixed_pattern(seen.sighting.pair)) {
+            if self.map.get(seen.sighting.slot).is_some_and(|landmark| landmark.looks_fixed_to_camera(&seen.found)) {
+                seen.agrees = false;
+                self.map.retire(seen.sighting.slot);
+            }
+        }
+    }
+
     /// Follows again each landmark that has come into a free cell of any camera.
     fn recall(&mut self, coverages: &mut [Coverage], batches: &[Batch]) {
         self.drop_unfollowed();
         let views = self.eyes.left_views(&self.world_from_base);
-        let most = (knob("recall", 0.85) * self.budget as f64) as usize;
+        let most = (RECALLED_SHARE * self.budget as f64) as usize;
         for (slot, landmark) in self.map.iter_mut().filter(|(_, landmark)| landmark.followed_by.is_none()) {
             let point = landmark.point.scaled();
             let mut with_room =
@@ -144,9 +162,11 @@ impl Estimator {
         }
         let typical_px = median(&mut answers.iter().map(|answer| answer.3).collect::<Vec<_>>()).unwrap_or(0.0);
         answers.retain(|answer| answer.3 < (3.0 * typical_px).clamp(GATE_PX.0, GATE_PX.1));
+        // Swapped images match too, where the parallax is small, but behind the cameras.
+        let in_front = answers.iter().filter(|answer| answer.1.inverse_distance() > 0.0).count();
         if batch.queries.len() < MIN_TRIES {
             return Stereo::TooLittleTexture;
-        } else if (answers.len() as f64) < MIN_MATCHED_SHARE * batch.queries.len() as f64 {
+        } else if (in_front as f64) < MIN_MATCHED_SHARE * batch.queries.len() as f64 {
             return Stereo::Mismatched;
         }
 
@@ -161,7 +181,8 @@ impl Estimator {
                         continue;
                     };
                     let mut landmark = Landmark::clone(landmark);
-                    (landmark.point, landmark.covariance) = (point, covariance);
+                    (landmark.point, landmark.covariance, landmark.first_score) =
+                        (point, covariance, batch.matches[index].score);
                     if let Some(expected) = landmark.expect(&right, 0.0) {
                         landmark.learn_slope(&expected, &batch.queries[index], &batch.matches[index]);
                     }

@@ -6,7 +6,6 @@
 
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
-use super::knob;
 use super::view::{Point, View, times};
 use crate::frontend::work::{Capture, Match, Query};
 
@@ -24,6 +23,12 @@ pub const MAX_SHEAR_SIGMA: f64 = 0.1;
 const MAX_SLOPE: f64 = 10.0;
 /// At this parallax one measured shear says as much about the slope as the prior does.
 const TELLING_PARALLAX_RAD: f64 = 0.012;
+/// A match this near its host pixel has not moved.
+const STILL_PX: f32 = 0.3;
+/// A patch has changed once its mismatch has grown by this factor, and by more than rounding and interpolation add.
+const CHANGED_MISMATCH: f32 = 1.6;
+const ROUNDING_MISMATCH: f32 = 1e-4;
+const MISMATCH_PER_PX: f32 = 0.05;
 
 #[derive(Debug, Clone)]
 pub struct Landmark {
@@ -42,8 +47,8 @@ pub struct Landmark {
     pub last_agreed_ns: i64,
     /// Frames in a row in which it was not found or did not agree.
     pub misses: u8,
-    /// Its weighted, whitened error in the previous frame.
-    pub last_pull: Vector2<f64>,
+    /// The better of the scores of its stereo match and of its first track, where only noise differed from the patch.
+    pub first_score: f32,
 }
 
 /// How a landmark should appear in a view.
@@ -75,7 +80,7 @@ impl Landmark {
             followed_since_ns: time_ns,
             last_agreed_ns: time_ns,
             misses: 0,
-            last_pull: Vector2::zeros(),
+            first_score: 0.0,
         })
     }
 
@@ -105,8 +110,7 @@ impl Landmark {
 
     #[inline]
     pub fn query(&self, expected: &Expectation) -> Query {
-        let per_px =
-            (SLOPE_SIGMA / expected.px_per_rad).min(knob("shear", MAX_SHEAR_SIGMA) / expected.parallax_px.norm());
+        let per_px = (SLOPE_SIGMA / expected.px_per_rad).min(MAX_SHEAR_SIGMA / expected.parallax_px.norm());
         let (warp, area) = (expected.warp.cast::<f32>(), expected.warp.determinant());
         Query {
             host: self.host,
@@ -116,6 +120,13 @@ impl Landmark {
             level_shift: i32::from(area > 2.0) - i32::from(area < 0.4),
             ..Query::default()
         }
+    }
+
+    /// Whether a match has stayed on its pixel while its surroundings changed, as a projector's dot does on a passing wall.
+    pub fn looks_fixed_to_camera(&self, found: &Match) -> bool {
+        let shift_px = (Vector2::from(found.pixel) - Vector2::from(self.host.pixel).cast()).norm();
+        let explained = CHANGED_MISMATCH * (1.0 - self.first_score) + ROUNDING_MISMATCH + MISMATCH_PER_PX * shift_px;
+        shift_px < STILL_PX && 1.0 - found.score > explained
     }
 
     /// Moves the slope toward what a match's shear says. A longer parallax says more.

@@ -18,6 +18,10 @@ impl Map {
         Self { slots: vec![None; pairs * bank_slots], bank_slots, retired: Vec::new() }
     }
 
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
     pub fn get(&self, slot: Slot) -> Option<&Landmark> {
         self.slots[slot].as_ref()
     }

@@ -18,16 +18,12 @@ impl Mapper {
         let ((keyframes, inbox), (outbox, refinements)) = (channel(), channel());
         let work = move || {
             for keyframe in inbox {
-                crate::estimator::lap("");
+                let _span = tracing::trace_span!("window").entered();
                 window.add(keyframe);
-                crate::estimator::lap("x add");
                 adjust(&mut window);
-                crate::estimator::lap("y adjust");
                 outbox.send(window.refinement()).ok();
                 window.slide();
-                crate::estimator::lap("z slide");
             }
-            crate::estimator::lap("dump");
         };
         thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");
         Self { keyframes, refinements, busy: false }

@@ -13,12 +13,13 @@ mod mapper;
 mod noise;
 mod pose;
 pub mod se3;
+mod step_noise;
 mod stereo;
+mod suspicion;
 mod view;
 mod window;
 
 use bend::Bend;
-pub use coverage::has_texture;
 use eyes::Eyes;
 pub use follow::Fix;
 use follow::Seen;
@@ -28,49 +29,16 @@ use map::{Map, Slot};
 use mapper::Mapper;
 use nalgebra::{Isometry3, Vector3, Vector6};
 use noise::Noise;
+use step_noise::Pull;
+use suspicion::Suspicion;
 use window::Window;
 
 use crate::frontend::Side;
 use crate::frontend::work::{Layout, Shape};
 use crate::{Rig, Settings};
 
-thread_local!(static LAPS: std::cell::RefCell<(std::time::Instant, std::collections::BTreeMap<&'static str, Vec<f64>>)> = (std::time::Instant::now(), Default::default()).into());
-pub fn lap(name: &'static str) {
-    if knob("prof", 0.0) == 0.0 {
-        return;
-    }
-    LAPS.with_borrow_mut(|(last, all)| {
-        if name == "dump" {
-            for (k, mut v) in std::mem::take(all) {
-                v.sort_by(f64::total_cmp);
-                eprintln!(
-                    "LAP {k:12} n {:4} p50 {:7.1} mean {:7.1} p99 {:7.1}",
-                    v.len(),
-                    v[v.len() / 2],
-                    v.iter().sum::<f64>() / v.len() as f64,
-                    v[v.len() * 99 / 100]
-                );
-            }
-        } else if !name.is_empty() {
-            all.entry(name).or_default().push(last.elapsed().as_secs_f64() * 1e6);
-        }
-        *last = std::time::Instant::now();
-    })
-}
-pub fn knob(name: &'static str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::var("KNOBS")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|k| k.split_once('='))
-            .map(|(k, v)| (k.into(), v.parse().unwrap()))
-            .collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-
 /// Landmarks per pair, by the number of pairs. More views need fewer each.
-const BUDGETS: [usize; 4] = [300, 170, 130, 110];
+const BUDGETS: [usize; 4] = [240, 160, 120, 100];
 /// Patches kept per landmark of the budget: those followed, those being tried, and those out of view.
 const SLOTS_PER_LANDMARK: usize = 4;
 /// A landmark that fails in this many frames in a row is given up.
@@ -106,30 +74,24 @@ pub struct Estimator {
     asked: Vec<Vec<(Slot, Expectation)>>,
     /// What this frame found.
     seen: Vec<Seen>,
-    /// The sum of squares of the previous frame's pulls.
-    last_pulls: f64,
+    /// What balanced in the last measured pose.
+    last_pulls: Vec<Pull>,
+    suspicion: Suspicion,
 }
 
 impl Estimator {
-    pub fn new(rig: &Rig, settings: &Settings) -> Self {
+    /// `known` gives what an earlier estimator has learnt about a pair's mount.
+    pub fn new(rig: &Rig, settings: &Settings, known: impl Fn(usize) -> Option<Bend>) -> Self {
         let eyes = Eyes::new(rig);
         let pairs = eyes.pairs();
-        let budget = if settings.max_features == 0 {
-            knob("budget", BUDGETS[pairs - 1] as f64) as usize
-        } else {
-            settings.max_features
-        };
+        let budget = if settings.max_features == 0 { BUDGETS[pairs - 1] } else { settings.max_features };
         let bank_slots = SLOTS_PER_LANDMARK * budget;
-        let stereo: Vec<_> = (0..pairs).map(|pair| Bend::new(&eyes, pair)).collect();
+        let stereo: Vec<_> = (0..pairs).map(|pair| known(pair).unwrap_or_else(|| Bend::new(&eyes, pair))).collect();
         Self {
             eyes,
             budget,
             map: Map::new(pairs, bank_slots),
-            mapper: Mapper::new(Window::new(
-                knob("window", settings.window_keyframes as f64) as usize,
-                stereo.clone(),
-                pairs * bank_slots,
-            )),
+            mapper: Mapper::new(Window::new(settings.window_keyframes, stereo.clone(), pairs * bank_slots)),
             noise: Noise::default(),
             stereo,
             time_ns: 0,
@@ -138,7 +100,8 @@ impl Estimator {
             followed: vec![Vec::new(); pairs],
             asked: vec![Vec::new(); pairs],
             seen: Vec::new(),
-            last_pulls: 0.0,
+            last_pulls: Vec::new(),
+            suspicion: Suspicion::default(),
         }
     }
 
@@ -158,8 +121,8 @@ impl Estimator {
         &self.world_from_base
     }
 
-    pub fn stereo_rotation(&self, pair: usize) -> Vector3<f64> {
-        self.stereo[pair].rotation
+    pub fn bend(&self, pair: usize) -> Bend {
+        self.stereo[pair]
     }
 
     /// The number of landmarks that a pair follows.
@@ -170,6 +133,7 @@ impl Estimator {
     /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
     pub fn begin(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
         self.time_ns += interval_ns;
+        self.suspicion.advance(self.time_ns);
         self.seen.clear();
         for pair in 0..self.eyes.pairs() {
             for side in [Side::Left, Side::Right] {
@@ -190,7 +154,7 @@ impl Estimator {
         self.map.clear();
         self.followed.iter_mut().for_each(Vec::clear);
         self.seen.clear();
-        (self.world_from_base, self.last_keyframe, self.last_pulls) = (Isometry3::identity(), None, 0.0);
+        (self.world_from_base, self.last_keyframe, self.last_pulls) = (Isometry3::identity(), None, Vec::new());
     }
 
     pub fn keyframe_is_due(&self) -> bool {
@@ -199,37 +163,34 @@ impl Estimator {
         let count = inliers().count() as f64;
         let nearness = inliers().map(|seen| seen.sighting.point.scale).sum::<f64>() / count;
         let parallax_rad = nearness * (self.world_from_base.translation.vector - last.position).norm();
-        let has_changed = count < knob("share", KEYFRAME_SHARE) * last.landmarks as f64
-            || parallax_rad > knob("parallax", KEYFRAME_PARALLAX_RAD);
+        let has_changed = count < KEYFRAME_SHARE * last.landmarks as f64 || parallax_rad > KEYFRAME_PARALLAX_RAD;
         let age_ns = self.time_ns - last.time_ns;
         age_ns >= KEYFRAME_INTERVAL_NS.end || (age_ns >= KEYFRAME_INTERVAL_NS.start && has_changed)
     }
 
     /// Whether the window's result must be in before a frame `interval_ns` from now.
     pub fn landing_is_due(&self, interval_ns: i64) -> bool {
-        self.last_keyframe
-            .as_ref()
-            .is_some_and(|last| self.time_ns + interval_ns - last.time_ns >= knob("landing", LANDING_NS as f64) as i64)
+        self.last_keyframe.as_ref().is_some_and(|last| self.time_ns + interval_ns - last.time_ns >= LANDING_NS)
     }
 
     /// Takes in the window's result, waiting for it if need be. Returns how that moved the base's pose.
     pub fn land(&mut self) -> Option<Isometry3<f64>> {
-        crate::estimator::lap("");
         let refinement = self.mapper.collect()?;
-        crate::estimator::lap("m wait");
+        let _span = tracing::trace_span!("land").entered();
         for (slot, parameters, covariance) in refinement.points {
             if let Some(landmark) = self.map.get_mut(slot) {
                 (landmark.point.parameters, landmark.covariance) = (parameters, covariance);
             }
         }
         self.stereo = refinement.stereo;
-        let r = self.refit();
-        crate::estimator::lap("n refit");
-        r
+        self.refit()
     }
 
     fn mark_keyframe(&mut self) {
-        let landmarks = self.followed.iter().map(Vec::len).sum();
+        // A pair that is out keeps its landmarks for its return, and their absence is no reason for a keyframe.
+        let is_current =
+            |slot: &Slot| self.map.get(*slot).is_some_and(|landmark| landmark.last_agreed_ns == self.time_ns);
+        let landmarks = self.followed.iter().filter(|slots| slots.iter().any(is_current)).map(Vec::len).sum();
         self.last_keyframe =
             Some(LastKeyframe { time_ns: self.time_ns, position: self.world_from_base.translation.vector, landmarks });
     }

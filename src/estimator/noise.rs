@@ -4,7 +4,6 @@
 
 use nalgebra::{Matrix2, Vector2};
 
-use super::knob;
 use super::pose::MEDIAN_CHI2;
 use super::view::Measurement;
 use crate::frontend::work::Match;
@@ -13,7 +12,7 @@ const FIRST_FLOOR_PX: f64 = 0.3;
 const MIN_FLOOR_PX: f64 = 0.02;
 const MAX_FLOOR_PX: f64 = 1.0;
 /// A patch's own covariance takes its pixels as independent, and they are not.
-const PATCH_INFLATION: f64 = 2.0;
+const PATCH_INFLATION: f64 = 4.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Noise {
@@ -34,7 +33,7 @@ impl Noise {
     /// `None` where nothing was found. `spread` is added to the covariance.
     #[inline]
     pub fn measure(&self, found: &Match, spread: &Matrix2<f64>) -> Option<Measurement> {
-        let [xx, xy, yy] = found.covariance.map(|entry| knob("inflate", PATCH_INFLATION) * f64::from(entry));
+        let [xx, xy, yy] = found.covariance.map(|entry| PATCH_INFLATION * f64::from(entry));
         let floor = self.floor_px * self.floor_px;
         let covariance = Matrix2::new(xx + floor, xy, xy, yy + floor) + spread;
         Measurement::new(Vector2::from(found.pixel).cast(), &covariance).filter(|_| found.score > 0.0)
@@ -43,6 +42,6 @@ impl Noise {
     /// Moves the floor so that the median error becomes what it should be.
     pub fn learn(&mut self, median_chi2: f64) {
         let factor = (median_chi2 / MEDIAN_CHI2).powf(0.25).clamp(0.85, 2.0);
-        self.floor_px = (self.floor_px * factor).clamp(knob("minfloor", MIN_FLOOR_PX), MAX_FLOOR_PX);
+        self.floor_px = (self.floor_px * factor).clamp(MIN_FLOOR_PX, MAX_FLOOR_PX);
     }
 }

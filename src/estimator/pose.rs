@@ -11,7 +11,9 @@ use super::view::{Measurement, ScaledPoint, robust_weight};
 /// The median of a squared error of two unit normals.
 pub const MEDIAN_CHI2: f64 = 1.386;
 /// Beyond this many variances a sighting disagrees with the pose.
-pub const INLIER_CHI2: f64 = 20.0;
+pub const INLIER_CHI2: f64 = 12.0;
+/// Beyond this many it has no weight at all.
+pub const CUTOFF_CHI2: f64 = 40.0;
 const MAX_LINEARISATIONS: usize = 5;
 const MAX_REWEIGHTINGS: usize = 8;
 /// A step of fewer variances than this changes nothing that matters.
@@ -121,7 +123,7 @@ fn normal_equations(rows: &[Rows], chi2s: &[f64], spread: f64) -> (Matrix6<f64>,
 /// The robust weight, cut off where a crowd of outliers on one object could still pull together.
 #[inline(always)]
 pub fn weight(chi2: f64) -> f64 {
-    if chi2 < 2.0 * INLIER_CHI2 { robust_weight(chi2) } else { 0.0 }
+    if chi2 < CUTOFF_CHI2 { robust_weight(chi2) } else { 0.0 }
 }
 
 /// Each sighting's whitened error at a pose. Infinite where its landmark cannot be projected.

@@ -10,7 +10,6 @@ use nalgebra::{Isometry3, Matrix2x6, Matrix3, Matrix6, Vector3, Vector6};
 
 use super::bend::{self, Bend};
 use super::eyes::Eyes;
-use super::knob;
 use super::map::Slot;
 use super::view::{Measurement, Point, View, robust_weight, times};
 use crate::frontend::Side;
@@ -81,13 +80,13 @@ pub struct Window {
 
 impl Window {
     pub fn new(length: usize, stereo: Vec<Bend>, slots: usize) -> Self {
-        let prior = Prior { information: Matrix3::identity() / bend::PRIOR_RAD.powi(2), pull: Vector3::zeros() };
+        let information = Matrix3::identity() / bend::PRIOR_RAD.powi(2);
         Self {
             length,
             frames: VecDeque::new(),
             first_number: 0,
             points: Vec::new(),
-            stereo_priors: vec![prior; stereo.len()],
+            stereo_priors: stereo.iter().map(|bend| Prior { information, pull: information * bend.rotation }).collect(),
             stereo,
             noise_floor_px: 0.0,
             index_of_slot: vec![0; slots],
@@ -148,7 +147,7 @@ impl Window {
         }
         self.first_number += 1;
         for prior in &mut self.stereo_priors {
-            let fading = Matrix3::identity() + knob("walk", bend::WALK_RAD).powi(2) * prior.information;
+            let fading = Matrix3::identity() + bend::WALK_RAD.powi(2) * prior.information;
             let kept = fading.try_inverse().unwrap_or_else(Matrix3::identity);
             *prior = Prior { information: kept * prior.information, pull: kept * prior.pull };
         }

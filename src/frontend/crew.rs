@@ -8,11 +8,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-/// How long a helper stays awake for the next job. It bridges the driver calls between two images of a frame.
-const LINGER: Duration = Duration::from_micros(30);
+/// How long a helper stays awake for a job that was announced. It bridges the driver calls between two images.
+const LINGER: Duration = Duration::from_micros(200);
 
 type Job<'a> = &'a (dyn Fn() + Sync);
 
@@ -21,6 +21,7 @@ struct Board {
     /// A helper holds the read lock for as long as it runs the job.
     job: RwLock<Option<Job<'static>>>,
     posted: AtomicU64,
+    more_follows: AtomicBool,
     panicked: AtomicBool,
     dismissed: AtomicBool,
 }
@@ -39,19 +40,21 @@ impl Board {
         *self.job.write().unwrap_or_else(PoisonError::into_inner) = job;
     }
 
-    fn help(&self) {
+    /// Waking a thread is slow, so each helper wakes the next, and the caller only the first.
+    fn help(&self, next: Option<&Thread>) {
         let (mut seen, mut idle_since) = (0, Instant::now());
         while !self.dismissed.load(Ordering::Acquire) {
             let posted = self.posted.load(Ordering::Acquire);
             if posted != seen {
                 seen = posted;
+                next.into_iter().for_each(Thread::unpark);
                 if let Ok(Some(job)) = self.job.read().as_deref()
                     && catch_unwind(AssertUnwindSafe(job)).is_err()
                 {
                     self.panicked.store(true, Ordering::Release);
                 }
                 idle_since = Instant::now();
-            } else if idle_since.elapsed() < LINGER {
+            } else if self.more_follows.load(Ordering::Relaxed) && idle_since.elapsed() < LINGER {
                 std::hint::spin_loop();
             } else {
                 thread::park();
@@ -81,12 +84,19 @@ impl Crew {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores.min(useful) } else { threads };
         let board = Arc::new(Board::default());
-        let hire = |_| {
-            let board = Arc::clone(&board);
+        let mut helpers: Vec<JoinHandle<()>> = Vec::new();
+        for _ in 1..threads {
+            let (board, next) = (Arc::clone(&board), helpers.last().map(|helper| helper.thread().clone()));
             // A helper that cannot start only makes the work slower.
-            thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help()).ok()
-        };
-        Self { helpers: (1..threads).filter_map(hire).collect(), board }
+            helpers
+                .extend(thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help(next.as_ref())));
+        }
+        Self { board, helpers }
+    }
+
+    /// Says whether the next job has another close behind it, for which the helpers should stay awake.
+    pub fn announce(&self, more_follows: bool) {
+        self.board.more_follows.store(more_follows, Ordering::Relaxed);
     }
 
     /// Calls `work` on every item, in any order and on any thread.
@@ -99,7 +109,7 @@ impl Crew {
         // lock before this function returns or unwinds. So no helper sees it outside its real lifetime.
         self.board.replace(Some(unsafe { std::mem::transmute::<Job, Job<'static>>(job) }));
         self.board.posted.fetch_add(1, Ordering::Release);
-        self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        self.helpers.last().into_iter().for_each(|helper| helper.thread().unpark());
         job();
         drop(posted);
         assert!(!self.board.panicked.swap(false, Ordering::AcqRel), "an image thread panicked");

@@ -4,10 +4,15 @@ mod cpu;
 mod crew;
 pub mod gpu;
 pub mod work;
+#[cfg(feature = "internals")]
+#[allow(missing_docs)]
+mod workload;
 
 pub use cpu::{CpuFrontEnd, Pyramid};
 pub use gpu::GpuFrontEnd;
 use work::{Batch, MAX_PAIRS, Shape};
+#[cfg(feature = "internals")]
+pub use workload::CpuStages;
 
 use crate::cuda::{Context, Fault};
 use crate::frame_set::Source;
@@ -25,7 +30,7 @@ pub type Images<'a> = [Option<Source<'a>>; MAX_PAIRS];
 
 /// A backend for the image work. Images have their cameras' sizes, and batches fit the [`Shape`].
 ///
-/// An error from any method but `accepts` and `sibling` is a fault: the front end is not used again.
+/// An error from any method but `accepts` is a fault: the front end is not used again.
 pub trait FrontEnd: Send {
     fn backend(&self) -> Backend;
 

@@ -12,7 +12,7 @@ use crate::{Error, Region, Result};
 ///
 /// The lease starts with the event of [`ready_after`](Self::ready_after) and ends with the [`Release`](crate::Release)
 /// that [`Tracked::finish`](crate::Tracked::finish) returns. Create the [`Odometry`](crate::Odometry) while the context
-/// that owns the memory is current.
+/// that owns the memory is current. After a GPU fault the lease has no end, as a GPU that hung may still read the image.
 #[derive(Debug, Clone, Copy)]
 pub struct DeviceImage<'a> {
     pub(crate) address: u64,

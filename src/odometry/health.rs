@@ -12,10 +12,15 @@ const MIN_PAIR_INLIERS: usize = 8;
 const MIN_INLIERS: usize = 30;
 /// A rig faster than this, in m/s or rad/s, does not stop dead within a frame.
 const MOVING: f64 = 0.1;
+const AT_REST: f64 = 0.01;
+/// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
+const NOISY_FRAMES: u32 = 30;
 
 #[derive(Debug, Clone, Default)]
 pub struct PairHealth {
     fingerprint: Option<u32>,
+    /// Frames in a row in which the pixels changed while the rig was at rest, up to `NOISY_FRAMES`.
+    noisy_frames: u32,
     pub is_frozen: bool,
     /// What the last keyframe found wrong with its stereo matches.
     pub stereo_fault: Option<Condition>,
@@ -29,20 +34,32 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], batches: &mut [Batch], twist: &V
     for (pair, batch) in pairs.iter_mut().zip(batches).filter(|(_, batch)| batch.active) {
         // A black image repeats too, but it is blind.
         let shows_something = batch.matches.iter().any(|found| found.score > 0.0);
-        pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || (should_change && shows_something));
+        let is_noisy = pair.noisy_frames == NOISY_FRAMES;
+        pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || ((should_change || is_noisy) && shows_something));
+        if !is_noisy {
+            pair.noisy_frames = if twist.amax() < AT_REST && !repeats(pair, batch) { pair.noisy_frames + 1 } else { 0 };
+        }
         pair.fingerprint = Some(batch.fingerprint);
         batch.active = !pair.is_frozen;
     }
 }
 
+/// How one pair's landmarks fared in a frame set.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tally {
+    pub found: usize,
+    /// Those found that agree with the pose.
+    pub inliers: usize,
+    pub has_fixed_pattern: bool,
+}
+
 impl PairHealth {
-    /// `found` of the pair's landmarks were found, and `inliers` of those agree with the pose.
-    pub fn condition(&self, is_complete: bool, found: usize, inliers: usize) -> Condition {
+    pub fn condition(&self, is_complete: bool, Tally { found, inliers, has_fixed_pattern }: Tally) -> Condition {
         match self.stereo_fault {
             _ if !is_complete => Condition::Absent,
             _ if self.is_frozen => Condition::Frozen,
             Some(fault) => fault,
-            None if found >= 3 * MIN_PAIR_INLIERS && 2 * inliers < found => Condition::Disagrees,
+            None if has_fixed_pattern || (found >= 3 * MIN_PAIR_INLIERS && 2 * inliers < found) => Condition::Disagrees,
             None if inliers < MIN_PAIR_INLIERS => Condition::Blind,
             None => Condition::Healthy,
         }

@@ -1,9 +1,12 @@
 //! The public tracker, and its step.
 
 mod health;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod trajectory;
 
+use health::Tally;
 use tracker::Tracker;
 use trajectory::{Interval, Trajectory};
 
@@ -14,6 +17,9 @@ use crate::frontend::{self, CpuFrontEnd, FrontEnd};
 use crate::{
     Backend, Error, Estimate, FrameSet, Image, Motion, OnGpuFault, Release, Result, Rig, Settings, State, Track,
 };
+
+/// Images that are further apart are not of one instant.
+const MAX_SKEW_NS: u64 = 1_000_000_000;
 
 /// Tracks a rig through its frame sets.
 ///
@@ -32,7 +38,7 @@ pub struct Odometry {
 
 /// A frame set whose pose is known and whose keyframe work is still to do.
 ///
-/// Dropping it does that work too, but loses any error.
+/// Dropping it does that work too, and waits until device images are free, but loses any error.
 #[must_use = "call `finish` once the pose is published"]
 pub struct Tracked<'a> {
     odometry: &'a mut Odometry,
@@ -53,7 +59,8 @@ enum Rest {
 impl Odometry {
     /// Opens the backend and allocates all that the rig needs.
     ///
-    /// The GPU is used through the CUDA context that is current, or else the first device's primary context.
+    /// The GPU is used through the CUDA context that is current, or else the first device's primary context. A primary
+    /// context is retained. Whoever destroys any other must drop the tracker first, as its memory goes with the context.
     pub fn new(rig: Rig, settings: &Settings) -> Result<Self> {
         Self::with_frontend(rig, settings, |shape| frontend::open(shape, settings))
     }
@@ -64,7 +71,7 @@ impl Odometry {
         open: impl FnOnce(&Shape) -> Result<Box<dyn FrontEnd>>,
     ) -> Result<Self> {
         settings.check()?;
-        let estimator = Estimator::new(&rig, settings);
+        let estimator = Estimator::new(&rig, settings, |_| None);
         let frontend = open(&estimator.shape())?;
         let tracker = Tracker::new(&rig, estimator, frontend);
         Ok(Self {
@@ -95,13 +102,17 @@ impl Odometry {
 
     /// Finds the pose of a frame set. Its stamp must be later than the previous set's.
     pub fn track<'a>(&'a mut self, set: &'a FrameSet<'a>) -> Result<Tracked<'a>> {
-        crate::estimator::lap("");
         let stamp_ns = set.stamp_ns().ok_or_else(|| Error::FrameSet("the frame set has no image".into()))?;
         set.frames.iter().try_for_each(|frame| self.check(frame.camera, &frame.source))?;
+        if let Some(stale) = set.frames.iter().find(|frame| frame.stamp_ns.abs_diff(stamp_ns) > MAX_SKEW_NS) {
+            return Err(Error::FrameSet(format!(
+                "the image of camera {} is stamped {} ns, over a second before the set's newest: check its clock",
+                stale.camera, stale.stamp_ns
+            )));
+        }
         let interval = self.trajectory.tick(stamp_ns)?;
         let (motion, rest) = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
         let estimate = self.estimate(set, stamp_ns, motion, &rest);
-        crate::estimator::lap("g output");
         Ok(Tracked { odometry: self, set, estimate, interval, rest: Some(rest) })
     }
 
@@ -114,15 +125,19 @@ impl Odometry {
     }
 
     /// Changes the rig with no step in the pose. Later frame sets use the new rig's camera indices.
+    ///
+    /// Pairs that are unchanged measure the next pose, and keep what was learnt about their mounts.
     pub fn set_rig(&mut self, rig: Rig) -> Result<()> {
-        let estimator = Estimator::new(&rig, &self.settings);
+        self.fatal.clone().map_or(Ok(()), Err)?;
+        self.tracker.renumber(&self.rig, &rig);
+        let known = |pair: usize| Some(self.tracker.estimator.bend(self.tracker.pair_of(&rig.pairs()[pair])?));
+        let estimator = Estimator::new(&rig, &self.settings, known);
+        self.rig = rig;
         let frontend = self.tracker.frontend.sibling(&estimator.shape(), &self.settings).or_else(|fault| {
             self.fall_back(fault)?;
             self.tracker.frontend.sibling(&estimator.shape(), &self.settings)
         })?;
-        self.successor = Some(Tracker::new(&rig, estimator, frontend));
-        self.tracker.renumber(&self.rig, &rig);
-        self.rig = rig;
+        self.successor = Some(Tracker::new(&self.rig, estimator, frontend));
         Ok(())
     }
 
@@ -155,9 +170,8 @@ impl Odometry {
             // Only a map shows that there is something to track, so the first pose waits for it.
             return Ok((tracker.start_map(set)?.then(|| trajectory.start()), Rest::Nothing));
         }
-        Ok(match tracker.locate(&trajectory.predict(interval), trajectory.twist())? {
+        Ok(match tracker.locate(&trajectory.predict(interval), interval, trajectory.twist())? {
             Some(fix) => {
-                crate::estimator::lap("f solve");
                 let step = tracker.estimator.world_from_base().inv_mul(&fix.world_from_base);
                 (Some(trajectory.measured(interval, &step, &fix.step_covariance)), Rest::KeepMap(Box::new(fix)))
             }
@@ -196,13 +210,16 @@ impl Odometry {
 
     fn estimate(&self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, rest: &Rest) -> Estimate {
         let fix = if let Rest::KeepMap(fix) = rest { Some(&**fix) } else { None };
-        let counts = |pair| match rest {
-            Rest::KeepMap(fix) => (fix.found[pair], fix.inliers[pair]),
-            Rest::Nothing => (self.tracker.estimator.followed(pair), self.tracker.estimator.followed(pair)),
-            Rest::StartMap => (0, 0),
+        let tally = |pair| match rest {
+            Rest::KeepMap(fix) => Tally {
+                found: fix.found[pair],
+                inliers: fix.inliers[pair],
+                has_fixed_pattern: fix.has_fixed_pattern[pair],
+            },
+            Rest::Nothing => Tally { inliers: self.tracker.estimator.followed(pair), ..Tally::default() },
+            Rest::StartMap => Tally::default(),
         };
-        let pairs: Vec<_> =
-            self.rig.pairs().iter().map(|pair| self.tracker.status(set, [pair.left, pair.right], counts)).collect();
+        let pairs: Vec<_> = self.rig.pairs().iter().map(|pair| self.tracker.status(set, pair, tally)).collect();
         let inliers = pairs.iter().map(|pair| pair.inliers).sum();
         let state = match (&motion, rest) {
             (None, Rest::Nothing) => State::Waiting,
@@ -242,8 +259,10 @@ impl Odometry {
     ) -> Result<T> {
         work(self).or_else(|fault| {
             self.fall_back(fault.clone())?;
-            if set.frames.iter().any(|frame| matches!(frame.source, Source::Device(_))) {
-                return Err(Error::Gpu(format!("{fault}. The device images are lost: pass host images to go on")));
+            if set.has_leases() {
+                return Err(Error::DeviceImage(format!(
+                    "{fault}. The device images are lost: pass host images from the next set on"
+                )));
             }
             self.tracker.begin(set, interval, self.trajectory.twist())?;
             work(self)
@@ -272,24 +291,24 @@ impl Tracked<'_> {
 
     /// Does the keyframe work, if any is due, and gives the images back.
     pub fn finish(mut self) -> Result<Release> {
-        self.do_rest()?;
-        let has_leases = self.set.frames.iter().any(|frame| matches!(frame.source, Source::Device(_)));
-        self.odometry.surviving_faults(self.set, self.interval, |odometry| {
-            if has_leases { odometry.tracker.frontend.release() } else { Ok(Release::default()) }
-        })
+        self.do_rest()
     }
 
-    fn do_rest(&mut self) -> Result<()> {
-        let Some(rest) = self.rest.take() else { return Ok(()) };
-        self.odometry
-            .surviving_faults(self.set, self.interval, |odometry| odometry.finish(self.set, self.interval, &rest))
+    fn do_rest(&mut self) -> Result<Release> {
+        let (Some(rest), set, interval) = (self.rest.take(), self.set, self.interval) else {
+            return Ok(Release::default());
+        };
+        self.odometry.surviving_faults(set, interval, |odometry| {
+            odometry.finish(set, interval, &rest)?;
+            if set.has_leases() { odometry.tracker.frontend.release() } else { Ok(Release::default()) }
+        })
     }
 }
 
 impl Drop for Tracked<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.do_rest().ok();
+            self.do_rest().and_then(|release| release.wait()).ok();
         }
     }
 }

@@ -1,14 +1,18 @@
 //! One rig's front end and estimator, and the conversation between them.
 
 use nalgebra::{Isometry3, Vector6};
+use tracing::trace_span;
 
-use super::health::{PairHealth, exclude_frozen};
+use super::health::{PairHealth, Tally, exclude_frozen};
 use super::trajectory::Interval;
-use crate::estimator::{Estimator, Fix, Stereo, has_texture, looks_swapped};
+use crate::estimator::{Estimator, Fix, Stereo, looks_swapped};
 use crate::frame_set::{Frame, Source};
 use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::frontend::{FrontEnd, Images, Side};
-use crate::{Condition, FrameSet, PairStatus, Result, Rig, Track};
+use crate::{Condition, FrameSet, Pair, PairStatus, Result, Rig, Track};
+
+/// How far around the last pose a failed search goes on after a gap, in reaches of the coarsest level.
+const GAP_RINGS: i32 = 2;
 
 pub struct Tracker {
     pub frontend: Box<dyn FrontEnd>,
@@ -42,10 +46,16 @@ impl Tracker {
         }
     }
 
-    /// Gives up the map, and any image that was submitted.
+    /// The index of the pair that has these cameras.
+    pub fn pair_of(&self, pair: &Pair) -> Option<usize> {
+        self.cameras.iter().position(|cameras| *cameras == Some([pair.left, pair.right]))
+    }
+
+    /// Gives up the map, the verdicts on the pairs, and any image that was submitted.
     pub fn forget(&mut self) {
         self.estimator.forget_map();
         self.submitted = [None; MAX_PAIRS];
+        self.health.fill(PairHealth::default());
     }
 
     fn frame<'s, 'a>(&self, set: &'s FrameSet<'a>, pair: usize, side: Side) -> Option<&'s Frame<'a>> {
@@ -73,9 +83,7 @@ impl Tracker {
         let lefts: Images = std::array::from_fn(|pair| {
             frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
         });
-        crate::estimator::lap("a check");
-        let loading = self.frontend.load(&lefts);
-        crate::estimator::lap("b load");
+        let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
         self.batches.iter_mut().zip(frames).for_each(|(batch, [left, _])| batch.active = left.is_some());
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.begin(interval.ns, twist, |pair, side| {
@@ -85,34 +93,42 @@ impl Tracker {
     }
 
     /// Finds the pose, given the predicted motion from the last one.
-    pub fn locate(&mut self, predicted: &Isometry3<f64>, twist: &Vector6<f64>) -> Result<Option<Fix>> {
+    pub fn locate(
+        &mut self,
+        predicted: &Isometry3<f64>,
+        interval: Interval,
+        twist: &Vector6<f64>,
+    ) -> Result<Option<Fix>> {
         let last = *self.estimator.world_from_base();
         let guess = last * predicted;
         self.search(&guess)?;
         exclude_frozen(&mut self.health, &mut self.batches, twist);
-        let second_guess = match self.estimator.solve(&guess, &self.batches) {
-            Some(fix) if !fix.is_surprising => return Ok(Some(fix)),
-            Some(fix) => fix.world_from_base,
-            None if !self.estimator.has_map() => return Ok(None),
-            // The rig may have stopped dead.
-            None => last,
+        let mut fix = trace_span!("solve").in_scope(|| self.estimator.solve(&guess, &self.batches));
+        if fix.is_none() && self.estimator.has_map() {
+            // The rig may have stopped dead. During a gap it may have turned any way.
+            let rings = if interval.is_gap { GAP_RINGS } else { 0 };
+            for guess in self.estimator.guesses_around(&last, rings) {
+                self.search(&guess)?;
+                fix = self.estimator.solve(&guess, &self.batches);
+                if fix.is_some() {
+                    break;
+                }
+            }
+        }
+        let Some(better) = fix.as_ref().filter(|fix| fix.is_surprising).map(|fix| fix.world_from_base) else {
+            return Ok(fix);
         };
-        self.search(&second_guess)?;
-        Ok(self.estimator.solve(&second_guess, &self.batches))
+        self.search(&better)?;
+        Ok(self.estimator.solve(&better, &self.batches))
     }
 
     fn search(&mut self, guess: &Isometry3<f64>) -> Result<()> {
-        self.estimator.ask(guess, &mut self.batches);
-        crate::estimator::lap("c ask");
-        self.frontend.align(Side::Left, &mut self.batches)?;
-        crate::estimator::lap("e align");
-        Ok(())
+        trace_span!("predict").in_scope(|| self.estimator.ask(guess, &mut self.batches));
+        trace_span!("align").in_scope(|| self.frontend.align(Side::Left, &mut self.batches))
     }
 
     pub fn settle(&mut self, fix: &Fix) {
-        crate::estimator::lap("");
-        self.estimator.settle(fix, &self.batches);
-        crate::estimator::lap("h settle");
+        trace_span!("settle").in_scope(|| self.estimator.settle(fix, &self.batches));
     }
 
     /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.
@@ -120,7 +136,12 @@ impl Tracker {
         if !self.survey(set)? {
             return Ok(false);
         }
-        if !self.batches.iter().any(|batch| batch.active && has_texture(&batch.corners)) {
+        if !self
+            .batches
+            .iter()
+            .enumerate()
+            .any(|(pair, batch)| batch.active && self.estimator.has_texture(pair, &batch.corners))
+        {
             self.health.iter_mut().for_each(|pair| pair.stereo_fault = None);
             return Ok(false);
         }
@@ -136,17 +157,15 @@ impl Tracker {
             self.frame(set, pair, Side::Right).filter(|_| is_usable).map(|frame| frame.source)
         });
         self.batches.iter_mut().zip(&rights).for_each(|(batch, right)| batch.active = right.is_some());
-        self.frontend.survey(&rights, &mut self.batches)?;
-        crate::estimator::lap("i survey");
+        trace_span!("survey").in_scope(|| self.frontend.survey(&rights, &mut self.batches))?;
         Ok(rights.iter().any(Option::is_some))
     }
 
     /// Makes the surveyed frame set a keyframe.
     pub fn add_keyframe(&mut self) -> Result<()> {
+        let _span = trace_span!("keyframe").entered();
         let mut draft = self.estimator.draft_keyframe(&mut self.batches);
-        crate::estimator::lap("j draft");
         self.frontend.align(Side::Right, &mut self.batches)?;
-        crate::estimator::lap("k stereo");
         for (pair, batch) in self.batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
             batch.active = self.estimator.accept_stereo(&mut draft, pair, batch) == Stereo::Mismatched;
             self.health[pair].stereo_fault = None;
@@ -155,7 +174,6 @@ impl Tracker {
             }
         }
         self.estimator.commit(draft);
-        crate::estimator::lap("l accept");
         if self.batches.iter().any(|batch| batch.active) {
             self.frontend.align(Side::Right, &mut self.batches)?;
         }
@@ -165,14 +183,14 @@ impl Tracker {
         Ok(())
     }
 
-    /// The status of the pair with these cameras. `counts` gives a pair's landmarks found, and its inliers.
-    pub fn status(&self, set: &FrameSet, cameras: [usize; 2], counts: impl Fn(usize) -> (usize, usize)) -> PairStatus {
-        let Some(pair) = self.cameras.iter().position(|own| *own == Some(cameras)) else {
+    /// The status of the pair with these cameras.
+    pub fn status(&self, set: &FrameSet, cameras: &Pair, tally: impl Fn(usize) -> Tally) -> PairStatus {
+        let Some(pair) = self.pair_of(cameras) else {
             return PairStatus { condition: Condition::Absent, inliers: 0, stereo_rotation: Default::default() };
         };
-        let (found, inliers) = counts(pair);
-        let condition = self.health[pair].condition(self.is_complete(set, pair), found, inliers);
-        PairStatus { condition, inliers, stereo_rotation: self.estimator.stereo_rotation(pair) }
+        let tally @ Tally { inliers, .. } = tally(pair);
+        let condition = self.health[pair].condition(self.is_complete(set, pair), tally);
+        PairStatus { condition, inliers, stereo_rotation: self.estimator.bend(pair).rotation }
     }
 
     pub fn tracks(&self) -> Vec<Track> {

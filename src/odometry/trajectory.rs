@@ -7,6 +7,10 @@ use crate::{Error, Motion, Result, Settings};
 
 /// After a longer gap the stamps say nothing about the motion: the clock may have stepped.
 const MAX_INTERVAL_NS: i64 = 1_000_000_000;
+/// Nor do closer stamps: they were made on arrival, in a burst.
+const MIN_INTERVAL_NS: i64 = 1_000_000;
+/// No camera that is meant for odometry is this slow.
+const GAP_NS: i64 = 150_000_000;
 /// Assumed until two frame sets have been seen.
 const FIRST_INTERVAL_NS: i64 = 33_333_333;
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
@@ -28,6 +32,8 @@ pub struct Interval {
     pub ns: i64,
     /// False where the usual interval stands in for a step of the clock.
     pub is_known: bool,
+    /// Whether frame sets may be missing from it.
+    pub is_gap: bool,
 }
 
 pub struct Trajectory {
@@ -85,9 +91,10 @@ impl Trajectory {
             )));
         }
         self.last_stamp_ns = Some(stamp_ns);
-        let known_ns = elapsed_ns.filter(|&ns| ns <= MAX_INTERVAL_NS);
+        let known_ns = elapsed_ns.filter(|ns| (MIN_INTERVAL_NS..=MAX_INTERVAL_NS).contains(ns));
+        let is_gap = known_ns.is_none_or(|ns| ns > GAP_NS || ns / 2 > self.usual_interval_ns);
         self.usual_interval_ns = known_ns.unwrap_or(self.usual_interval_ns);
-        Ok(Interval { ns: self.usual_interval_ns, is_known: known_ns.is_some() })
+        Ok(Interval { ns: self.usual_interval_ns, is_known: known_ns.is_some(), is_gap })
     }
 
     /// Lets the next stamp be any.
@@ -140,8 +147,9 @@ impl Trajectory {
         self.unmeasured_ns += interval.ns;
         self.unanchored.0 += interval.ns;
         // The position's variance grows as (a t² / 2)², and as a random walk once the twist is forgotten.
-        let blind_s = seconds(self.unmeasured_ns.min(MAX_INTERVAL_NS));
-        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(interval.ns);
+        let unseen_ns = if interval.is_known { interval.ns } else { MAX_INTERVAL_NS };
+        let blind_s = seconds(self.unmeasured_ns.clamp(unseen_ns, MAX_INTERVAL_NS));
+        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(unseen_ns);
         let step = if self.is_lost() { Isometry3::identity() } else { exp(&(self.twist * seconds(interval.ns))) };
         self.advance(&step, &covariance);
         self.unanchored.1 *= step;

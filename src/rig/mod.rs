@@ -101,7 +101,7 @@ impl Camera {
         if region.x.saturating_add(region.width) > *width || region.y.saturating_add(region.height) > *height {
             return refuse(format!("{region:?} reaches outside its {width}x{height} image"));
         }
-        if region.width.min(region.height) < MIN_IMAGE_SIDE / 2 {
+        if region.width.min(region.height) < MIN_IMAGE_SIDE {
             return refuse(format!("its mask leaves only {}x{} pixels: mask less", region.width, region.height));
         }
         let mount = &self.base_from_camera;

@@ -180,7 +180,7 @@ fn a_gpu_that_never_answers_is_a_fault() {
         let mut quitter = sabotaged(&course, OnGpuFault::Exit, hang);
         assert_survives(&course, survivor, &clean);
         assert!(run(&course, &mut quitter).unwrap_err().to_string().contains("the GPU did not answer within 2s"));
-        // Freeing would wait for the kernel. So after a fault nothing is freed.
+        // Freeing would wait for the kernel. So after a deadline nothing is freed.
         let used = context.used_bytes().unwrap();
         drop(quitter);
         assert!(context.used_bytes().unwrap() >= used);

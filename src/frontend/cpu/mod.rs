@@ -58,9 +58,9 @@ impl FrontEnd for CpuFrontEnd {
     fn accepts(&self, source: &Source) -> Result<()> {
         match source {
             Source::Host(_) => Ok(()),
-            Source::Device(_) => {
-                Err(Error::Gpu("the tracker runs on the CPU and cannot read device images: pass host images".into()))
-            }
+            Source::Device(_) => Err(Error::DeviceImage(
+                "the tracker runs on the CPU and cannot read device images: pass host images".into(),
+            )),
         }
     }
 

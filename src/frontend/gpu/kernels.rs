@@ -65,12 +65,6 @@ impl Kernels {
         })
     }
 
-    /// Keeps the modules loaded for ever.
-    pub fn leak(&self) {
-        self.align.leak();
-        self.tensor_map_pyramid.iter().for_each(|pyramid| pyramid.kernel.leak());
-    }
-
     /// Fills level 0 from a leased image.
     pub fn luma(
         &self,

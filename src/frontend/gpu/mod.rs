@@ -16,10 +16,9 @@ use super::crew::Crew;
 use super::work::{Batch, Shape};
 use super::{FrontEnd, Images, Side};
 use crate::cuda::{Context, Executor, Fault, Plan, Trial};
-use crate::estimator::knob;
 use crate::frame_set::Source;
 use crate::image::Luma;
-use crate::{Backend, Error, Release, Result, Settings};
+use crate::{Backend, Error, Image, Release, Result, Settings};
 
 /// One thread cannot keep the memory bus busy, and more than this gain less than they cost to wake.
 const USEFUL_THREADS: usize = 3;
@@ -27,6 +26,7 @@ const USEFUL_THREADS: usize = 3;
 const PIECE_BYTES: usize = 32 * 1024;
 
 pub struct GpuFrontEnd {
+    /// First, so that it has waited for the GPU before the kernels are unloaded.
     executor: Executor,
     stages: Stages,
     kernels: Kernels,
@@ -40,8 +40,7 @@ impl GpuFrontEnd {
         let stages = Stages::declare(&mut plan, shape);
         let mut kernels = Kernels::load(context)?;
         tensor_maps::choose(context, &mut kernels, settings.tensor_maps, &shape.pairs[0][0])?;
-        let (executor, crew) =
-            (Executor::new(context, plan)?, Crew::new(settings.threads, knob("crew", USEFUL_THREADS as f64) as usize));
+        let (executor, crew) = (Executor::new(context, plan)?, Crew::new(settings.threads, USEFUL_THREADS));
         Ok(Self { executor, stages, kernels, crew, context: context.clone() })
     }
 
@@ -53,27 +52,15 @@ impl GpuFrontEnd {
     /// Each image's upload runs while the next one is staged.
     fn build(&mut self, side: Side, images: &Images) -> Result<(), Fault> {
         let Self { executor, kernels, crew, .. } = self;
-        for (pair, source) in self.stages.pairs.iter().zip(images) {
+        for (index, (pair, source)) in self.stages.pairs.iter().zip(images).enumerate() {
+            crew.announce(images[index + 1..].iter().any(Option::is_some));
             let camera = &pair.cameras[side as usize];
             match source {
                 None => {}
                 Some(Source::Host(image)) => {
-                    let (luma, pitch) = (Luma::new(*image), camera.layout.0[0].pitch as usize);
-                    let rows = (knob("piece", PIECE_BYTES as f64) as usize).div_ceil(pitch);
+                    let pitch = camera.layout.0[0].pitch as usize;
                     executor.run_on_host(&camera.stage, |host, mut staging| {
-                        crew.for_each(
-                            staging.slice_mut(host).chunks_mut(rows * pitch).enumerate(),
-                            |(piece, bytes)| {
-                                if knob("whole", 1.0) > 0.0
-                                    && let Some(packed) = image.packed_luma(piece * rows, bytes.len(), pitch)
-                                {
-                                    return bytes.copy_from_slice(packed);
-                                }
-                                for (row, y) in bytes.chunks_mut(pitch).zip(piece * rows..) {
-                                    luma.write_row(y, &mut row[..image.width()]);
-                                }
-                            },
-                        );
+                        stage(crew, image, staging.slice_mut(host), pitch)
                     })?;
                     executor.run(&camera.upload, |gpu, (staging, mut pyramid)| {
                         gpu.copy(&staging, &mut pyramid)?;
@@ -88,6 +75,18 @@ impl GpuFrontEnd {
         }
         Ok(())
     }
+}
+
+/// Writes an image as luma, in rows `pitch` apart.
+fn stage(crew: &mut Crew, image: &Image, staging: &mut [u8], pitch: usize) {
+    let (luma, rows) = (Luma::new(*image), PIECE_BYTES.div_ceil(pitch));
+    crew.for_each(staging.chunks_mut(rows * pitch).zip((0..).step_by(rows)), |(piece, first_row)| {
+        // One long copy is a fifth faster than its rows one by one.
+        if let Some(packed) = image.packed_luma(first_row, piece.len(), pitch) {
+            return piece.copy_from_slice(packed);
+        }
+        piece.chunks_mut(pitch).zip(first_row..).for_each(|(row, y)| luma.write_row(y, &mut row[..image.width()]));
+    });
 }
 
 impl FrontEnd for GpuFrontEnd {
@@ -156,9 +155,7 @@ impl FrontEnd for GpuFrontEnd {
             })?;
         }
         executor.run(&stages.matches.join, |_, _| Ok(()))?;
-        if side == Side::Left {
-            crate::estimator::lap("d launch");
-        }
+
         Ok(executor.run_on_host(&stages.matches.collect, |host, (results, _)| {
             for (batch, (matches, fingerprint)) in
                 batches.iter_mut().zip(results.iter().flatten()).filter(|(batch, _)| batch.active)
@@ -171,13 +168,5 @@ impl FrontEnd for GpuFrontEnd {
 
     fn release(&mut self) -> Result<Release> {
         Ok(self.executor.release(&self.stages.release)?)
-    }
-}
-
-impl Drop for GpuFrontEnd {
-    fn drop(&mut self) {
-        if self.executor.has_failed() {
-            self.kernels.leak();
-        }
     }
 }

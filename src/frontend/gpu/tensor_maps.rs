@@ -35,7 +35,6 @@ pub fn choose(context: &Context, kernels: &mut Kernels, setting: TensorMaps, lay
             let comparison = compare(context, kernels, layout).ok().filter(|comparison| comparison.same_bits);
             if comparison.is_none() {
                 tracing::warn!("tensor maps fail their check on this GPU and are not used: run `rigodom selftest`");
-                kernels.leak();
             }
             kernels.tensor_map_pyramid.take_if(|_| comparison.is_none_or(|times| times.tensor_map > times.plain));
         }
@@ -62,11 +61,13 @@ pub fn compare(context: &Context, kernels: &mut Kernels, layout: &Layout) -> Res
     Ok(Comparison { same_bits, plain, tensor_map })
 }
 
+type ThereAndBack = (Read<u8, Pinned>, Write<u8, OnDevice>, Write<u8, Pinned>);
+
 /// Builds the pyramid of one image of noise, and brings it back.
 pub struct Probe {
     executor: Executor,
     layout: Layout,
-    build: Stage<(Read<u8, Pinned>, Write<u8, OnDevice>, Write<u8, Pinned>)>,
+    build: Stage<ThereAndBack>,
     read: HostStage<Read<u8, Pinned>>,
 }
 

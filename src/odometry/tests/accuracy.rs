@@ -1,0 +1,131 @@
+//! The pose stays right on rigs and in scenes that are not ideal.
+
+use nalgebra::{UnitQuaternion, Vector3};
+
+use super::*;
+use crate::Condition;
+use crate::sim::Block;
+
+#[test]
+fn one_to_four_pairs_follow_two_metres_within_five_millimetres() {
+    let mut outcomes = Vec::new();
+    for (pairs, lens) in
+        [(1, LensKind::Pinhole), (2, LensKind::Radtan), (3, LensKind::Equidistant), (4, LensKind::Pinhole)]
+    {
+        let rig = standard_rig(pairs, [400, 300], lens).unwrap();
+        let mut drive = Drive::with(rig.clone(), &rig, &Settings::default(), pairs as u64);
+        assert_all(drive.run(75), State::Tracking);
+        drive.assert_within_m(0.005);
+        assert!(drive.last().estimate.pairs.iter().all(|pair| pair.stereo_rotation.norm() < 1e-6));
+        outcomes.append(&mut drive.results);
+    }
+    assert_honest(&outcomes);
+}
+
+#[test]
+fn unequal_exposure_and_motion_blur_do_no_harm() {
+    let mut drive = Drive::new(2, 5);
+    let outcomes = drive.run_with(60, |drive, shots| {
+        for shot in shots {
+            let at = |late_s: f64| {
+                drive.simulator.shot(shot.camera, 0, &standard_path(drive.time_s() + late_s)).content.data
+            };
+            let gain = if shot.camera % 2 == 0 { 1.0 } else { 0.6 + 0.1 * drive.time_s() };
+            for ((pixel, before), after) in shot.content.data.iter_mut().zip(at(-0.008)).zip(at(0.008)) {
+                *pixel = (gain * (f64::from(*pixel) + f64::from(before) + f64::from(after)) / 3.0 + 5.0) as u8;
+            }
+        }
+    });
+    assert_all(outcomes, State::Tracking);
+    drive.assert_within_m(0.005);
+}
+
+#[test]
+fn a_pair_that_fires_five_milliseconds_early_is_used_at_its_own_stamp() {
+    let mut drive = Drive::new(2, 6);
+    let outcomes = drive.run_with(75, |drive, shots| {
+        for shot in &mut shots[2..] {
+            *shot =
+                drive.simulator.shot(shot.camera, shot.stamp_ns - 5_000_000, &standard_path(drive.time_s() - 0.005));
+        }
+    });
+    assert_all(outcomes, State::Tracking);
+    // Taking the stamps as equal would put that pair 5 mm behind.
+    drive.assert_within_m(0.002);
+}
+
+#[test]
+fn a_bent_mount_is_measured_and_made_up_for() {
+    for axis in [Vector3::y(), Vector3::new(0.6, -0.64, 0.48)] {
+        let (real, turn) = (rig(2), axis * 0.2f64.to_radians());
+        let mut cameras = real.cameras().to_vec();
+        cameras[1].base_from_camera *= UnitQuaternion::from_scaled_axis(turn);
+        let mut drive = Drive::with(Rig::from_consecutive_pairs(cameras).unwrap(), &real, &Settings::default(), 7);
+        drive.run(120);
+        let [bent, sound] = [0, 1].map(|pair| drive.last().estimate.pairs[pair].stereo_rotation);
+        assert!((bent - turn).norm() < 0.05 * turn.norm() && sound.norm() < 0.05 * turn.norm(), "{bent} {sound}");
+        assert!(drive.last().error_m() < 0.02, "{}", drive.last().error_m());
+        drive.odometry.set_rig(drive.odometry.rig().clone()).unwrap();
+        assert!((drive.run(20)[19].estimate.pairs[0].stereo_rotation - turn).norm() < 0.05 * turn.norm());
+        drive.results.drain(..60);
+        assert_honest(&drive.results);
+    }
+}
+
+#[test]
+fn a_vehicle_that_fills_the_front_view_is_outvoted_and_named() {
+    let mut drive = Drive::new(3, 8);
+    for _ in 0..90 {
+        // It stands while its landmarks earn their votes, and then drives off ahead of the rig.
+        let ahead = standard_path(drive.time_s() - 0.3) * Isometry3::translation(1.8, 0.0, 0.0);
+        drive.simulator.scene.mover = Some(Block { world_from_block: ahead, size_m: Vector3::new(0.4, 3.0, 1.9) });
+        drive.run(1);
+    }
+    drive.assert_within_m(0.01);
+    // While it creeps by less than the noise, it drags the pose unnoticed.
+    let named = drive.results.iter().position(|outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees);
+    drive.results.drain(..named.filter(|&frame| frame < 30).unwrap());
+    assert_honest(&drive.results);
+}
+
+#[test]
+fn a_dead_stop_and_a_gap_are_measured_and_not_predicted() {
+    let mut drive = Drive::new(1, 9);
+    drive.path = |time_s| standard_path(if time_s < 2.0 { 1.5 * time_s } else { 3.0 });
+    drive.run(30);
+    drive.frame += 6;
+    drive.run(35);
+    assert_all(&drive.results, State::Tracking);
+    drive.assert_within_m(0.01);
+    assert!(drive.last().motion().twist.norm() < 0.02);
+}
+
+#[test]
+fn a_turn_during_a_gap_is_found_far_from_the_prediction() {
+    let mut drive = Drive::new(1, 11);
+    drive.path =
+        |time_s| if time_s < 0.4 { still(time_s) } else { Isometry3::new(Vector3::x() * 0.1, Vector3::z() * 0.28) };
+    drive.run(10);
+    drive.frame += 15;
+    assert!(drive.run(3).iter().all(|outcome| outcome.estimate.inliers > 0 && outcome.error_m() < 0.005));
+}
+
+#[test]
+fn a_standstill_does_not_drift() {
+    let mut drive = Drive::new(1, 10);
+    (drive.path, drive.simulator.noise) = (still, 2.0);
+    let outcomes = drive.run(full_or(18_000, 600));
+    assert_all(outcomes, State::Tracking);
+    let worst = |error: fn(&Outcome) -> f64| outcomes.iter().map(error).fold(0.0, f64::max);
+    let (shift_m, turn_deg) =
+        (worst(Outcome::error_m), worst(|outcome| outcome.motion().odom_from_base.rotation.angle().to_degrees()));
+    let speed = outcomes.iter().map(|outcome| outcome.motion().twist.xyz()).sum::<Vector3<f64>>().norm()
+        / outcomes.len() as f64;
+    println!(
+        "standstill: within {:.3} mm and {turn_deg:.4} degrees, mean velocity {:.5} mm/s",
+        1e3 * shift_m,
+        1e3 * speed
+    );
+    assert!(shift_m < 0.005 && turn_deg < 0.1 && speed < 0.001);
+    assert_honest(&drive.results);
+}

@@ -1,0 +1,140 @@
+//! The whole tracker against simulated truth.
+//!
+//! The runs are small. With `RIGODOM_FULL_TESTS` set they take the sizes and seeds that `docs/performance.md` reports.
+
+mod accuracy;
+mod honesty;
+mod interface;
+
+use nalgebra::{Isometry3, Vector6};
+
+use crate::estimator::se3::log;
+use crate::io::picture::{Shot, frame_set};
+use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
+use crate::{Estimate, Motion, Odometry, Rig, Settings, State};
+
+const INTERVAL_NS: i64 = 33_333_333;
+
+fn full_or<T>(full: T, small: T) -> T {
+    if std::env::var_os("RIGODOM_FULL_TESTS").is_some() { full } else { small }
+}
+
+fn rig(pairs: usize) -> Rig {
+    standard_rig(pairs, full_or([640, 480], [320, 240]), LensKind::Pinhole).unwrap()
+}
+
+fn still(_: f64) -> Isometry3<f64> {
+    Isometry3::identity()
+}
+
+/// A tracker, a simulator, and all that they have said.
+struct Drive {
+    odometry: Odometry,
+    simulator: Simulator,
+    /// `world_from_base` at a time in seconds.
+    path: fn(f64) -> Isometry3<f64>,
+    frame: i64,
+    results: Vec<Outcome>,
+}
+
+struct Outcome {
+    estimate: Estimate,
+    truth: Isometry3<f64>,
+    /// The true mean over the interval that ends here.
+    twist: Vector6<f64>,
+}
+
+impl Outcome {
+    fn motion(&self) -> &Motion {
+        self.estimate.motion.as_ref().unwrap()
+    }
+
+    fn error_m(&self) -> f64 {
+        (self.motion().odom_from_base.translation.vector - self.truth.translation.vector).norm()
+    }
+
+    /// On each axis, in sigmas.
+    fn twist_error(&self) -> Vector6<f64> {
+        (self.motion().twist - self.twist).component_div(&self.motion().twist_covariance.diagonal().map(f64::sqrt))
+    }
+}
+
+impl Drive {
+    fn new(pairs: usize, seed: u64) -> Self {
+        Self::with(rig(pairs), &rig(pairs), &Settings::default(), seed)
+    }
+
+    /// The tracker is told of `stated`, and the images come from `real`.
+    fn with(stated: Rig, real: &Rig, settings: &Settings, seed: u64) -> Self {
+        let odometry = Odometry::new(stated, settings).unwrap();
+        Self { odometry, simulator: Simulator::new(real, seed), path: standard_path, frame: 0, results: Vec::new() }
+    }
+
+    fn time_s(&self) -> f64 {
+        (self.frame * INTERVAL_NS) as f64 * 1e-9
+    }
+
+    fn shots(&self) -> Vec<Shot> {
+        self.simulator.shots(self.frame * INTERVAL_NS, &(self.path)(self.time_s()))
+    }
+
+    fn feed(&mut self, shots: &[Shot]) -> &Outcome {
+        let estimate = self.odometry.step(&frame_set(shots).unwrap()).unwrap();
+        if let Some(motion) = &estimate.motion {
+            for covariance in [motion.pose_covariance, motion.twist_covariance] {
+                assert!(
+                    covariance == covariance.transpose()
+                        && covariance.cholesky().is_some()
+                        && covariance.diagonal().min() >= 1e-9
+                );
+            }
+        }
+        let (truth, last) = ((self.path)(self.time_s()), self.results.last());
+        let twist = last.map_or_else(Vector6::zeros, |last| {
+            log(&last.truth.inv_mul(&truth)) / ((estimate.stamp_ns - last.estimate.stamp_ns) as f64 * 1e-9)
+        });
+        self.frame += 1;
+        self.results.push(Outcome { estimate, truth, twist });
+        self.last()
+    }
+
+    /// Runs some frames, each of whose images `spoil` may change, and returns their outcomes.
+    fn run_with(&mut self, frames: usize, mut spoil: impl FnMut(&Self, &mut Vec<Shot>)) -> &[Outcome] {
+        for _ in 0..frames {
+            let mut shots = self.shots();
+            spoil(self, &mut shots);
+            self.feed(&shots);
+        }
+        &self.results[self.results.len() - frames..]
+    }
+
+    fn run(&mut self, frames: usize) -> &[Outcome] {
+        self.run_with(frames, |_, _| ())
+    }
+
+    fn last(&self) -> &Outcome {
+        self.results.last().unwrap()
+    }
+
+    #[track_caller]
+    fn assert_within_m(&self, limit_m: f64) {
+        let worst_m = self.results.iter().map(Outcome::error_m).fold(0.0, f64::max);
+        assert!(worst_m < limit_m, "{worst_m} m off");
+    }
+}
+
+/// Under one in 200 of the frames called tracking have a twist that is five sigmas off.
+#[track_caller]
+fn assert_honest(outcomes: &[Outcome]) {
+    let tracking: Vec<_> = outcomes.iter().filter(|outcome| outcome.estimate.state == State::Tracking).collect();
+    let errors = tracking.iter().map(|outcome| (outcome.estimate.stamp_ns / INTERVAL_NS, outcome.twist_error()));
+    let wrong: Vec<_> = errors.filter(|(_, error)| error.amax() > 5.0).collect();
+    assert!(200 * wrong.len() < tracking.len().max(1), "confidently wrong: {wrong:.1?}");
+}
+
+#[track_caller]
+fn assert_all(outcomes: &[Outcome], state: State) {
+    for Estimate { stamp_ns, state: found, pairs, .. } in outcomes.iter().map(|outcome| &outcome.estimate) {
+        assert_eq!(*found, state, "frame {}: {pairs:?}", stamp_ns / INTERVAL_NS);
+    }
+}
