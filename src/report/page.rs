@@ -62,7 +62,7 @@ impl Page<'_> {
     fn figures(&self) -> String {
         let Summary { frames, lost_frames, path_m, ate_rmse_m, duration_s, latency_ms, backend, .. } = *self.summary;
         let error = match ate_rmse_m {
-            Some(ate_m) if path_m > ate_m => format!("{} ({:.2}%)", length(ate_m), 100.0 * ate_m / path_m),
+            Some(ate_m) if path_m > ate_m => format!("{} ({:.3}%)", length(ate_m), 100.0 * ate_m / path_m),
             Some(ate_m) => length(ate_m),
             None => "no truth".into(),
         };
