@@ -26,7 +26,11 @@ impl Release {
 
     /// Blocks until the images are free.
     pub fn wait(&self) -> Result<()> {
-        Ok(self.0.as_deref().map_or(Ok(()), Event::wait)?)
+        Ok(self
+            .0
+            .as_deref()
+            .map_or(Ok(()), Event::wait)
+            .map_err(|fault| fault.during("GPU fault at stage \"release\""))?)
     }
 }
 

@@ -119,8 +119,9 @@ impl Odometry {
     /// [`track`](Self::track) and [`finish`](Tracked::finish) in one call. Device images are free when it returns.
     pub fn step(&mut self, set: &FrameSet) -> Result<Estimate> {
         let tracked = self.track(set)?;
-        let estimate = tracked.estimate().clone();
-        tracked.finish()?.wait()?;
+        let (estimate, interval) = (tracked.estimate().clone(), tracked.interval);
+        let release = tracked.finish()?;
+        self.surviving_faults(set, interval, |_| release.wait())?;
         Ok(estimate)
     }
 
