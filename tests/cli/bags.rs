@@ -65,6 +65,7 @@ fn every_container_gives_the_same_trajectory() {
         scratch.write(&format!("split/part_{index}.db3"), sqlite(part));
     }
     assert_eq!(scratch.track("split"), clean);
+    scratch.edit("bag/metadata.yaml", |text| text.replace("version: 5", "version: '5'"));
     assert_eq!(scratch.track("bag/metadata.yaml"), clean);
 }
 

@@ -51,9 +51,10 @@ pub fn mcap(messages: &[Message]) -> Vec<u8> {
 
 pub fn mcap_with(options: WriteOptions, messages: &[Message]) -> Vec<u8> {
     let mut writer = options.create(Cursor::new(Vec::new())).unwrap();
+    let metadata = BTreeMap::from([("offered_qos_profiles".into(), "- depth: 10".into())]);
     for Message { topic, kind, time_ns, data } in messages {
         let schema = writer.add_schema(kind, "ros2msg", b"").unwrap();
-        let channel_id = writer.add_channel(schema, topic, "cdr", &BTreeMap::new()).unwrap();
+        let channel_id = writer.add_channel(schema, topic, "cdr", &metadata).unwrap();
         let header =
             mcap::records::MessageHeader { channel_id, sequence: 0, log_time: *time_ns, publish_time: *time_ns };
         writer.write_to_known_channel(&header, data).unwrap();

@@ -1,10 +1,7 @@
 //! Input beyond a limit is refused without the memory that it asks for.
 
-use crate::containers::{mcap, messages, zstd};
-use crate::support::{CAMCHAIN, Scratch, image_path};
-
-/// Less than any of these inputs would take. Unlike `-v`, it does not count the address space that threads reserve.
-const MEMORY_CAP: &str = "ulimit -d 700000";
+use crate::containers::{mcap, mcap_with, messages, zstd};
+use crate::support::{CAMCHAIN, MEMORY_CAP, Scratch, image_path};
 
 #[test]
 fn documents_that_are_too_large_or_too_deep() {
@@ -61,4 +58,40 @@ fn messages_and_chunks_that_are_too_large() {
     all[0].data = zstd(&[0; 1 << 20]).repeat(4096);
     scratch.write("expands.mcap", mcap(&all));
     run("expands.mcap").refused(&["/tf_static", "256 MiB"]);
+}
+
+#[test]
+fn strings_that_claim_more_than_their_mcap_record_holds() {
+    let scratch = Scratch::new();
+    scratch.rigodom("simulate bag --bag --pairs 1 --size 128x96 --frames 3").ok();
+    let (clean, all) = (scratch.track("bag"), messages(&scratch));
+    let run = |bytes: &[u8]| {
+        scratch.write("damaged.mcap", bytes);
+        scratch.limited(MEMORY_CAP, "run damaged.mcap --out out --backend cpu")
+    };
+    let assert_clean = |bytes: &[u8]| {
+        let outcome = run(bytes).ok();
+        assert_eq!(scratch.read("out/trajectory.tum"), clean);
+        outcome
+    };
+    // The file with the length of the first copy of a string set to 4 GiB, and the same for the last copy.
+    let damaged = |options: mcap::WriteOptions, text: &str| {
+        let whole = mcap_with(options.library("recorder"), &all);
+        let field = [&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
+        let places: Vec<_> = (0..whole.len()).filter(|&at| whole[at..].starts_with(&field)).collect();
+        [places[0], places[places.len() - 1]].map(|at| [&whole[..at], &[0xFF; 4], &whole[at + 4..]].concat())
+    };
+    let plain = || mcap::WriteOptions::new().compression(None);
+    let without_index = |bytes: &[u8]| bytes[..bytes.len() - 1].to_vec();
+
+    for text in [&all[0].kind, "ros2msg", &all[0].topic, "cdr", "offered_qos_profiles", "- depth: 10"] {
+        let [in_chunk, in_summary] = damaged(plain(), text);
+        assert_clean(&in_chunk);
+        run(&without_index(&in_chunk)).refused(&["damaged.mcap"]).said("is cut off");
+        assert_clean(&in_summary).said("is cut off");
+    }
+    let [_, in_chunk_index] = damaged(mcap::WriteOptions::new(), "zstd");
+    assert_clean(&in_chunk_index).said("is cut off");
+    let [in_header, _] = damaged(plain(), "recorder");
+    assert_clean(&without_index(&in_header));
 }

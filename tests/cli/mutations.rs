@@ -5,7 +5,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::containers::{mcap, mcap_with, messages, sqlite};
-use crate::support::{CAMCHAIN, Scratch, camera_info};
+use crate::support::{CAMCHAIN, MEMORY_CAP, Scratch, camera_info};
 
 const WORDS: [&str; 16] = [
     "",
@@ -48,8 +48,7 @@ fn survives(scratch: &Scratch, file: &str, command: &str, cases: u32, damaged: i
     };
     let result = TestRunner::new(config).run(&damaged, |bytes| {
         scratch.write(file, bytes);
-        // The MCAP library reserves the up to 4 GiB that a damaged name claims, though it never touches them.
-        let outcome = scratch.limited("ulimit -d 5000000", command);
+        let outcome = scratch.limited(MEMORY_CAP, command);
         prop_assert!(
             outcome.code == Some(0) || outcome.code == Some(1) && outcome.stderr.contains("error: "),
             "{}",

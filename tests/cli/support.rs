@@ -12,6 +12,8 @@ pub const RIGODOM: &str = env!("CARGO_BIN_EXE_rigodom");
 pub const START_NS: u64 = 1_700_000_000_000_000_000;
 /// The frame sets of a [`Scratch::simulate`]d recording, at 10 Hz.
 pub const FRAMES: usize = 20;
+/// Less than an input beyond a limit would take. Unlike `-v`, it does not count the address space that threads reserve.
+pub const MEMORY_CAP: &str = "ulimit -d 700000";
 
 /// A folder of the test material beside the project. Without it a test passes, and says that it was skipped.
 pub fn shared(folder: &str) -> Option<PathBuf> {

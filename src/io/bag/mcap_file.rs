@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use mcap::records::{Record, op};
 use mcap::sans_io::indexed_reader::{IndexedReadEvent, IndexedReader, IndexedReaderOptions, ReadOrder};
-use mcap::sans_io::{
-    LinearReaderOptions, MessageReadEvent, MessageReader, SummaryReadEvent, SummaryReader, SummaryReaderOptions,
-};
-use mcap::{Channel, McapError, Summary};
+use mcap::sans_io::{LinearReadEvent, LinearReader, LinearReaderOptions};
+use mcap::{Channel, MAGIC, McapError, Schema, Summary};
 
 use super::{Ending, MAX_MESSAGE_MIB, Message, Topic, Visit};
 
 const MAX_RECORD_BYTES: usize = MAX_MESSAGE_MIB << 20;
 
-pub(super) fn topics(path: &Path) -> Result<Vec<Topic>> {
+pub(super) fn topics(path: &Path) -> Result<(Vec<Topic>, Ending)> {
     let topic = |channel: &Channel, messages| Topic {
         name: channel.topic.clone(),
         kind: channel.schema.as_ref().map(|schema| schema.name.clone()).unwrap_or_default(),
@@ -29,14 +29,14 @@ pub(super) fn topics(path: &Path) -> Result<Vec<Topic>> {
         && !stats.channel_message_counts.is_empty()
     {
         let count = |id| stats.channel_message_counts.get(id).copied().unwrap_or(0);
-        return Ok(channels.iter().map(|(id, channel)| topic(channel, count(id))).collect());
+        return Ok((channels.iter().map(|(id, channel)| topic(channel, count(id))).collect(), Ending::Whole));
     }
     let mut topics = BTreeMap::new();
-    scan(file, |message| {
-        topics.entry(message.channel.id).or_insert_with(|| topic(&message.channel, 0)).messages += 1;
+    let ending = scan(&mut file, 0, &mut Summary::default(), |channel, _, _| {
+        topics.entry(channel.id).or_insert_with(|| topic(channel, 0)).messages += 1;
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(topics.into_values().collect())
+    Ok((topics.into_values().collect(), ending))
 }
 
 pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<Ending> {
@@ -47,7 +47,7 @@ pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<End
         };
     let mut file = File::open(path)?;
     let Some(index) = index(&mut file) else {
-        return scan(file, |message| offer(&message.channel, message.log_time, &message.data));
+        return scan(&mut file, 0, &mut Summary::default(), offer);
     };
     let options = IndexedReaderOptions::new().with_order(ReadOrder::LogTime).include_topics(names.iter().copied());
     let mut reader =
@@ -75,38 +75,49 @@ pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<End
 
 /// The summary at the end of a file, if it is there and lists the chunks and channels.
 fn index(file: &mut File) -> Option<Summary> {
-    let options = SummaryReaderOptions::default().with_file_size(file.metadata().ok()?.len());
-    let mut reader = SummaryReader::new_with_options(options.with_record_length_limit(MAX_RECORD_BYTES));
-    let mut file = BufReader::new(file);
-    while let Some(event) = reader.next_event() {
-        match event.ok()? {
-            SummaryReadEvent::ReadRequest(wanted) => {
-                let got = file.read(reader.insert(wanted)).ok()?;
-                reader.notify_read(got);
-            }
-            SummaryReadEvent::SeekRequest(to) => reader.notify_seeked(file.seek(to).ok()?),
-        }
+    // The footer has an opcode, a length, the summary's start, another offset and a checksum.
+    let mut tail = [0; 1 + 8 + 8 + 8 + 4 + MAGIC.len()];
+    file.seek(SeekFrom::End(-(tail.len() as i64))).and_then(|_| file.read_exact(&mut tail)).ok()?;
+    let start = u64::from_le_bytes(*tail[9..].first_chunk()?);
+    if tail[0] != op::FOOTER || !tail.ends_with(MAGIC) || start == 0 {
+        return None;
     }
-    reader.finish().filter(|summary| !summary.chunk_indexes.is_empty() && !summary.channels.is_empty())
+    let mut summary = Summary::default();
+    let ending = scan(file, start, &mut summary, |_, _, _| Ok(ControlFlow::Break(()))).ok()?;
+    (ending == Ending::Whole && !summary.chunk_indexes.is_empty() && !summary.channels.is_empty()).then_some(summary)
 }
 
-/// Visits every whole message, in the order of the file.
-fn scan(mut file: File, mut visit: impl FnMut(mcap::Message) -> Result<ControlFlow<()>>) -> Result<Ending> {
+/// Visits every whole message from `start` on, in the order of the file, and gathers the other records in `summary`.
+/// The library's own message and summary readers would parse each record before its lengths could be checked.
+fn scan(
+    file: &mut File,
+    start: u64,
+    summary: &mut Summary,
+    mut visit: impl FnMut(&Channel, u64, &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<Ending> {
     const READ_BYTES: usize = 1 << 16;
-    file.rewind()?;
-    let mut reader =
-        MessageReader::new_with_options(LinearReaderOptions::default().with_record_length_limit(MAX_RECORD_BYTES));
+    file.seek(SeekFrom::Start(start))?;
+    let options = LinearReaderOptions::default().with_skip_start_magic(start > 0);
+    let mut reader = LinearReader::new_with_options(options.with_record_length_limit(MAX_RECORD_BYTES));
     while let Some(event) = reader.next_event() {
         match event {
-            Ok(MessageReadEvent::ReadRequest(_)) => {
+            Ok(LinearReadEvent::ReadRequest(_)) => {
                 let got = file.read(reader.insert(READ_BYTES))?;
                 reader.notify_read(got);
             }
-            Ok(MessageReadEvent::Message(message)) => {
-                if visit(message)?.is_break() {
-                    return Ok(Ending::Stopped);
+            Ok(LinearReadEvent::Record { opcode, data }) => match parse(opcode, data) {
+                Some(Record::Message { header, data }) => {
+                    let Some(channel) = summary.channels.get(&header.channel_id) else { return Ok(Ending::CutOff) };
+                    if visit(channel, header.log_time, &data)?.is_break() {
+                        return Ok(Ending::Stopped);
+                    }
                 }
-            }
+                record => {
+                    if record.and_then(|record| gather(record, summary)).is_none() {
+                        return Ok(Ending::CutOff);
+                    }
+                }
+            },
             Err(
                 error @ (McapError::RecordTooLarge { .. }
                 | McapError::ChunkTooLarge(_)
@@ -121,6 +132,60 @@ fn scan(mut file: File, mut visit: impl FnMut(mcap::Message) -> Result<ControlFl
         }
     }
     Ok(Ending::Whole)
+}
+
+/// A record, unless it is damaged. One of a kind that is not needed stays unparsed.
+/// The library reserves the up to 4 GiB that a string claims before it reads it, so each must first be seen to fit.
+fn parse(opcode: u8, body: &[u8]) -> Option<Record<'_>> {
+    match opcode {
+        op::SCHEMA => {
+            let (_name, rest) = split_sized(body.get(2..)?)?;
+            let _encoding = split_sized(rest)?;
+        }
+        op::CHANNEL => {
+            let (_topic, rest) = split_sized(body.get(4..)?)?;
+            let (_encoding, rest) = split_sized(rest)?;
+            let (mut metadata, _) = split_sized(rest)?;
+            while !metadata.is_empty() {
+                let (_key, rest) = split_sized(metadata)?;
+                (_, metadata) = split_sized(rest)?;
+            }
+        }
+        op::CHUNK_INDEX => {
+            // The library reads whole entries of ten bytes: a part of one would shift where it finds the string.
+            let (_, rest) = split_sized(body.get(32..)?).filter(|(offsets, _)| offsets.len() % 10 == 0)?;
+            let _compression = split_sized(rest.get(8..)?)?;
+        }
+        op::MESSAGE | op::STATISTICS => {}
+        _ => return Some(Record::Unknown { opcode, data: body.into() }),
+    }
+    mcap::parse_record(opcode, body).ok()
+}
+
+/// The field that starts with its own length, and what follows it.
+fn split_sized(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+}
+
+/// Adds a record to the summary. It fails on a channel whose schema has not come before it.
+fn gather(record: Record, summary: &mut Summary) -> Option<()> {
+    match record {
+        Record::Schema { header, data } => {
+            let (id, name, encoding) = (header.id, header.name, header.encoding);
+            let schema = || Arc::new(Schema { id, name, encoding, data: data.into_owned().into() });
+            summary.schemas.entry(id).or_insert_with(schema);
+        }
+        Record::Channel(mcap::records::Channel { id, schema_id, topic, message_encoding, metadata }) => {
+            let schema = if schema_id == 0 { None } else { Some(summary.schemas.get(&schema_id)?.clone()) };
+            let channel = || Arc::new(Channel { id, topic, schema, message_encoding, metadata });
+            summary.channels.entry(id).or_insert_with(channel);
+        }
+        Record::ChunkIndex(index) => summary.chunk_indexes.push(index),
+        Record::Statistics(stats) => summary.stats = Some(stats),
+        _ => {}
+    }
+    Some(())
 }
 
 fn explain(error: McapError) -> anyhow::Error {

@@ -96,12 +96,13 @@ impl Bag {
     fn read_metadata(&mut self, path: &Path) -> Result<()> {
         #[derive(Deserialize)]
         struct Metadata {
-            version: u32,
             relative_file_paths: Vec<PathBuf>,
             topics_with_message_count: Vec<serde_json::Value>,
         }
-        let metadata = Metadata::deserialize(read_document(path)?.field("rosbag2_bagfile_information")?)?;
-        self.version = Some(metadata.version);
+        let document = read_document(path)?;
+        let information = document.field("rosbag2_bagfile_information")?;
+        let metadata = Metadata::deserialize(information)?;
+        self.version = Some(information.number("version")? as u32);
         for listed in metadata.relative_file_paths {
             // Early versions put the folder's name, which may have changed since, before each file's.
             let file = path.with_file_name(listed.file_name().unwrap_or_default());
@@ -149,9 +150,7 @@ impl Bag {
             })?;
             match ending {
                 Ending::Whole => {}
-                Ending::CutOff => {
-                    file.warned.call_once(|| warn!("{} is cut off: using its whole messages", file.path.display()))
-                }
+                Ending::CutOff => file.warn_of_cut(),
                 Ending::Stopped => break,
             }
         }
@@ -163,7 +162,14 @@ fn topics_of(files: &[StorageFile]) -> Result<Vec<Topic>> {
     let mut merged = BTreeMap::<String, Topic>::new();
     for file in files {
         let topics = file.with_plain(|plain| match file.storage {
-            Storage::Mcap => mcap_file::topics(plain),
+            Storage::Mcap => {
+                let (topics, ending) = mcap_file::topics(plain)?;
+                // The cut may be why a topic is missing, and then the file is never read again.
+                if ending == Ending::CutOff {
+                    file.warn_of_cut();
+                }
+                Ok(topics)
+            }
             Storage::Sqlite3 => sqlite_file::topics(plain),
         })?;
         for topic in topics {
@@ -197,6 +203,10 @@ impl StorageFile {
         let kinds = [("mcap", Storage::Mcap), ("db3", Storage::Sqlite3)];
         let (_, storage) = kinds.into_iter().find(|(extension, _)| has_extension(&plain, &[extension]))?;
         Some(Self { storage, path, is_compressed, warned: Once::new() })
+    }
+
+    fn warn_of_cut(&self) {
+        self.warned.call_once(|| warn!("{} is cut off: using its whole messages", self.path.display()));
     }
 
     /// Gives `read` a file that can be read at any place. A compressed one is expanded into a temporary file first.
