@@ -44,14 +44,14 @@ pub fn read_table<T>(path: &Path, parse_row: impl FnMut(&[&str]) -> Result<T>) -
 pub fn parse_table<T>(text: &str, mut parse_row: impl FnMut(&[&str]) -> Result<T>) -> Result<Vec<T>> {
     // A first row whose first cell is damaged must not pass for a header.
     let is_row = |line: &str| {
-        let line = line.split('#').next().unwrap_or_default();
+        let line = without_comment(line);
         let first = line.split([',', ';', '\t', ' ', '"']).find(|cell| !cell.is_empty());
         let second = line.split([',', ';']).nth(1).and_then(|cell| cell.trim().split('.').next());
-        first.into_iter().chain(second).any(|cell| number(cell).is_ok())
+        first.into_iter().chain(second).any(|cell| number(cell).is_ok() || is_spreadsheet_error(cell))
     };
     let mut lines = lines(text).zip(1..).skip_while(|(line, _)| !is_row(line));
     let Some(first) = lines.next() else { bail!("it has no row that starts with a number") };
-    let separators: &[char] = match first.0.split('#').next().unwrap_or_default() {
+    let separators: &[char] = match without_comment(first.0) {
         row if row.contains(';') => &[';'],
         row if row.contains(',') => &[','],
         _ => &[' ', '\t'],
@@ -59,7 +59,7 @@ pub fn parse_table<T>(text: &str, mut parse_row: impl FnMut(&[&str]) -> Result<T
     let (mut rows, mut cells) = (Vec::new(), Vec::new());
     for (line, number) in std::iter::once(first).chain(lines) {
         cells.clear();
-        let row = line.split('#').next().unwrap_or_default();
+        let row = without_comment(line);
         cells.extend(row.split(separators).map(|cell| cell.trim().trim_matches('"')));
         if separators.contains(&' ') {
             cells.retain(|cell| !cell.is_empty());
@@ -70,6 +70,16 @@ pub fn parse_table<T>(text: &str, mut parse_row: impl FnMut(&[&str]) -> Result<T
         }
     }
     Ok(rows)
+}
+
+/// A row that starts with a spreadsheet's `#N/A` must not vanish as a comment.
+fn without_comment(line: &str) -> &str {
+    let comment = line.match_indices('#').find(|&(at, _)| !is_spreadsheet_error(&line[at..]));
+    comment.map_or(line, |(at, _)| &line[..at])
+}
+
+fn is_spreadsheet_error(text: &str) -> bool {
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"].iter().any(|error| text.starts_with(error))
 }
 
 /// A finite number.

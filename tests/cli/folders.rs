@@ -29,9 +29,13 @@ fn text_as_people_save_it_gives_the_clean_result() {
                 format!("\u{FEFF}{}", csv.lines().rev().collect::<Vec<_>>().join(" \r\n\r\n").replace(',', ", ")).into()
             },
         ),
-        (&|yaml| format!("---\n{}", yaml.replace("[320, 240]", "[320.0, 240.] # pixels")).into(), &|csv| {
-            format!("My run;;\n{}", csv.replace('#', "").replace(',', ";")).into()
-        }),
+        (
+            &|yaml| {
+                format!("---\n{}", yaml.replace("[320, 240]", "[320.0, 240.] # pixels").replace(": camera", ": Camera"))
+                    .into()
+            },
+            &|csv| format!("My run;;\n{}", csv.replace('#', "").replace(',', ";")).into(),
+        ),
         (&utf16, &utf16),
     ];
     for (index, (yaml, csv)) in changes.into_iter().enumerate() {
@@ -110,7 +114,7 @@ fn what_is_broken_is_named_and_earlier_results_stay_whole() {
         bytes.into_inner()
     };
     let with = |file, from, to| scratch.read(file).replace(from, to).into_bytes();
-    let cases: [(&str, Vec<u8>, &[&str]); 10] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 13] = [
         (&image, encoded(320, ImageFormat::Png)[..5000].into(), &[&image, "not a whole"]),
         (&image, encoded(320, ImageFormat::Jpeg)[..5000].into(), &[&image, "not a whole"]),
         (&image, encoded(300, ImageFormat::Png), &[&image, "300x240", "320x240"]),
@@ -120,6 +124,9 @@ fn what_is_broken_is_named_and_earlier_results_stay_whole() {
             with(listing, "1700000000700000000,", "1.7E+18,"),
             &[listing, "line 9", "1.7E+18", "whole nanoseconds"],
         ),
+        (listing, with(listing, "1700000000000000000,", "#N/A,"), &[listing, "line 2", "#N/A"]),
+        (listing, with(listing, "1700000000700000000,", "#DIV/0!,"), &[listing, "line 9", "#DIV/0!"]),
+        (sensor, Vec::new(), &[sensor, "empty"]),
         (sensor, with(sensor, "intrinsics", "intrinsic"), &[sensor, "`intrinsics` is missing"]),
         (sensor, with(sensor, "[160,", "[-160,"), &[sensor, "focal lengths must be positive"]),
         (sensor, with(sensor, "159.5", "159,5"), &[sensor, "5 intrinsics"]),

@@ -12,8 +12,8 @@ pub(super) fn parse(sensors: &[Document]) -> Result<CalibrationFile> {
 }
 
 fn camera(index: usize, sensor: &Value) -> Result<CameraCalibration> {
-    let kind = sensor.text("sensor_type").unwrap_or("camera");
-    ensure!(kind == "camera", "its sensor_type is {kind:.60}: give the sensor.yaml of each camera");
+    let kind = sensor.model("sensor_type").unwrap_or("camera".into());
+    ensure!(kind == "camera", "its sensor_type is {kind}: give the sensor.yaml of each camera");
     let (projection, model) =
         (&sensor.model("camera_model").unwrap_or("pinhole".into()), &sensor.model("distortion_model")?);
     let lens =

@@ -166,6 +166,9 @@ fn name(path: &Path) -> String {
 
 fn from_documents(documents: &[Document], source: &str) -> Result<CalibrationFile> {
     let all_have = |key| documents.iter().all(|document| document.has(key));
+    if let Some(empty) = documents.iter().find(|document| document.tree.is_null()) {
+        bail!("{}: it is empty", name(&empty.path));
+    }
     match documents {
         [chain] if chain.has("cam0") => chain.parse(kalibr::parse),
         [file] if file.has("value0") => file.parse(basalt::parse),
