@@ -71,15 +71,18 @@ def accuracy(args: argparse.Namespace) -> Figures:
 
     with ThreadPoolExecutor(args.jobs) as pool:
         rows = dict(zip(cases, pool.map(measure, cases), strict=False))
-    print(f"{'ATE, cm':18}{'rigodom':>9}{'cuVSLAM':>9}{'ratio':>7}{'lost':>6}  cuVSLAM's best mode")
+    print(f"{'ATE, cm':18}{'rigodom':>9}{'cuVSLAM':>9}{'ratio':>7}{'lost':>6}{'tracking':>10}{'5 sigma':>9}  best mode")
     for group in dict.fromkeys(name.split("/")[0] for name in rows):
         members = [row for name, row in rows.items() if name.split("/")[0] == group]
         if not all(row["peer_ate_m"] for row in members):
             sys.exit(f"no stored cuVSLAM figure for {group}: pass --peer")
         theirs, mode = min((geometric_mean(row["peer_ate_m"][mode] for row in members), mode) for mode in PEER_MODES)
         ours = geometric_mean(row.get("ate_rmse_m", float("nan")) for row in members)
+        tracking = min(row.get("tracking_share", float("nan")) for row in members)
+        wrong = max(row.get("wrong_share", float("nan")) for row in members)
         lost = sum(row.get("lost_frames", 0) for row in members)
-        print(f"{group:18}{100 * ours:9.2f}{100 * theirs:9.2f}{ours / theirs:7.2f}{lost:6}  {mode}")
+        print(f"{group:18}{100 * ours:9.2f}{100 * theirs:9.2f}{ours / theirs:7.2f}{lost:6}", end="")
+        print(f"{tracking:10.1%}{wrong:9.2%}  {mode}".replace("nan%", "   -"))
     return rows
 
 
@@ -98,7 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("what", choices=["accuracy", "speed", "stress"])
-    add("--rigodom", type=Path, help="the rigodom executable")
+    add("--rigodom", type=lambda path: Path(path).resolve(), help="the rigodom executable")
     add("--backend", default="gpu")
     add("--peer", type=Path, help="the folder that `cuvslam_peer.py prepare` wrote")
     add("--stored", type=Path, default=HERE / "peer_accuracy.json", help="cuVSLAM's ATE, used without --peer")

@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from honesty import honesty
+
 Figures = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
@@ -68,6 +70,8 @@ def rigodom(
     with tempfile.TemporaryDirectory() as out:
         printed = call(*launcher, args.rigodom, verb, sequence, "--backend", args.backend, "--out", out, *options)
         score = last_json(script("cuvslam_peer.py", "score", sequence, f"{out}/trajectory.tum"))
+        if verb == "run":
+            score |= honesty(sequence, Path(out) / "frames.csv")
     result = {**last_json(printed), "ate_rmse_m": score["ate_rmse_m"]} if verb == "bench" else score
     note_losses(sequence, result)
     return result
