@@ -85,7 +85,7 @@ parameters! {
     /// The most images per camera that wait for their set, and the most sets that wait for the tracker.
     image_buffer_size: usize = 10, 1..=10_000;
     /// The most that the stamps of one frame set may differ. It is capped at half the frame interval.
-    sync_matching_threshold_ms: f64 = 5.0, 0.0..=60_000.0;
+    sync_matching_threshold_ms: f64 = 5.0, 0.0..=1000.0;
     /// A longer gap between frame sets gives a warning, and nothing else.
     image_jitter_threshold_ms: f64 = 34.0, 0.0..=1e9;
     /// A set with fewer images is dropped. It is capped at the number of live cameras. A set always needs one pair.
