@@ -1,17 +1,21 @@
 //! Bundle adjustment of the window: poses, points and stereo rotations together.
 //!
 //! Each point touches few unknowns but its own, so it is eliminated at once. With its own block `L Lᵀ`, its gradient
-//! `g` and its coupling `W` to the rest, `Y = W L⁻ᵀ` takes `Y Yᵀ` from the Hessian and `Y L⁻¹ g` from the gradient.
+//! `g` and its coupling `W` to the rest, `Y = L⁻¹ W` takes `Yᵀ Y` from the Hessian and `Yᵀ L⁻¹ g` from the gradient.
+//!
+//! The unknowns come in triples: the shift and the turn of each pose but the oldest, then the stereo rotations.
 
 use std::ops::Range;
 
 use multiversion::multiversion;
-use nalgebra::{DMatrix, DVector, Matrix3, SMatrix, Vector3};
+use nalgebra::{DMatrix, DVector, Matrix3, Vector3};
 
 use super::se3::retract;
+use super::tile::{Tile, pose_rows, rows, scaled};
 use super::view::{View, robust_weight, times};
-use super::window::{Tracked, Window};
+use super::window::{Observation, Tracked, Window};
 use crate::frontend::Side;
+use crate::frontend::work::MAX_PAIRS;
 
 /// One step is the rule, as every keyframe is adjusted again with each later one.
 const MAX_STEPS: usize = 5;
@@ -23,13 +27,15 @@ const POINT_DAMPING: f64 = 1e-3;
 /// The information, in 1 / rad², that holds a stereo rotation still.
 const HOLD: f64 = 1e16;
 
-/// The normal equations in the poses but the oldest, then the stereo rotations. Only the lower triangle is filled.
-struct System {
-    hessian: DMatrix<f64>,
-    gradient: DVector<f64>,
+/// The normal equations. They are kept between keyframes for their memory, as fresh pages cost more than the sums.
+#[derive(Default)]
+pub struct System {
+    triples: usize,
     first_rotation: usize,
-    /// The three columns of each point's `Y`, one after another, from its first pose on.
-    couplings: Vec<f64>,
+    /// Row by row. Only the lower triangle is filled.
+    tiles: Vec<Tile>,
+    /// Each point's `Y` by rising triple, with `L⁻¹ g` beside it.
+    couplings: Vec<(usize, Tile)>,
     eliminated: Vec<Eliminated>,
 }
 
@@ -39,17 +45,20 @@ struct Eliminated {
     inverse_factor: Matrix3<f64>,
     /// `L⁻¹ g`.
     gradient: Vector3<f64>,
-    coupling: Range<usize>,
+    couplings: Range<usize>,
 }
 
-pub fn adjust(window: &mut Window) {
+/// A keyframe's views, and its observations of the points that are still to come.
+struct Column<'a> {
+    views: Vec<[View<'a>; 2]>,
+    pending: &'a [(usize, Observation)],
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub fn adjust(window: &mut Window, system: &mut System) {
     for _ in 0..MAX_STEPS {
-        let mut system = linearise(window);
-        let Some(step) = system.solve(window) else { return };
-        let gain = -step.dot(&system.gradient);
-        if !gain.is_finite() {
-            return;
-        }
+        system.linearise(window);
+        let Some((step, gain)) = system.solve(window).filter(|(_, gain)| gain.is_finite()) else { return };
         system.apply(window, &step);
         if gain < SETTLED_CHI2 * system.eliminated.len() as f64 {
             return;
@@ -57,184 +66,177 @@ pub fn adjust(window: &mut Window) {
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn linearise(window: &Window) -> System {
-    let first_rotation = 6 * (window.frames.len() - 1);
-    let size = first_rotation + 3 * window.stereo.len();
-    let mut system = System {
-        hessian: DMatrix::from_diagonal_element(size, size, POSE_DAMPING),
-        gradient: DVector::zeros(size),
-        first_rotation,
-        couplings: Vec::with_capacity(3 * size * window.points.len()),
-        eliminated: Vec::with_capacity(window.points.len()),
-    };
-    for (pair, (prior, stereo)) in window.stereo_priors.iter().zip(&window.stereo).enumerate() {
-        let at = first_rotation + 3 * pair;
-        system.add_block(at, at, &prior.information);
-        system.add_gradient(at, &(prior.information * stereo.rotation - prior.pull));
-    }
-    let views: Vec<_> = window.frames.iter().map(|frame| frame.views(&window.stereo)).collect();
-    let mut coupling = vec![Vector3::zeros(); size];
-    for (index, tracked) in window.points.iter().enumerate() {
-        let Some((first_number, _)) = tracked.observations.front() else { continue };
-        let first = 6 * (first_number - window.first_number).saturating_sub(1);
-        coupling[first..].fill(Vector3::zeros());
-        let (own, gradient) = system.add_point(window, &views, tracked, &mut coupling);
-        system.eliminate(index, own, gradient, &coupling[first..]);
-    }
-    system
-}
-
 impl System {
     #[inline(always)]
-    fn add_block<const R: usize, const C: usize>(&mut self, row: usize, column: usize, block: &SMatrix<f64, R, C>) {
-        let size = self.gradient.len();
-        for (offset, values) in block.data.0.iter().enumerate() {
-            let entries = &mut self.hessian.as_mut_slice()[(column + offset) * size + row..][..R];
-            add(entries, values);
+    fn tile(&mut self, row: usize, column: usize) -> &mut Tile {
+        &mut self.tiles[row * self.triples + column]
+    }
+
+    #[inline(always)]
+    fn linearise(&mut self, window: &Window) {
+        self.first_rotation = 2 * (window.frames.len() - 1);
+        self.triples = self.first_rotation + window.stereo.len();
+        self.tiles.clear();
+        self.tiles.resize(self.triples * self.triples, Tile::default());
+        self.couplings.clear();
+        self.eliminated.clear();
+        for (at, (prior, stereo)) in (self.first_rotation..).zip(window.stereo_priors.iter().zip(&window.stereo)) {
+            *self.tile(at, at) = Tile::new(&prior.information, &(prior.information * stereo.rotation - prior.pull));
+        }
+        let mut columns: Vec<_> = window
+            .frames
+            .iter()
+            .map(|frame| Column { views: frame.views(&window.stereo), pending: &frame.observations })
+            .collect();
+        for (index, tracked) in window.points.iter().enumerate().filter(|(_, tracked)| tracked.observations > 0) {
+            let start = self.couplings.len();
+            let own = self.add_point(window, index, tracked, &mut columns);
+            self.eliminate(index, &own, start);
         }
     }
 
+    /// Adds a point's prior and observations, appends its `W` to the couplings, and returns its own tile.
     #[inline(always)]
-    fn add_gradient<const R: usize>(&mut self, row: usize, block: &SMatrix<f64, R, 1>) {
-        add(&mut self.gradient.as_mut_slice()[row..], &block.data.0[0]);
-    }
-
-    /// Adds a point's prior and observations, fills in its `W`, and returns its own block and gradient.
-    #[inline(always)]
-    fn add_point(
-        &mut self,
-        window: &Window,
-        views: &[Vec<[View; 2]>],
-        tracked: &Tracked,
-        coupling: &mut [Vector3<f64>],
-    ) -> (Matrix3<f64>, Vector3<f64>) {
+    fn add_point(&mut self, window: &Window, index: usize, tracked: &Tracked, columns: &mut [Column]) -> Tile {
         let prior = &tracked.prior.information;
-        let prior_gradient =
+        let gradient =
             times(prior, &tracked.prior_state(&window.stereo[tracked.host_pair].rotation)) - tracked.prior.pull;
-        let mut own = prior.fixed_view::<3, 3>(0, 0) + POINT_DAMPING * Matrix3::identity();
-        let mut gradient = prior_gradient.xyz();
-        let host_rotation = self.first_rotation + 3 * tracked.host_pair;
-        self.add_block(host_rotation, host_rotation, &prior.fixed_view::<3, 3>(3, 3).into_owned());
-        self.add_gradient(host_rotation, &prior_gradient.fixed_rows::<3>(3).into_owned());
-        couple(&mut coupling[host_rotation..], &prior.fixed_view::<3, 3>(0, 3).into_owned());
+        let of_prior = |row, column| {
+            Tile::new(&prior.fixed_view::<3, 3>(row, column).into(), &gradient.fixed_rows::<3>(row).into())
+        };
+        let (mut own, mut with_rotations) = (of_prior(0, 0), [None; MAX_PAIRS]);
+        with_rotations[tracked.host_pair] = Some(of_prior(0, 3));
+        let host_rotation = self.first_rotation + tracked.host_pair;
+        self.tile(host_rotation, host_rotation).add(&of_prior(3, 3));
 
         let scaled = tracked.point.scaled();
-        for (number, observation) in &tracked.observations {
-            let frame = number - window.first_number;
-            let view = &views[frame][observation.pair][observation.side as usize];
-            let Some(projection) = view.project(&scaled) else { continue };
-            let mut error = projection.against(&observation.measured);
-            let weight = robust_weight(error.value.norm_squared()).sqrt();
-            (error.value, error.by_ray) = (weight * error.value, weight * error.by_ray);
-
-            let by_point = error.by_point(view, &tracked.point);
-            own += inner(&by_point, &by_point);
-            gradient += inner(&by_point, &error.value);
-            let pose = frame.checked_sub(1).map(|free| (6 * free, error.by_pose(view)));
-            if let Some((at, by_pose)) = &pose {
-                self.add_block(*at, *at, &inner(by_pose, by_pose));
-                self.add_gradient(*at, &inner(by_pose, &error.value));
-                couple(&mut coupling[*at..], &inner(&by_point, by_pose));
-            }
-            if observation.side == Side::Right {
-                let (at, by_rotation) = (self.first_rotation + 3 * observation.pair, error.by_stereo_rotation());
-                self.add_block(at, at, &inner(&by_rotation, &by_rotation));
-                self.add_gradient(at, &inner(&by_rotation, &error.value));
-                couple(&mut coupling[at..], &inner(&by_point, &by_rotation));
-                if let Some((pose_at, by_pose)) = &pose {
-                    self.add_block(at, *pose_at, &inner(&by_rotation, by_pose));
-                }
-            }
-        }
-        (own, gradient)
-    }
-
-    /// `coupling` holds the last rows of `W`. The rows before are zero.
-    #[inline(always)]
-    fn eliminate(&mut self, index: usize, own: Matrix3<f64>, gradient: Vector3<f64>, coupling: &[Vector3<f64>]) {
-        let Some(inverse_factor) = own.cholesky().and_then(|factor| factor.l().try_inverse()) else { return };
-        let (gradient, size, start) = (inverse_factor * gradient, self.gradient.len(), self.couplings.len());
-        for along in inverse_factor.transpose().column_iter() {
-            self.couplings.extend(coupling.iter().map(|row| row.x * along.x + row.y * along.y + row.z * along.z));
-        }
-        let [x, y, z] = columns(&self.couplings[start..]);
-        for (offset, unknown) in (size - coupling.len()..size).enumerate() {
-            let row = Vector3::new(x[offset], y[offset], z[offset]);
-            if row == Vector3::zeros() {
+        for (frame, Column { views, pending }) in columns.iter_mut().enumerate() {
+            if pending.first().is_none_or(|(point, _)| *point != index) {
                 continue;
             }
-            self.gradient[unknown] -= row.dot(&gradient);
-            let below = &mut self.hessian.as_mut_slice()[unknown * size + unknown..(unknown + 1) * size];
-            for (((entry, x), y), z) in below.iter_mut().zip(&x[offset..]).zip(&y[offset..]).zip(&z[offset..]) {
-                *entry -= x * row.x + y * row.y + z * row.z;
+            let pose_at = frame.checked_sub(1).map(|free| 2 * free);
+            let (mut with_shift, mut with_turn) = (Tile::default(), Tile::default());
+            while let [(point, observation), rest @ ..] = pending
+                && *point == index
+            {
+                *pending = rest;
+                let view = &views[observation.pair][observation.side as usize];
+                let Some(projection) = view.project(&scaled) else { continue };
+                let mut error = projection.against(&observation.measured);
+                let weight = robust_weight(error.value.norm_squared()).sqrt();
+                (error.value, error.by_ray) = (weight * error.value, weight * error.by_ray);
+
+                let by_point = rows(&error.by_point(view, &tracked.point), &error.value);
+                let [by_shift, by_turn] = pose_rows(&error.by_pose(view), &error.value);
+                own.add_product(&by_point, &by_point);
+                if let Some(at) = pose_at {
+                    self.tile(at, at).add_product(&by_shift, &by_shift);
+                    self.tile(at + 1, at).add_product(&by_turn, &by_shift);
+                    self.tile(at + 1, at + 1).add_product(&by_turn, &by_turn);
+                    with_shift.add_product(&by_point, &by_shift);
+                    with_turn.add_product(&by_point, &by_turn);
+                }
+                if observation.side == Side::Right {
+                    let row = self.first_rotation + observation.pair;
+                    let by_rotation = rows(&error.by_stereo_rotation(), &error.value);
+                    self.tile(row, row).add_product(&by_rotation, &by_rotation);
+                    with_rotations[observation.pair].get_or_insert_default().add_product(&by_point, &by_rotation);
+                    if let Some(at) = pose_at {
+                        self.tile(row, at).add_product(&by_rotation, &by_shift);
+                        self.tile(row, at + 1).add_product(&by_rotation, &by_turn);
+                    }
+                }
+            }
+            if let Some(at) = pose_at {
+                self.couplings.push((at, with_shift));
+                self.couplings.push((at + 1, with_turn));
             }
         }
-        self.eliminated.push(Eliminated { index, inverse_factor, gradient, coupling: start..self.couplings.len() });
+        for (at, coupling) in (self.first_rotation..).zip(&with_rotations) {
+            if let Some(coupling) = coupling {
+                self.couplings.push((at, *coupling));
+            }
+        }
+        own
     }
 
-    /// Solves once with every rotation free, to judge the mounts, and then with the trusted ones held.
-    fn solve(&mut self, window: &mut Window) -> Option<DVector<f64>> {
-        let factor = self.hessian.clone().cholesky()?;
-        let free_step = -factor.solve(&self.gradient);
+    /// The point's couplings are those from `start` on.
+    #[inline(always)]
+    fn eliminate(&mut self, index: usize, own: &Tile, start: usize) {
+        let Some(inverse_factor) = inverse_factor(&(own.block() + POINT_DAMPING * Matrix3::identity())) else { return };
+        let gradient = times(&inverse_factor, &own.beside());
+        let transposed = Tile::new(&inverse_factor.transpose(), &Vector3::zeros());
+        let couplings = &mut self.couplings[start..];
+        for (_, coupling) in couplings.iter_mut() {
+            let mut solved = Tile::default();
+            solved.add_product(&transposed.0, &coupling.0);
+            [solved.0[0][3], solved.0[1][3], solved.0[2][3]] = gradient.into();
+            *coupling = solved;
+        }
+        for (count, (row, Tile([x, y, z]))) in (1..).zip(&*couplings) {
+            let (tiles, negated) =
+                (&mut self.tiles[row * self.triples..], [scaled(-1.0, *x), scaled(-1.0, *y), scaled(-1.0, *z)]);
+            for (column, other) in &couplings[..count] {
+                tiles[*column].add_product(&negated, &other.0);
+            }
+        }
+        self.eliminated.push(Eliminated { index, inverse_factor, gradient, couplings: start..self.couplings.len() });
+    }
+
+    /// The step and its gain. Solves once with every rotation free, to judge the mounts, then with the trusted ones held.
+    fn solve(&self, window: &mut Window) -> Option<(DVector<f64>, f64)> {
+        let entry = |row: usize, column: usize, within: usize| {
+            self.tiles[row / 3 * self.triples + column / 3].0[row % 3][within]
+        };
+        let (size, first) = (3 * self.triples, 3 * self.first_rotation);
+        let mut hessian = DMatrix::from_fn(size, size, |row, column| entry(row, column, column % 3));
+        (0..size).for_each(|unknown| hessian[(unknown, unknown)] += POSE_DAMPING);
+        let gradient = DVector::from_fn(size, |row, _| entry(row, row, 3));
+        let factor = hessian.clone().cholesky()?;
+        let free_step = -factor.solve(&gradient);
         // The rotations come last, so the factor's last block alone gives their marginal covariance.
-        let (first, count) = (self.first_rotation, 3 * window.stereo.len());
-        let last = factor.l_dirty().view((first, first), (count, count)).lower_triangle();
+        let last = factor.l_dirty().view_range(first.., first..).lower_triangle();
         let covariance = (&last * last.transpose()).try_inverse()?;
         for (pair, bend) in window.stereo.iter_mut().enumerate() {
             let (at, covariance) = (first + 3 * pair, covariance.fixed_view::<3, 3>(3 * pair, 3 * pair).into());
             bend.judge(&(bend.rotation + free_step.fixed_rows::<3>(at)), &covariance, window.noise_floor_px);
-            self.add_block(at, at, &(HOLD * bend.held()));
+            let mut block = hessian.fixed_view_mut::<3, 3>(at, at);
+            block += HOLD * bend.held();
         }
-        Some(-self.hessian.clone().cholesky()?.solve(&self.gradient))
+        let step = -hessian.cholesky()?.solve(&gradient);
+        let gain = -step.dot(&gradient);
+        Some((step, gain))
     }
 
+    #[inline(always)]
     fn apply(&self, window: &mut Window, step: &DVector<f64>) {
         for (free, frame) in window.frames.iter_mut().skip(1).enumerate() {
             frame.world_from_base = retract(&frame.world_from_base, &step.fixed_rows::<6>(6 * free).into());
         }
-        for (pair, stereo) in window.stereo.iter_mut().enumerate() {
-            stereo.rotation += step.fixed_rows::<3>(self.first_rotation + 3 * pair);
+        for (at, stereo) in (self.first_rotation..).zip(&mut window.stereo) {
+            stereo.rotation += step.fixed_rows::<3>(3 * at);
         }
-        for Eliminated { index, inverse_factor, gradient, coupling } in &self.eliminated {
-            let moved = columns(&self.couplings[coupling.clone()])
-                .map(|column| column.iter().rev().zip(step.as_slice().iter().rev()).map(|(y, step)| y * step).sum());
-            let tracked = &mut window.points[*index];
-            tracked.point.parameters -= inverse_factor.tr_mul(&(gradient + Vector3::from(moved)));
-            tracked.covariance = inverse_factor.tr_mul(inverse_factor);
-        }
-    }
-}
-
-#[inline(always)]
-fn add<const N: usize>(entries: &mut [f64], values: &[f64; N]) {
-    for (entry, value) in entries[..N].iter_mut().zip(values) {
-        *entry += value;
-    }
-}
-
-#[inline(always)]
-fn columns(coupling: &[f64]) -> [&[f64]; 3] {
-    let (x, rest) = coupling.split_at(coupling.len() / 3);
-    let (y, z) = rest.split_at(x.len());
-    [x, y, z]
-}
-
-#[inline(always)]
-fn couple<const C: usize>(coupling: &mut [Vector3<f64>], block: &SMatrix<f64, 3, C>) {
-    for (row, column) in coupling[..C].iter_mut().zip(&block.data.0) {
-        add(row.as_mut_slice(), column);
-    }
-}
-
-/// `aᵀ b`, spelt out so that it is inlined into the vectorised caller.
-#[inline(always)]
-fn inner<const R: usize, const C: usize>(a: &SMatrix<f64, 2, R>, b: &SMatrix<f64, 2, C>) -> SMatrix<f64, R, C> {
-    let mut product = SMatrix::<f64, R, C>::zeros();
-    for (column, b) in product.data.0.iter_mut().zip(&b.data.0) {
-        for (entry, a) in column.iter_mut().zip(&a.data.0) {
-            *entry = a[0] * b[0] + a[1] * b[1];
+        let (steps, _) = step.as_slice().as_chunks::<3>();
+        for Eliminated { index, inverse_factor, gradient, couplings } in &self.eliminated {
+            let mut moved = *gradient;
+            for (at, coupling) in &self.couplings[couplings.clone()] {
+                moved += times(&coupling.block(), &steps[*at].into());
+            }
+            let (tracked, transposed) = (&mut window.points[*index], inverse_factor.transpose());
+            tracked.point.parameters -= times(&transposed, &moved);
+            tracked.covariance = times(&transposed, inverse_factor);
         }
     }
-    product
+}
+
+/// `L⁻¹` of `L Lᵀ`, if that is positive definite. Spelt out, so that it is inlined.
+#[inline(always)]
+fn inverse_factor(matrix: &Matrix3<f64>) -> Option<Matrix3<f64>> {
+    let x = 1.0 / matrix.m11.sqrt();
+    let (yx, zx) = (matrix.m21 * x, matrix.m31 * x);
+    let y = 1.0 / (matrix.m22 - yx * yx).sqrt();
+    let zy = (matrix.m32 - zx * yx) * y;
+    let z = 1.0 / (matrix.m33 - zx * zx - zy * zy).sqrt();
+    let inverse = Matrix3::new(x, 0.0, 0.0, -yx * x * y, y, 0.0, (zy * yx * y - zx) * x * z, -zy * y * z, z);
+    (x + y + z).is_finite().then_some(inverse)
 }

@@ -1,12 +1,12 @@
 //! Which sightings belong to the still world, when some belong to a moving object or the prediction has failed.
 
-use nalgebra::{Isometry3, Vector6};
+use nalgebra::{Isometry3, Vector2, Vector6};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg32;
 
 use super::eyes::Eyes;
-use super::pose::{CUTOFF_CHI2, Fit, Sighting, Tolerance, errors, fit};
+use super::pose::{CUTOFF_CHI2, Fit, Residual, Sighting, Tolerance, fit, residuals};
 use super::se3::log;
 use crate::frontend::work::MAX_PAIRS;
 
@@ -26,6 +26,8 @@ pub struct Consensus {
     pub fit: Fit,
     /// The step to another pose that as many pairs support, which only the prediction has ruled out.
     pub rival: Option<Vector6<f64>>,
+    /// Of all sightings, voters or not.
+    pub residuals: Vec<Residual>,
 }
 
 /// A pose and who agrees with it.
@@ -45,31 +47,21 @@ struct Ballot<'a> {
     predicted: &'a Isometry3<f64>,
 }
 
-/// `None` if no pose has enough support.
-pub fn find(eyes: &Eyes, voters: &[&Sighting], predicted: &Isometry3<f64>) -> Option<Consensus> {
-    let ballot = Ballot { eyes, voters, predicted };
-    let majority = fit(eyes, voters, predicted, Tolerance::Majority).map(|fit| ballot.count(fit, voters));
-    if let Some(candidate) =
-        majority.as_ref().filter(|candidate| candidate.is_credible() && candidate.support >= UNANIMOUS)
-    {
-        return Some(Consensus { fit: candidate.fit, rival: None });
+/// `None` if no pose has enough support. The `voters` are those of `all` that may vote, or all of them.
+pub fn find(eyes: &Eyes, all: &[&Sighting], voters: &[&Sighting], predicted: &Isometry3<f64>) -> Option<Consensus> {
+    let (ballot, mut majority) = (Ballot { eyes, voters, predicted }, None);
+    if let Some(fit) = fit(eyes, voters, predicted, Tolerance::Majority) {
+        let residuals = residuals(eyes, all, &fit.world_from_base);
+        let of_voters = all.iter().zip(&residuals).filter(|(sighting, _)| sighting.votes || voters.len() == all.len());
+        let candidate = ballot.tally(fit, voters, of_voters.map(|(_, residual)| residual.error));
+        if candidate.is_credible() && candidate.support >= UNANIMOUS {
+            return Some(Consensus { fit, rival: None, residuals });
+        }
+        majority = Some(candidate);
     }
-    let winner = best(majority.into_iter().chain(ballot.nominate(voters)))?;
-    let dissenters: Vec<&Sighting> =
-        voters.iter().zip(&winner.agrees).filter(|(_, agrees)| !**agrees).map(|(voter, _)| *voter).collect();
-    let Some(rival) =
-        best(ballot.nominate(&dissenters)).filter(|rival| winner.pairs < 2 || winner.pairs <= rival.pairs)
-    else {
-        return Some(Consensus { fit: winner.fit, rival: None });
-    };
-    let surprise = |candidate: &Candidate| {
-        let step = log(&predicted.inv_mul(&candidate.fit.world_from_base));
-        step.dot(&(winner.fit.information * step))
-    };
-    // Two static surfaces under a slightly wrong calibration also split the vote, so the rival must be clearly nearer.
-    let (chosen, other) =
-        if 4.0 * surprise(&rival) < surprise(&winner) { (rival.fit, winner.fit) } else { (winner.fit, rival.fit) };
-    Some(Consensus { fit: chosen, rival: Some(log(&chosen.world_from_base.inv_mul(&other.world_from_base))) })
+    let (fit, rival) = ballot.decide(majority)?;
+    let rival = rival.map(|other| log(&fit.world_from_base.inv_mul(&other.world_from_base)));
+    Some(Consensus { fit, rival, residuals: residuals(eyes, all, &fit.world_from_base) })
 }
 
 fn best(candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
@@ -83,11 +75,35 @@ impl Candidate {
 }
 
 impl Ballot<'_> {
-    /// Counts the agreement of `group` with a pose, as a share of all voters.
+    /// The winner of a split vote, and its rival.
+    fn decide(&self, majority: Option<Candidate>) -> Option<(Fit, Option<Fit>)> {
+        let winner = best(majority.into_iter().chain(self.nominate(self.voters)))?;
+        let dissenters: Vec<&Sighting> =
+            self.voters.iter().zip(&winner.agrees).filter(|(_, agrees)| !**agrees).map(|(voter, _)| *voter).collect();
+        let Some(rival) =
+            best(self.nominate(&dissenters)).filter(|rival| winner.pairs < 2 || winner.pairs <= rival.pairs)
+        else {
+            return Some((winner.fit, None));
+        };
+        let surprise = |candidate: &Candidate| {
+            let step = log(&self.predicted.inv_mul(&candidate.fit.world_from_base));
+            step.dot(&(winner.fit.information * step))
+        };
+        // Two static surfaces under a slightly wrong calibration also split the vote, so the rival must be clearly nearer.
+        let is_upset = 4.0 * surprise(&rival) < surprise(&winner);
+        Some(if is_upset { (rival.fit, Some(winner.fit)) } else { (winner.fit, Some(rival.fit)) })
+    }
+
     fn count(&self, fit: Fit, group: &[&Sighting]) -> Candidate {
-        let errors = errors(self.eyes, group.iter().copied(), &fit.world_from_base);
+        let views = self.eyes.left_views(&fit.world_from_base);
+        self.tally(fit, group, group.iter().map(|voter| voter.residual(&views).error))
+    }
+
+    /// The agreement of `group` with a pose, as a share of all voters.
+    fn tally(&self, fit: Fit, group: &[&Sighting], errors: impl Iterator<Item = Vector2<f64>>) -> Candidate {
         // The wide gate, as a pose from a few points, or a blurred frame, is rough.
-        let agrees: Vec<bool> = errors.iter().map(|error| error.norm_squared() < CUTOFF_CHI2).collect();
+        let mut agrees = Vec::with_capacity(group.len());
+        agrees.extend(errors.map(|error| error.norm_squared() < CUTOFF_CHI2));
         let (mut seen, mut agreeing) = ([0usize; MAX_PAIRS], [0usize; MAX_PAIRS]);
         self.voters.iter().for_each(|voter| seen[voter.pair] += 1);
         group.iter().zip(&agrees).for_each(|(voter, &agrees)| agreeing[voter.pair] += usize::from(agrees));

@@ -2,11 +2,12 @@
 
 use nalgebra::{Isometry3, Matrix6, Vector3};
 
+use super::consensus::{self, Consensus};
 use super::landmark::MARGIN_PX;
-use super::pose::{self, CUTOFF_CHI2, INLIER_CHI2, MEDIAN_CHI2, Sighting, Tolerance, median};
+use super::pose::{self, CUTOFF_CHI2, INLIER_CHI2, MEDIAN_CHI2, Residual, Sighting, Tolerance, median};
 use super::se3::log;
 use super::step_noise::Pull;
-use super::{Estimator, MAX_MISSES, consensus};
+use super::{Estimator, MAX_MISSES};
 use crate::Track;
 use crate::frontend::Side;
 use crate::frontend::work::{Batch, MAX_PAIRS, Match};
@@ -87,30 +88,31 @@ impl Estimator {
     /// The pose that the answers agree on, if any.
     pub fn solve(&mut self, guess: &Isometry3<f64>, batches: &[Batch]) -> Option<Fix> {
         self.collect(batches);
-        let mut voters: Vec<&Sighting> =
-            self.seen.iter().map(|seen| &seen.sighting).filter(|sighting| sighting.votes).collect();
-        let all_vote = voters.len() < if self.suspicion.sees_mover() { consensus::MIN_INLIERS } else { MIN_VOTERS };
-        if all_vote {
-            voters = self.seen.iter().map(|seen| &seen.sighting).collect();
-        }
-        let Some(consensus) = consensus::find(&self.eyes, &voters, guess) else {
+        let all: Vec<&Sighting> = self.seen.iter().map(|seen| &seen.sighting).collect();
+        let mut proven = all.clone();
+        proven.retain(|sighting| sighting.votes);
+        let all_vote = proven.len() < if self.suspicion.sees_mover() { consensus::MIN_INLIERS } else { MIN_VOTERS };
+        let voters = if all_vote { &all } else { &proven };
+        let Some(Consensus { mut fit, rival, mut residuals }) = consensus::find(&self.eyes, &all, voters, guess) else {
             self.seen.clear();
             return None;
         };
-        let (mut fit, use_all) =
-            (consensus.fit, voters.len() < AMPLE_VOTERS && consensus.rival.is_none() && !self.suspicion.sees_mover());
+        let use_all = voters.len() < AMPLE_VOTERS && rival.is_none() && !self.suspicion.sees_mover();
         if use_all && !all_vote {
-            let all: Vec<&Sighting> = self.seen.iter().map(|seen| &seen.sighting).collect();
             fit = pose::fit(&self.eyes, &all, &fit.world_from_base, Tolerance::Noise).unwrap_or(fit);
+            residuals = pose::residuals(&self.eyes, &all, &fit.world_from_base);
         }
-        self.seen.iter_mut().for_each(|seen| seen.used = use_all || all_vote || seen.sighting.votes);
-        let errors = pose::errors(&self.eyes, self.seen.iter().map(|seen| &seen.sighting), &fit.world_from_base);
-        let used = self.seen.iter().zip(&errors).filter(|(seen, _)| seen.used).map(|(_, error)| error.norm_squared());
-        let median_chi2 =
-            median(&mut used.filter(|&chi2| chi2 < 2.0 * CUTOFF_CHI2).collect::<Vec<_>>()).unwrap_or(MEDIAN_CHI2);
+        let (mut chi2s, mut pulls) = (Vec::with_capacity(residuals.len()), Vec::with_capacity(residuals.len()));
+        for (seen, residual) in self.seen.iter_mut().zip(&residuals) {
+            seen.used = use_all || all_vote || seen.sighting.votes;
+            let chi2 = residual.error.norm_squared();
+            chi2s.extend((seen.used && chi2 < 2.0 * CUTOFF_CHI2).then_some(chi2));
+            pulls.extend(Pull::of(seen, residual));
+        }
+        let median_chi2 = median(&mut chi2s).unwrap_or(MEDIAN_CHI2);
         let noise_step = (median_chi2 / MEDIAN_CHI2).clamp(1.0, MAX_NOISE_STEP);
         let (mut found, mut inliers, mut squares_px) = ([0; MAX_PAIRS], [0; MAX_PAIRS], 0.0);
-        for (seen, error) in self.seen.iter_mut().zip(&errors) {
+        for (seen, Residual { error, .. }) in self.seen.iter_mut().zip(&residuals) {
             seen.agrees = error.norm_squared() < noise_step * INLIER_CHI2;
             found[seen.sighting.pair] += 1;
             if seen.agrees {
@@ -119,18 +121,17 @@ impl Estimator {
             }
         }
         let (total, asked) = (inliers.iter().sum::<usize>(), self.asked.iter().map(Vec::len).sum::<usize>());
-        let mut doubt = consensus.rival.map_or_else(Matrix6::zeros, |step| step * step.transpose());
+        let mut doubt = rival.map_or_else(Matrix6::zeros, |step| step * step.transpose());
         self.suspicion.review(&self.seen, &self.map, all_vote);
         let doubts_all = self.suspicion.doubts_all(&inliers);
         if doubts_all {
             doubt += Matrix6::identity() * UNSEEN_STEP.powi(2);
         }
-        let pulls = self.pulls(&fit.world_from_base);
         Some(Fix {
             world_from_base: fit.world_from_base,
             step_covariance: self.step_covariance(&fit, &pulls)? + doubt,
             pulls,
-            is_contested: consensus.rival.is_some() || doubts_all,
+            is_contested: rival.is_some() || doubts_all,
             is_surprising: 2 * total < asked && log(&guess.inv_mul(&fit.world_from_base)).amax() > SURPRISING_STEP,
             found,
             inliers,
@@ -186,7 +187,9 @@ impl Estimator {
         let used: Vec<&Sighting> =
             self.seen.iter().filter(|seen| seen.used && seen.agrees).map(|seen| &seen.sighting).collect();
         let refitted = pose::fit(&self.eyes, &used, &self.world_from_base, Tolerance::Majority)?.world_from_base;
-        self.last_pulls = self.pulls(&refitted);
+        let views = self.eyes.left_views(&refitted);
+        self.last_pulls.clear();
+        self.last_pulls.extend(self.seen.iter().filter_map(|seen| Pull::of(seen, &seen.sighting.residual(&views))));
         Some(std::mem::replace(&mut self.world_from_base, refitted).inv_mul(&refitted))
     }
 

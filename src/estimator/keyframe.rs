@@ -24,15 +24,18 @@ const MIN_MATCHED_SHARE: f64 = 0.2;
 const GATE_PX: (f64, f64) = (1.0, 4.0);
 
 /// What each of a pair's queries to its right image is for.
-pub enum Target {
+#[derive(Clone, Copy)]
+enum Target {
     Followed(Slot),
-    New(Box<Landmark>),
+    /// Its place among the draft's candidates.
+    New(usize),
 }
 
 /// A keyframe between its questions to the front end and their answers.
 pub struct Draft {
     keyframe: Keyframe,
     targets: Vec<Vec<Target>>,
+    candidates: Vec<Landmark>,
     wanted: Vec<usize>,
 }
 
@@ -64,7 +67,8 @@ impl Estimator {
         };
         let mut coverages: Vec<_> =
             (0..eyes.pairs()).map(|pair| Coverage::new(eyes.camera(pair, Side::Left), self.budget)).collect();
-        let mut targets: Vec<Vec<Target>> = batches.iter().map(|_| Vec::new()).collect();
+        let mut targets: Vec<Vec<Target>> =
+            batches.iter().map(|_| Vec::with_capacity(TRIES_PER_LANDMARK * self.budget)).collect();
         let rights: Vec<_> = (0..eyes.pairs())
             .map(|pair| eyes.right_view(pair, &self.world_from_base, &self.stereo[pair].rotation))
             .collect();
@@ -92,6 +96,7 @@ impl Estimator {
         self.recall(&mut coverages, batches);
 
         let wanted: Vec<usize> = self.followed.iter().map(|slots| self.budget.saturating_sub(slots.len())).collect();
+        let mut candidates = Vec::with_capacity(TRIES_PER_LANDMARK * wanted.iter().sum::<usize>());
         for (pair, batch) in batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
             let pixels = coverages[pair].choose(&batch.corners, TRIES_PER_LANDMARK * wanted[pair]);
             let left = eyes.left_view(pair, &self.world_from_base);
@@ -102,10 +107,11 @@ impl Estimator {
                 let Some(query) = stereo::sweep(&landmark, &rights[pair], false) else { continue };
                 batch.captures.push(landmark.host);
                 batch.queries.push(query);
-                targets[pair].push(Target::New(Box::new(landmark)));
+                targets[pair].push(Target::New(candidates.len()));
+                candidates.push(landmark);
             }
         }
-        Draft { keyframe, targets, wanted }
+        Draft { keyframe, targets, candidates, wanted }
     }
 
     /// A change of light at a standstill looks like a fixed pattern too. New patches tell the two apart.
@@ -151,8 +157,8 @@ impl Estimator {
             answers.extend(self.noise.measure(found, &Matrix2::zeros()).and_then(|measured| {
                 let point = match target {
                     Target::Followed(slot) => self.map.get(*slot)?.point,
-                    Target::New(landmark) => {
-                        let mut point = landmark.point;
+                    Target::New(candidate) => {
+                        let mut point = draft.candidates[*candidate].point;
                         stereo::triangulate(&mut point, &right, &measured.pixel).map(|()| point)?
                     }
                 };
@@ -174,13 +180,13 @@ impl Estimator {
             let slot = match &draft.targets[pair][index] {
                 Target::Followed(slot) => *slot,
                 Target::New(_) if draft.wanted[pair] == 0 => continue,
-                Target::New(landmark) => {
+                Target::New(candidate) => {
+                    let mut landmark = draft.candidates[*candidate].clone();
                     // The patch's own noise shifts every later match alike, just as if this pixel were noisy.
                     let host = Measurement { pixel: Vector2::from(landmark.host.pixel).cast(), ..measured };
                     let Some(covariance) = stereo::covariance(&point, [(&left, &host), (&right, &measured)]) else {
                         continue;
                     };
-                    let mut landmark = Landmark::clone(landmark);
                     (landmark.point, landmark.covariance, landmark.first_score) =
                         (point, covariance, batch.matches[index].score);
                     if let Some(expected) = landmark.expect(&right, 0.0) {
@@ -205,7 +211,7 @@ impl Estimator {
         batch.captures.clear();
         batch.queries.clear();
         batch.queries.extend(draft.targets[pair].iter().filter_map(|target| match target {
-            Target::New(landmark) => stereo::sweep(landmark, &right, true),
+            Target::New(candidate) => stereo::sweep(&draft.candidates[*candidate], &right, true),
             Target::Followed(_) => None,
         }));
     }

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
-use super::adjust::adjust;
+use super::adjust::{System, adjust};
 use super::window::{Keyframe, Refinement, Window};
 
 pub struct Mapper {
@@ -17,10 +17,11 @@ impl Mapper {
     pub fn new(mut window: Window) -> Self {
         let ((keyframes, inbox), (outbox, refinements)) = (channel(), channel());
         let work = move || {
+            let mut system = System::default();
             for keyframe in inbox {
                 let _span = tracing::trace_span!("window").entered();
                 window.add(keyframe);
-                adjust(&mut window);
+                adjust(&mut window, &mut system);
                 outbox.send(window.refinement()).ok();
                 window.slide();
             }

@@ -16,6 +16,7 @@ pub mod se3;
 mod step_noise;
 mod stereo;
 mod suspicion;
+mod tile;
 mod view;
 mod window;
 

@@ -6,7 +6,8 @@ use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
 use super::eyes::Eyes;
 use super::map::Slot;
 use super::se3::retract;
-use super::view::{Measurement, ScaledPoint, robust_weight};
+use super::tile::{PoseSystem, Row, pose_rows};
+use super::view::{Measurement, ScaledPoint, View, robust_weight, times};
 
 /// The median of a squared error of two unit normals.
 pub const MEDIAN_CHI2: f64 = 1.386;
@@ -50,15 +51,22 @@ pub struct Fit {
     pub information: Matrix6<f64>,
 }
 
-/// Two whitened rows of six derivatives and an error, padded to whole vectors.
-type Rows = [[f64; 8]; 2];
+/// How a sighting fits a pose.
+#[derive(Debug, Clone, Copy)]
+pub struct Residual {
+    /// Whitened. Infinite where the landmark cannot be projected.
+    pub error: Vector2<f64>,
+    /// Its share of the gradient by the pose, under the robust loss.
+    pub gradient: Vector6<f64>,
+    pub is_right_of_centre: bool,
+}
 
 /// `None` if the sightings do not fix all six degrees of freedom.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn fit(eyes: &Eyes, sightings: &[&Sighting], start: &Isometry3<f64>, tolerance: Tolerance) -> Option<Fit> {
     let nearness = sightings.iter().map(|sighting| sighting.point.scale.abs()).sum::<f64>() / sightings.len() as f64;
     let mut fit = Fit { world_from_base: *start, information: Matrix6::zeros() };
-    let (mut rows, mut chi2s) = (Vec::<Rows>::with_capacity(sightings.len()), Vec::with_capacity(sightings.len()));
+    let (mut rows, mut chi2s) = (Vec::with_capacity(sightings.len()), Vec::new());
     for _ in 0..MAX_LINEARISATIONS {
         let views = eyes.left_views(&fit.world_from_base);
         rows.clear();
@@ -66,21 +74,20 @@ pub fn fit(eyes: &Eyes, sightings: &[&Sighting], start: &Isometry3<f64>, toleran
             let view = &views[sighting.pair];
             let Some(projection) = view.project(&sighting.point) else { continue };
             let error = projection.against(&sighting.measured);
-            let j = error.by_pose(view);
-            rows.push([
-                [j.m11, j.m12, j.m13, j.m14, j.m15, j.m16, error.value.x, 0.0],
-                [j.m21, j.m22, j.m23, j.m24, j.m25, j.m26, error.value.y, 0.0],
-            ]);
+            rows.push(pose_rows(&error.by_pose(view), &error.value));
         }
+        chi2s.resize(rows.len(), 0.0);
         let (mut step, mut spread) =
             (Vector6::zeros(), if tolerance == Tolerance::Majority { f64::INFINITY } else { 1.0 });
         for _ in 0..MAX_REWEIGHTINGS {
-            chi2s.clear();
-            chi2s.extend(rows.iter().map(|[x, y]| error_after(x, &step).powi(2) + error_after(y, &step).powi(2)));
+            for (chi2, [by_shift, by_turn]) in chi2s.iter_mut().zip(&rows) {
+                *chi2 = error_after(&by_shift[0], &by_turn[0], &step).powi(2)
+                    + error_after(&by_shift[1], &by_turn[1], &step).powi(2);
+            }
             if spread > 1.0 {
                 spread = (rough_median(&chi2s)? / (2.0 * MEDIAN_CHI2)).max(1.0);
             }
-            let (information, gradient) = normal_equations(&rows, &chi2s, spread);
+            let (information, gradient) = normal_equations(&rows, &mut chi2s, spread);
             let solved = -information.cholesky()?.solve(&gradient);
             let change = solved - step;
             (step, fit.information) = (solved, information);
@@ -98,44 +105,53 @@ pub fn fit(eyes: &Eyes, sightings: &[&Sighting], start: &Isometry3<f64>, toleran
 }
 
 #[inline(always)]
-fn error_after(row: &[f64; 8], step: &Vector6<f64>) -> f64 {
-    (row[0] * step[0] + row[1] * step[1])
-        + (row[2] * step[2] + row[3] * step[3])
-        + (row[4] * step[4] + row[5] * step[5])
-        + row[6]
+fn error_after(by_shift: &Row, by_turn: &Row, step: &Vector6<f64>) -> f64 {
+    let along = |axis: usize| by_shift[axis] * step[axis] + by_turn[axis] * step[axis + 3];
+    (along(0) + along(2)) + (along(1) + by_shift[3])
 }
 
+/// Turns `chi2s` into weights first, in a loop of their own, where the divisions are done four at a time.
 #[inline(always)]
-fn normal_equations(rows: &[Rows], chi2s: &[f64], spread: f64) -> (Matrix6<f64>, Vector6<f64>) {
-    let (mut sums, per_variance) = ([[0.0; 8]; 6], 1.0 / spread);
-    for ([x, y], chi2) in rows.iter().zip(chi2s) {
-        let weight = weight(chi2 * per_variance);
-        for (axis, sums) in sums.iter_mut().enumerate() {
-            let (along_x, along_y) = (weight * x[axis], weight * y[axis]);
-            for column in 0..8 {
-                sums[column] += along_x * x[column] + along_y * y[column];
-            }
-        }
+fn normal_equations(rows: &[[[Row; 2]; 2]], chi2s: &mut [f64], spread: f64) -> (Matrix6<f64>, Vector6<f64>) {
+    let (mut system, per_variance) = (PoseSystem::default(), 1.0 / spread);
+    for chi2 in chi2s.iter_mut() {
+        *chi2 = weight(*chi2 * per_variance);
     }
-    (Matrix6::from_fn(|row, column| sums[row][column]), Vector6::from_fn(|row, _| sums[row][6]))
+    for (rows, weight) in rows.iter().zip(&*chi2s) {
+        system.add(rows, *weight);
+    }
+    (system.information(), system.gradient())
 }
 
 /// The robust weight, cut off where a crowd of outliers on one object could still pull together.
 #[inline(always)]
-pub fn weight(chi2: f64) -> f64 {
+fn weight(chi2: f64) -> f64 {
     if chi2 < CUTOFF_CHI2 { robust_weight(chi2) } else { 0.0 }
 }
 
-/// Each sighting's whitened error at a pose. Infinite where its landmark cannot be projected.
-pub fn errors<'a>(
-    eyes: &Eyes,
-    sightings: impl IntoIterator<Item = &'a Sighting>,
-    pose: &Isometry3<f64>,
-) -> Vec<Vector2<f64>> {
-    let views = eyes.left_views(pose);
-    let error =
-        |sighting: &Sighting| Some(views[sighting.pair].project(&sighting.point)?.against(&sighting.measured).value);
-    sightings.into_iter().map(|sighting| error(sighting).unwrap_or(Vector2::repeat(f64::INFINITY))).collect()
+impl Sighting {
+    /// `views` are the pairs' left ones.
+    #[inline(always)]
+    pub fn residual(&self, views: &[View]) -> Residual {
+        let view = &views[self.pair];
+        let Some(projection) = view.project(&self.point) else {
+            let error = Vector2::repeat(f64::INFINITY);
+            return Residual { error, gradient: Vector6::zeros(), is_right_of_centre: false };
+        };
+        let error = projection.against(&self.measured);
+        let weighted = weight(error.value.norm_squared()) * error.value.transpose();
+        let gradient = times(&weighted, &error.by_pose(view)).transpose();
+        Residual { error: error.value, gradient, is_right_of_centre: error.ray.x > 0.0 }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub fn residuals(eyes: &Eyes, sightings: &[&Sighting], world_from_base: &Isometry3<f64>) -> Vec<Residual> {
+    let (views, mut residuals) = (eyes.left_views(world_from_base), Vec::with_capacity(sightings.len()));
+    for sighting in sightings {
+        residuals.push(sighting.residual(&views));
+    }
+    residuals
 }
 
 /// The median of a few values spread over the list, which is enough to set a scale.

@@ -4,12 +4,15 @@
 //! frames cancels in the step, so the step's noise is measured directly, from how each pull has changed. Changes that
 //! a group shares, such as half a view or all newcomers, do not average out, and are added as they are.
 
-use nalgebra::{Isometry3, Matrix6, Vector6};
+use multiversion::multiversion;
+use nalgebra::{Matrix6, Vector6};
 
 use super::Estimator;
+use super::follow::Seen;
 use super::map::Slot;
-use super::pose::{self, Fit, Sighting};
+use super::pose::{Fit, Residual, Sighting};
 use super::se3::log;
+use super::tile::PoseSystem;
 use super::view::times;
 use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
@@ -33,40 +36,22 @@ pub struct Pull {
     gradient: Vector6<f64>,
 }
 
-impl Estimator {
-    /// The pulls of the landmarks that fitted this frame's pose.
-    pub(super) fn pulls(&self, world_from_base: &Isometry3<f64>) -> Vec<Pull> {
-        let (views, mut pulls) = (self.eyes.left_views(world_from_base), Vec::with_capacity(self.seen.len()));
-        for sighting in self.seen.iter().filter(|seen| seen.used).map(|seen| &seen.sighting) {
-            let view = &views[sighting.pair];
-            let Some(projection) = view.project(&sighting.point) else { continue };
-            let error = projection.against(&sighting.measured);
-            let weighted = pose::weight(error.value.norm_squared()) * error.value.transpose();
-            let half = 2 * sighting.pair + usize::from(error.ray.x > 0.0);
-            pulls.push(Pull {
-                slot: sighting.slot,
-                half,
-                gradient: times(&weighted, &error.by_pose(view)).transpose(),
-            });
-        }
-        pulls
+impl Pull {
+    /// `None` for a landmark that did not help to fit the pose.
+    #[inline]
+    pub fn of(Seen { sighting, used, .. }: &Seen, residual: &Residual) -> Option<Self> {
+        let half = 2 * sighting.pair + usize::from(residual.is_right_of_centre);
+        (*used && residual.error.x.is_finite()).then_some(Self {
+            slot: sighting.slot,
+            half,
+            gradient: residual.gradient,
+        })
     }
+}
 
+impl Estimator {
     pub(super) fn step_covariance(&self, fit: &Fit, pulls: &[Pull]) -> Option<Matrix6<f64>> {
-        let mut place_of_slot = vec![u16::MAX; self.map.capacity()];
-        pulls.iter().zip(0..).for_each(|(pull, place)| place_of_slot[pull.slot] = place);
-        let mut changes: Vec<_> = pulls.iter().map(|pull| (JOINED, pull.gradient)).collect();
-        for last in &self.last_pulls {
-            match changes.get_mut(usize::from(place_of_slot[last.slot])) {
-                Some(change) => *change = (last.half, change.1 - last.gradient),
-                None => changes.push((LEFT, -last.gradient)),
-            }
-        }
-        let (mut scatter, mut groups) = (Matrix6::zeros(), [Vector6::zeros(); LEFT + 1]);
-        for (group, change) in &changes {
-            scatter += times(change, &change.transpose());
-            groups[*group] += change;
-        }
+        let (scatter, groups) = changes(&self.last_pulls, pulls, self.map.capacity());
         let inverse = fit.information.cholesky()?.inverse();
         // A few near landmarks decide some axes, and may be calm by chance. So each axis also gets the mean of all.
         let even = EVEN_SHARE * inverse.dot(&scatter) / 6.0 * inverse;
@@ -92,4 +77,29 @@ impl Estimator {
         Matrix6::from_diagonal(&Vector6::new(shift, shift, shift, turn, turn, turn))
             + share * share * step * step.transpose()
     }
+}
+
+/// The scatter of how the pulls have changed, and the sum of each group's changes.
+#[multiversion(targets("x86_64+avx2"))]
+fn changes(before: &[Pull], after: &[Pull], slots: usize) -> (Matrix6<f64>, [Vector6<f64>; LEFT + 1]) {
+    let (mut scatter, mut groups) = (PoseSystem::default(), [Vector6::zeros(); LEFT + 1]);
+    let mut add = |group: usize, change: Vector6<f64>| {
+        let [x, y, z, roll, pitch, yaw] = change.into();
+        scatter.add(&[[[x, y, z, 0.0]], [[roll, pitch, yaw, 0.0]]], 1.0);
+        groups[group] += change;
+    };
+    let mut place_of_slot = vec![u16::MAX; slots];
+    for (pull, place) in before.iter().zip(0..) {
+        place_of_slot[pull.slot] = place;
+    }
+    for pull in after {
+        let earlier = before.get(usize::from(std::mem::replace(&mut place_of_slot[pull.slot], u16::MAX)));
+        let (group, change) =
+            earlier.map_or((JOINED, pull.gradient), |earlier| (earlier.half, pull.gradient - earlier.gradient));
+        add(group, change);
+    }
+    for pull in before.iter().filter(|pull| place_of_slot[pull.slot] != u16::MAX) {
+        add(LEFT, -pull.gradient);
+    }
+    (scatter.information(), groups)
 }

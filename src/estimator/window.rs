@@ -45,6 +45,8 @@ pub struct Refinement {
 pub struct Frame {
     pub eyes: Eyes,
     pub world_from_base: Isometry3<f64>,
+    /// By rising index of the point, so that a walk over the points reads each frame's memory in order.
+    pub observations: Vec<(usize, Observation)>,
 }
 
 /// The cost `xᵀ information x / 2 - pullᵀ x`.
@@ -60,17 +62,17 @@ pub struct Tracked {
     /// `None` once the tracker has given it up.
     slot: Option<Slot>,
     pub host_pair: usize,
-    /// With the number of the keyframe, oldest first.
-    pub observations: VecDeque<(usize, Observation)>,
+    /// How many the window holds.
+    pub observations: usize,
     /// On the point's parameters, then the host pair's stereo rotation.
     pub prior: Prior<Matrix6<f64>, Vector6<f64>>,
 }
 
 pub struct Window {
     length: usize,
-    /// The oldest is held fixed. Its number is `first_number`.
+    /// The oldest is held fixed.
     pub frames: VecDeque<Frame>,
-    pub first_number: usize,
+    /// One with no slot and no observation is a vacancy.
     pub points: Vec<Tracked>,
     pub stereo: Vec<Bend>,
     pub stereo_priors: Vec<Prior<Matrix3<f64>, Vector3<f64>>>,
@@ -84,7 +86,6 @@ impl Window {
         Self {
             length,
             frames: VecDeque::new(),
-            first_number: 0,
             points: Vec::new(),
             stereo_priors: stereo.iter().map(|bend| Prior { information, pull: information * bend.rotation }).collect(),
             stereo,
@@ -94,34 +95,35 @@ impl Window {
     }
 
     pub fn add(&mut self, keyframe: Keyframe) {
-        let Keyframe { eyes, world_from_base, starts_anew, noise_floor_px, retired, created, observations } = keyframe;
+        let Keyframe { eyes, world_from_base, starts_anew, noise_floor_px, retired, created, mut observations } =
+            keyframe;
         self.noise_floor_px = noise_floor_px;
         if starts_anew {
             self.frames.clear();
             self.points.clear();
         }
         retired.into_iter().for_each(|slot| self.points[self.index_of_slot[slot]].slot = None);
+        let mut index = 0;
         for (slot, host_pair, point) in created {
-            self.index_of_slot[slot] = self.points.len();
-            let (observations, prior) = (VecDeque::with_capacity(2 * self.length), Prior::default());
-            self.points.push(Tracked {
-                point,
-                covariance: Matrix3::zeros(),
-                slot: Some(slot),
-                host_pair,
-                observations,
-                prior,
-            });
+            let (covariance, prior) = (Matrix3::zeros(), Prior::default());
+            let tracked = Tracked { point, covariance, slot: Some(slot), host_pair, observations: 0, prior };
+            index += self.points[index..].iter().take_while(|old| old.slot.is_some() || old.observations > 0).count();
+            self.index_of_slot[slot] = index;
+            match self.points.get_mut(index) {
+                Some(vacancy) => *vacancy = tracked,
+                None => self.points.push(tracked),
+            }
         }
-        let number = self.first_number + self.frames.len();
-        for (slot, observation) in observations {
-            self.points[self.index_of_slot[slot]].observations.push_back((number, observation));
+        for (point, _) in &mut observations {
+            *point = self.index_of_slot[*point];
+            self.points[*point].observations += 1;
         }
-        self.frames.push_back(Frame { eyes, world_from_base });
+        observations.sort_by_cached_key(|(point, _)| *point);
+        self.frames.push_back(Frame { eyes, world_from_base, observations });
     }
 
     pub fn refinement(&self) -> Refinement {
-        let observed = self.points.iter().filter(|tracked| !tracked.observations.is_empty());
+        let observed = self.points.iter().filter(|tracked| tracked.observations > 0);
         let points = observed.filter_map(|tracked| Some((tracked.slot?, tracked.point.parameters, tracked.covariance)));
         Refinement { points: points.collect(), stereo: self.stereo.clone() }
     }
@@ -133,33 +135,19 @@ impl Window {
         }
         let Some(oldest) = self.frames.pop_front() else { return };
         let views = oldest.views(&self.stereo);
-        for tracked in self.points.iter_mut().filter(|tracked| !tracked.observations.is_empty()) {
+        for (index, observation) in &oldest.observations {
+            let tracked = &mut self.points[*index];
             let rotation = self.stereo[tracked.host_pair].rotation;
-            while let Some((_, observation)) =
-                tracked.observations.front().copied().filter(|(number, _)| *number == self.first_number)
-            {
-                tracked.observations.pop_front();
-                tracked.fold(&views[observation.pair][observation.side as usize], &observation, &rotation);
-            }
-            if tracked.observations.is_empty() {
+            tracked.fold(&views[observation.pair][observation.side as usize], observation, &rotation);
+            tracked.observations -= 1;
+            if tracked.observations == 0 {
                 tracked.hand_over(&mut self.stereo_priors[tracked.host_pair], &rotation);
             }
         }
-        self.first_number += 1;
         for prior in &mut self.stereo_priors {
             let fading = Matrix3::identity() + bend::WALK_RAD.powi(2) * prior.information;
             let kept = fading.try_inverse().unwrap_or_else(Matrix3::identity);
             *prior = Prior { information: kept * prior.information, pull: kept * prior.pull };
-        }
-        let mut index = 0;
-        while let Some(tracked) = self.points.get(index) {
-            match tracked.slot {
-                None if tracked.observations.is_empty() => drop(self.points.swap_remove(index)),
-                slot => {
-                    slot.into_iter().for_each(|slot| self.index_of_slot[slot] = index);
-                    index += 1;
-                }
-            }
         }
     }
 }
@@ -178,8 +166,10 @@ impl Frame {
 
 impl Tracked {
     /// Where the prior is evaluated.
-    pub fn prior_state(&self, stereo_rotation: &Vector3<f64>) -> Vector6<f64> {
-        Vector6::from_iterator(self.point.parameters.iter().chain(stereo_rotation).copied())
+    #[inline]
+    pub fn prior_state(&self, rotation: &Vector3<f64>) -> Vector6<f64> {
+        let point = &self.point.parameters;
+        Vector6::new(point.x, point.y, point.z, rotation.x, rotation.y, rotation.z)
     }
 
     fn fold(&mut self, view: &View, observation: &Observation, stereo_rotation: &Vector3<f64>) {

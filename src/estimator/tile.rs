@@ -1,0 +1,106 @@
+//! Normal equations in tiles of three unknowns, padded so that each row of a tile is one vector.
+//!
+//! The fourth entry of a Jacobian's row holds its error. So the product that adds `JᵀJ` to a tile adds `Jᵀe` beside it.
+
+use nalgebra::{ArrayStorage, Matrix2x3, Matrix2x6, Matrix3, Matrix6, Vector2, Vector3, Vector6};
+
+pub type Row = [f64; 4];
+
+/// A 3x3 block of a Hessian, row by row. On the diagonal its fourth column is the gradient.
+#[derive(Debug, Clone, Copy, Default)]
+#[repr(align(32))]
+pub struct Tile(pub [Row; 3]);
+
+impl Tile {
+    #[inline(always)]
+    pub fn new(block: &Matrix3<f64>, beside: &Vector3<f64>) -> Self {
+        let [x, y, z] = &block.data.0;
+        Self([[x[0], y[0], z[0], beside.x], [x[1], y[1], z[1], beside.y], [x[2], y[2], z[2], beside.z]])
+    }
+
+    #[inline(always)]
+    pub fn block(&self) -> Matrix3<f64> {
+        let [x, y, z] = &self.0;
+        Matrix3::from_data(ArrayStorage([[x[0], y[0], z[0]], [x[1], y[1], z[1]], [x[2], y[2], z[2]]]))
+    }
+
+    #[inline(always)]
+    pub fn beside(&self) -> Vector3<f64> {
+        Vector3::new(self.0[0][3], self.0[1][3], self.0[2][3])
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        for (row, other) in self.0.iter_mut().zip(&other.0) {
+            *row = sum(*row, *other);
+        }
+    }
+
+    /// Adds `aᵀ b`, where `a` counts without its fourth column.
+    #[inline(always)]
+    pub fn add_product<const K: usize>(&mut self, a: &[Row; K], b: &[Row; K]) {
+        let mut rows = self.0;
+        for (axis, row) in rows.iter_mut().enumerate() {
+            let mut product = scaled(a[0][axis], b[0]);
+            for (a, b) in a[1..].iter().zip(&b[1..]) {
+                product = sum(product, scaled(a[axis], *b));
+            }
+            *row = sum(*row, product);
+        }
+        self.0 = rows;
+    }
+}
+
+/// The normal equations of one pose.
+#[derive(Default)]
+pub struct PoseSystem {
+    shift: Tile,
+    turn_by_shift: Tile,
+    turn: Tile,
+}
+
+impl PoseSystem {
+    #[inline(always)]
+    pub fn add<const K: usize>(&mut self, [by_shift, by_turn]: &[[Row; K]; 2], weight: f64) {
+        let (mut shift, mut turn) = (*by_shift, *by_turn);
+        for (shift, turn) in shift.iter_mut().zip(&mut turn) {
+            (*shift, *turn) = (scaled(weight, *shift), scaled(weight, *turn));
+        }
+        self.shift.add_product(by_shift, &shift);
+        self.turn_by_shift.add_product(by_turn, &shift);
+        self.turn.add_product(by_turn, &turn);
+    }
+
+    pub fn information(&self) -> Matrix6<f64> {
+        let cross = self.turn_by_shift.block();
+        nalgebra::stack![self.shift.block(), cross.transpose(); cross, self.turn.block()]
+    }
+
+    pub fn gradient(&self) -> Vector6<f64> {
+        nalgebra::stack![self.shift.beside(); self.turn.beside()]
+    }
+}
+
+#[inline(always)]
+fn sum(a: Row, b: Row) -> Row {
+    [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]]
+}
+
+#[inline(always)]
+pub fn scaled(factor: f64, row: Row) -> Row {
+    [factor * row[0], factor * row[1], factor * row[2], factor * row[3]]
+}
+
+#[inline(always)]
+pub fn rows(jacobian: &Matrix2x3<f64>, error: &Vector2<f64>) -> [Row; 2] {
+    let [x, y, z] = &jacobian.data.0;
+    [[x[0], y[0], z[0], error.x], [x[1], y[1], z[1], error.y]]
+}
+
+/// The rows by a pose's shift, and those by its turn.
+#[inline(always)]
+pub fn pose_rows(jacobian: &Matrix2x6<f64>, error: &Vector2<f64>) -> [[Row; 2]; 2] {
+    let [x, y, z, roll, pitch, yaw] = jacobian.data.0;
+    let half = |columns| rows(&Matrix2x3::from_data(ArrayStorage(columns)), error);
+    [half([x, y, z]), half([roll, pitch, yaw])]
+}
