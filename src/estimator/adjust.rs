@@ -240,3 +240,74 @@ fn inverse_factor(matrix: &Matrix3<f64>) -> Option<Matrix3<f64>> {
     let inverse = Matrix3::new(x, 0.0, 0.0, -yx * x * y, y, 0.0, (zy * yx * y - zx) * x * z, -zy * y * z, z);
     (x + y + z).is_finite().then_some(inverse)
 }
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::{Isometry3, Matrix2, Vector2, Vector6};
+
+    use super::*;
+    use crate::estimator::bend::Bend;
+    use crate::estimator::eyes::Eyes;
+    use crate::estimator::se3::{exp, log};
+    use crate::estimator::view::{Measurement, Point};
+    use crate::estimator::window::Keyframe;
+    use crate::sim::{LensKind, standard_rig};
+
+    #[test]
+    fn the_inverse_factor_whitens_and_refuses_what_is_not_positive_definite() {
+        let matrix = Matrix3::new(4.0, 1.0, -2.0, 1.0, 3.0, 0.5, -2.0, 0.5, 6.0);
+        let inverse = inverse_factor(&matrix).unwrap();
+        assert!((inverse * matrix * inverse.transpose() - Matrix3::identity()).amax() < 1e-14);
+        assert_eq!(inverse_factor(&(matrix - 3.0 * Matrix3::identity())), None);
+        assert_eq!(inverse_factor(&Matrix3::zeros()), None);
+    }
+
+    #[test]
+    fn a_sliding_window_finds_exact_poses_and_reuses_the_places_of_retired_points() {
+        const NEW: usize = 40;
+        const LIFE: usize = 3;
+        let eyes = Eyes::new(&standard_rig(2, [640, 480], LensKind::Radtan).unwrap());
+        let mut window = Window::new(4, (0..2).map(|pair| Bend::new(&eyes, pair)).collect(), LIFE * NEW);
+        let (mut system, mut points) = (System::default(), Vec::new());
+        for number in 0..20 {
+            let truth: Isometry3<f64> = exp(&(number as f64 * Vector6::new(0.1, 0.01, 0.0, 0.0, 0.01, 0.02)));
+            let nudge = Vector6::repeat(if number == 0 { 0.0 } else { 1e-3 });
+            let slots = (0..NEW).map(|index| number % LIFE * NEW + index);
+            let (retired, mut created) = (slots.clone().filter(|_| number >= LIFE).collect(), Vec::new());
+            points.retain(|(slot, _, _)| slot / NEW != number % LIFE);
+            for slot in slots {
+                let (pair, phase) = (slot % 2, (slot + number) as f64);
+                let ray = Vector3::new(0.5 * phase.sin(), 0.4 * (1.7 * phase).cos(), 1.0).normalize();
+                let mut point = Point::along(&eyes.left_view(pair, &truth).camera_from_world.inverse(), &ray);
+                point.parameters.z = 0.25 + 0.15 * (2.3 * phase).sin();
+                points.push((slot, pair, point));
+                point.parameters.z *= 1.02;
+                created.push((slot, pair, point));
+            }
+            let mut observations = Vec::new();
+            for &(slot, pair, point) in &points {
+                let views = [eyes.left_view(pair, &truth), eyes.right_view(pair, &truth, &Vector3::zeros())];
+                for (view, side) in views.iter().zip([Side::Left, Side::Right]) {
+                    let pixel: Vector2<f64> = view.project(&point.scaled()).unwrap().value;
+                    let measured = Measurement::new(pixel, &(0.01 * Matrix2::identity())).unwrap();
+                    observations.push((slot, Observation { pair, side, measured }));
+                }
+            }
+            window.add(Keyframe {
+                eyes: eyes.clone(),
+                world_from_base: retract(&truth, &nudge),
+                starts_anew: number == 0,
+                noise_floor_px: 0.1,
+                retired,
+                created,
+                observations,
+            });
+            (0..3).for_each(|_| adjust(&mut window, &mut system));
+            let error = log(&truth.inv_mul(&window.frames.back().unwrap().world_from_base)).amax();
+            assert!(error < 1e-7, "keyframe {number} is off by {error}");
+            assert_eq!(window.refinement().points.len(), points.len());
+            assert!(window.points.len() <= (LIFE + 3) * NEW, "{} places at keyframe {number}", window.points.len());
+            window.slide();
+        }
+    }
+}

@@ -104,3 +104,22 @@ pub fn pose_rows(jacobian: &Matrix2x6<f64>, error: &Vector2<f64>) -> [[Row; 2]; 
     let half = |columns| rows(&Matrix2x3::from_data(ArrayStorage(columns)), error);
     [half([x, y, z]), half([roll, pitch, yaw])]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pose_system_equals_the_dense_normal_equations() {
+        let (mut system, mut information, mut gradient) = (PoseSystem::default(), Matrix6::zeros(), Vector6::zeros());
+        for sighting in 1..9 {
+            let jacobian = Matrix2x6::from_fn(|row, column| ((sighting * (2 * column + row + 1)) as f64).sin());
+            let (error, weight) = (Vector2::new(0.5, -(sighting as f64)), 1.0 / sighting as f64);
+            system.add(&pose_rows(&jacobian, &error), weight);
+            information += weight * jacobian.tr_mul(&jacobian);
+            gradient += weight * jacobian.tr_mul(&error);
+        }
+        assert!((system.information() - information).amax() < 1e-12);
+        assert!((system.gradient() - gradient).amax() < 1e-12);
+    }
+}

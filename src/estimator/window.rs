@@ -72,7 +72,7 @@ pub struct Window {
     length: usize,
     /// The oldest is held fixed.
     pub frames: VecDeque<Frame>,
-    /// One with no slot and no observation is a vacancy.
+    /// An entry with no slot and no observation is free for a new point.
     pub points: Vec<Tracked>,
     pub stereo: Vec<Bend>,
     pub stereo_priors: Vec<Prior<Matrix3<f64>, Vector3<f64>>>,
@@ -95,8 +95,7 @@ impl Window {
     }
 
     pub fn add(&mut self, keyframe: Keyframe) {
-        let Keyframe { eyes, world_from_base, starts_anew, noise_floor_px, retired, created, mut observations } =
-            keyframe;
+        let Keyframe { eyes, world_from_base, starts_anew, noise_floor_px, retired, created, observations } = keyframe;
         self.noise_floor_px = noise_floor_px;
         if starts_anew {
             self.frames.clear();
@@ -114,11 +113,10 @@ impl Window {
                 None => self.points.push(tracked),
             }
         }
-        for (point, _) in &mut observations {
-            *point = self.index_of_slot[*point];
-            self.points[*point].observations += 1;
-        }
-        observations.sort_by_cached_key(|(point, _)| *point);
+        let mut observations: Vec<_> =
+            observations.into_iter().map(|(slot, observation)| (self.index_of_slot[slot], observation)).collect();
+        observations.sort_by_cached_key(|(index, _)| *index);
+        observations.iter().for_each(|(index, _)| self.points[*index].observations += 1);
         self.frames.push_back(Frame { eyes, world_from_base, observations });
     }
 
