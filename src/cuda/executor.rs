@@ -7,7 +7,7 @@ use super::driver::{Event, Memory, Stream, has_hung};
 use super::fault::Fault;
 use super::launch::Launcher;
 use super::order::{Order, Wait};
-use super::plan::{HOST, HostStage, Plan, Stage, StageSpec};
+use super::plan::{HOST, HostStage, Plan, Stage};
 use super::ports::{Buffers, OnHost, Ports};
 use super::release::Release;
 use super::trial::{Referee, Trial};
@@ -20,12 +20,16 @@ pub struct Executor {
 }
 
 struct Resources {
+    on_gpu: OnGpu,
+    referee: Option<Referee>,
+}
+
+struct OnGpu {
     /// One for each lane but the host's.
     streams: Vec<Stream>,
     /// One for each stage, recorded after each of its runs on a stream.
     events: Vec<Arc<Event>>,
     buffers: Vec<Memory>,
-    referee: Option<Referee>,
 }
 
 impl Executor {
@@ -45,14 +49,14 @@ impl Executor {
             // SAFETY: nothing else knows the buffer yet, and the stream is drained below.
             unsafe { streams[0].fill(memory.address(), 0, memory.bytes()) }?;
         }
-        let resources = Resources { streams, events, buffers, referee: None };
-        resources.streams[0].drain().map_err(|fault| fault.during("clearing the buffers"))?;
+        let resources = Resources { on_gpu: OnGpu { streams, events, buffers }, referee: None };
+        resources.on_gpu.streams[0].drain().map_err(|fault| fault.during("clearing the buffers"))?;
         Ok(Self { order: Order::new(&plan), plan, resources, has_failed: false })
     }
 
     /// From now on runs as the trial says. Tracking never calls this.
     pub fn put_on_trial(&mut self, context: &Context, trial: Trial) -> Result<(), Fault> {
-        self.resources.referee = Some(Referee::new(context, trial, &self.resources.streams[0])?);
+        self.resources.referee = Some(Referee::new(context, trial, &self.resources.on_gpu.streams[0])?);
         Ok(())
     }
 
@@ -62,50 +66,75 @@ impl Executor {
         stage: &Stage<P>,
         work: impl for<'s> FnOnce(&Launcher<'s>, P::Open<'s>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.admit(stage.index, |resources, spec| {
-            let Resources { streams, events, buffers, referee } = resources;
-            let gpu = Launcher(&streams[spec.lane - 1]);
-            referee.iter_mut().try_for_each(|referee| referee.before(&gpu))?;
-            work(&gpu, stage.ports.open(Buffers(buffers)))?;
-            referee.iter_mut().try_for_each(|referee| referee.after(&gpu, spec, buffers))?;
-            gpu.0.record(&events[stage.index])
-        })
+        self.admit(stage.index)?;
+        let Resources { on_gpu, referee } = &mut self.resources;
+        on_gpu.enqueue(referee, &self.plan, stage, work).map_err(|fault| self.fail(stage.index, fault))
     }
 
     /// Waits until a stage's buffers are free, and runs it on this thread.
     pub fn run_on_host<P: Ports, T>(
         &mut self,
-        stage: &HostStage<P>,
+        HostStage(stage): &HostStage<P>,
         work: impl for<'s> FnOnce(&OnHost, P::Open<'s>) -> T,
     ) -> Result<T, Fault> {
-        self.admit(stage.0.index, |Resources { buffers, referee, .. }, spec| {
-            let result = work(&OnHost(()), stage.0.ports.open(Buffers(buffers)));
-            referee.iter_mut().for_each(|referee| referee.after_host(spec, buffers));
-            Ok(result)
-        })
+        self.admit(stage.index)?;
+        let result = work(&OnHost(()), stage.ports.open(Buffers(&self.resources.on_gpu.buffers)));
+        self.end_on_host(stage.index);
+        Ok(result)
+    }
+
+    /// As [`run`](Self::run) and then [`run_on_host`](Self::run_on_host), for two stages that do not conflict.
+    ///
+    /// The host's stage gets the other's driver calls as an errand, to make once its helper threads are at work.
+    pub fn run_beside<P: Ports, Q: Ports>(
+        &mut self,
+        stage: &Stage<P>,
+        work: impl for<'s> FnOnce(&Launcher<'s>, P::Open<'s>) -> Result<(), Fault>,
+        HostStage(host_stage): &HostStage<Q>,
+        host_work: impl for<'s> FnOnce(&OnHost, Q::Open<'s>, &mut dyn FnMut()),
+    ) -> Result<(), Fault> {
+        // Otherwise the host would wait for an event that is not yet recorded, which passes at once.
+        assert!(!self.order.conflict(stage.index, host_stage.index), "stages side by side share no written buffer");
+        self.admit(stage.index)?;
+        self.admit(host_stage.index)?;
+        let Resources { on_gpu, referee } = &mut self.resources;
+        let (mut work, mut enqueued) = (Some(work), Ok(()));
+        let mut errand = || {
+            if let Some(work) = work.take() {
+                enqueued = on_gpu.enqueue(referee, &self.plan, stage, work);
+            }
+        };
+        host_work(&OnHost(()), host_stage.ports.open(Buffers(&on_gpu.buffers)), &mut errand);
+        errand();
+        self.end_on_host(host_stage.index);
+        enqueued.map_err(|fault| self.fail(stage.index, fault))
     }
 
     /// Runs a stage that does no work, and hands out its event. That ends once the stage's buffers are written.
     pub fn release<P: Ports>(&mut self, stage: &Stage<P>) -> Result<Release, Fault> {
         self.run(stage, |_, _| Ok(()))?;
-        Ok(Release::at(Arc::clone(&self.resources.events[stage.index])))
+        Ok(Release::at(Arc::clone(&self.resources.on_gpu.events[stage.index])))
     }
 
-    fn admit<T>(
-        &mut self,
-        stage: usize,
-        work: impl FnOnce(&mut Resources, &StageSpec) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+    /// Makes the stage's lane wait for all that must come before it.
+    fn admit(&mut self, stage: usize) -> Result<(), Fault> {
         assert!(!self.has_failed, "an executor is not used after a fault");
-        let (spec, resources) = (&self.plan.stages[stage], &mut self.resources);
-        let waits = self.order.admit(stage);
-        let waited = waits.iter().try_for_each(|wait| resources.wait(spec.lane, wait));
-        waited.and_then(|()| work(resources, spec)).map_err(|fault| {
-            self.has_failed = true;
-            // A kernel's fault shows only at a later call, so the message lists all that may have caused it.
-            let names: Vec<&str> = self.order.in_flight().map(|stage| self.plan.stages[stage].name.as_str()).collect();
-            fault.during(format_args!("GPU fault at stage \"{}\" (in flight: {names:?})", spec.name))
-        })
+        let lane = self.plan.stages[stage].lane;
+        let waited = self.order.admit(stage).iter().try_for_each(|wait| self.resources.wait(lane, wait));
+        waited.map_err(|fault| self.fail(stage, fault))
+    }
+
+    fn end_on_host(&mut self, stage: usize) {
+        let Resources { on_gpu, referee } = &mut self.resources;
+        referee.iter_mut().for_each(|referee| referee.after_host(&self.plan.stages[stage], &on_gpu.buffers));
+    }
+
+    fn fail(&mut self, stage: usize, fault: Fault) -> Fault {
+        self.has_failed = true;
+        // A kernel's fault shows only at a later call, so the message lists all that may have caused it.
+        let name = |stage: usize| self.plan.stages[stage].name.as_str();
+        let names: Vec<&str> = self.order.in_flight().filter(|&other| other != stage).map(name).collect();
+        fault.during(format_args!("GPU fault at stage \"{}\" (in flight: {names:?})", name(stage)))
     }
 }
 
@@ -116,15 +145,33 @@ impl Resources {
         {
             return Ok(());
         }
-        let event = &self.events[wait.stage];
-        if lane == HOST { event.wait() } else { self.streams[lane - 1].wait_for(event) }
+        let event = &self.on_gpu.events[wait.stage];
+        if lane == HOST { event.wait() } else { self.on_gpu.streams[lane - 1].wait_for(event) }
+    }
+}
+
+impl OnGpu {
+    /// The stage must have been admitted.
+    fn enqueue<P: Ports>(
+        &self,
+        referee: &mut Option<Referee>,
+        plan: &Plan,
+        stage: &Stage<P>,
+        work: impl for<'s> FnOnce(&Launcher<'s>, P::Open<'s>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let spec = &plan.stages[stage.index];
+        let gpu = Launcher(&self.streams[spec.lane - 1]);
+        referee.iter_mut().try_for_each(|referee| referee.before(&gpu))?;
+        work(&gpu, stage.ports.open(Buffers(&self.buffers)))?;
+        referee.iter_mut().try_for_each(|referee| referee.after(&gpu, spec, &self.buffers))?;
+        gpu.0.record(&self.events[stage.index])
     }
 }
 
 impl Drop for Executor {
     /// The buffers are freed after this. By then the GPU is done with them, or dead, or has hung and they are leaked.
     fn drop(&mut self) {
-        let Resources { referee, streams, .. } = &mut self.resources;
+        let Resources { on_gpu: OnGpu { streams, .. }, referee } = &mut self.resources;
         if !has_hung() && streams.iter().all(|stream| stream.drain().is_ok()) {
             referee.iter_mut().for_each(|referee| referee.close(&streams[0]));
         }

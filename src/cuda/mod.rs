@@ -74,6 +74,8 @@ pub use driver::{Kernel, Memory, Module, Stream};
 pub use executor::Executor;
 pub use fault::Fault;
 pub use launch::{Grid, Launcher, Value};
+#[cfg(test)]
+pub use order::Order;
 pub use order::{EdgeKind, Hazard};
 pub use plan::{Buffer, HostStage, OnDevice, Pinned, Plan, Stage, StreamId};
 pub use ports::{In, Out, Ports, Read, Write};

@@ -104,6 +104,11 @@ impl Order {
         &self.waits
     }
 
+    /// Whether two stages on different lanes must never overlap.
+    pub fn conflict(&self, stage: usize, other: usize) -> bool {
+        self.conflicts[stage].iter().any(|wait| wait.stage == other)
+    }
+
     /// The other stages that were in flight when the latest one was admitted.
     pub fn in_flight(&self) -> impl Iterator<Item = usize> {
         (0..self.lanes.len()).filter(|&stage| {

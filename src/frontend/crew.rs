@@ -11,8 +11,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-/// How long a helper stays awake for a job that was announced. It bridges the driver calls between two images.
+/// How long a helper stays awake for a job that was announced. It bridges the gap between two images.
 const LINGER: Duration = Duration::from_micros(200);
+
+/// Waking a thread takes about 6 µs, and it runs 60 µs later. So the caller wakes only this many, and each of them one more.
+const WOKEN_BY_CALLER: usize = 2;
 
 type Job<'a> = &'a (dyn Fn() + Sync);
 
@@ -40,7 +43,7 @@ impl Board {
         *self.job.write().unwrap_or_else(PoisonError::into_inner) = job;
     }
 
-    /// Waking a thread is slow, so each helper wakes the next, and the caller only the first.
+    /// `next` is the helper that this one wakes.
     fn help(&self, next: Option<&Thread>) {
         let (mut seen, mut idle_since) = (0, Instant::now());
         while !self.dismissed.load(Ordering::Acquire) {
@@ -86,7 +89,8 @@ impl Crew {
         let board = Arc::new(Board::default());
         let mut helpers: Vec<JoinHandle<()>> = Vec::new();
         for _ in 1..threads {
-            let (board, next) = (Arc::clone(&board), helpers.last().map(|helper| helper.thread().clone()));
+            let next = helpers.iter().nth_back(WOKEN_BY_CALLER - 1).map(|helper| helper.thread().clone());
+            let board = Arc::clone(&board);
             // A helper that cannot start only makes the work slower.
             helpers
                 .extend(thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help(next.as_ref())));
@@ -101,6 +105,16 @@ impl Crew {
 
     /// Calls `work` on every item, in any order and on any thread.
     pub fn for_each<I: Iterator + Send>(&mut self, items: I, work: impl Fn(I::Item) + Sync) {
+        self.for_each_after(|| {}, items, work);
+    }
+
+    /// The same, but the caller does `errand` while the helpers start on the items.
+    pub fn for_each_after<I: Iterator + Send>(
+        &mut self,
+        errand: impl FnOnce(),
+        items: I,
+        work: impl Fn(I::Item) + Sync,
+    ) {
         let items = Mutex::new(items);
         let next = || items.lock().ok()?.next();
         let job: Job = &|| std::iter::from_fn(next).for_each(&work);
@@ -109,7 +123,8 @@ impl Crew {
         // lock before this function returns or unwinds. So no helper sees it outside its real lifetime.
         self.board.replace(Some(unsafe { std::mem::transmute::<Job, Job<'static>>(job) }));
         self.board.posted.fetch_add(1, Ordering::Release);
-        self.helpers.last().into_iter().for_each(|helper| helper.thread().unpark());
+        self.helpers.iter().rev().take(WOKEN_BY_CALLER).for_each(|helper| helper.thread().unpark());
+        errand();
         job();
         drop(posted);
         assert!(!self.board.panicked.swap(false, Ordering::AcqRel), "an image thread panicked");

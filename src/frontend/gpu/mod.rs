@@ -7,23 +7,22 @@ pub mod kernels;
 #[cfg(test)]
 mod proof;
 mod stages;
+mod staging;
 pub mod tensor_maps;
 
 use kernels::Kernels;
-use stages::Stages;
+use stages::{CameraStages, Stages};
+use staging::stage;
 
 use super::crew::Crew;
 use super::work::{Batch, Shape};
 use super::{FrontEnd, Images, Side};
-use crate::cuda::{Context, Executor, Fault, Plan, Trial};
+use crate::cuda::{Context, Executor, Fault, In, Launcher, Out, Plan, Trial};
 use crate::frame_set::Source;
-use crate::image::Luma;
-use crate::{Backend, Error, Image, Release, Result, Settings};
+use crate::{Backend, Error, Release, Result, Settings};
 
 /// One thread cannot keep the memory bus busy, and more than this gain less than they cost to wake.
 const USEFUL_THREADS: usize = 3;
-/// About how much of an image a thread stages at a time.
-const PIECE_BYTES: usize = 32 * 1024;
 
 pub struct GpuFrontEnd {
     /// First, so that it has waited for the GPU before the kernels are unloaded.
@@ -49,23 +48,32 @@ impl GpuFrontEnd {
         Ok(self)
     }
 
-    /// Each image's upload runs while the next one is staged.
+    /// While the helpers stage one image, this thread puts the upload of the one before on its stream.
     fn build(&mut self, side: Side, images: &Images) -> Result<(), Fault> {
         let Self { executor, kernels, crew, .. } = self;
+        let upload = |camera: &CameraStages, gpu: &Launcher, (staging, mut pyramid): (In<_, _>, Out<_, _>)| {
+            gpu.copy(&staging, &mut pyramid)?;
+            kernels.pyramid(gpu, &mut pyramid, &camera.layout)
+        };
+        let mut staged: Option<&CameraStages> = None;
         for (index, (pair, source)) in self.stages.pairs.iter().zip(images).enumerate() {
-            crew.announce(images[index + 1..].iter().any(Option::is_some));
+            crew.announce(images[index + 1..].iter().any(|image| matches!(image, Some(Source::Host(_)))));
             let camera = &pair.cameras[side as usize];
             match source {
                 None => {}
                 Some(Source::Host(image)) => {
                     let pitch = camera.layout.0[0].pitch as usize;
-                    executor.run_on_host(&camera.stage, |host, mut staging| {
-                        stage(crew, image, staging.slice_mut(host), pitch)
-                    })?;
-                    executor.run(&camera.upload, |gpu, (staging, mut pyramid)| {
-                        gpu.copy(&staging, &mut pyramid)?;
-                        kernels.pyramid(gpu, &mut pyramid, &camera.layout)
-                    })?;
+                    match staged.replace(camera) {
+                        None => executor.run_on_host(&camera.stage, |host, mut staging| {
+                            stage(crew, image, staging.slice_mut(host), pitch, || {})
+                        })?,
+                        Some(before) => executor.run_beside(
+                            &before.upload,
+                            |gpu, ports| upload(before, gpu, ports),
+                            &camera.stage,
+                            |host, mut staging, enqueue| stage(crew, image, staging.slice_mut(host), pitch, enqueue),
+                        )?,
+                    }
                 }
                 Some(Source::Device(image)) => executor.run(&camera.ingest, |gpu, mut pyramid| {
                     kernels.luma(gpu, image, &mut pyramid, &camera.layout)?;
@@ -73,20 +81,8 @@ impl GpuFrontEnd {
                 })?,
             }
         }
-        Ok(())
+        staged.map_or(Ok(()), |last| executor.run(&last.upload, |gpu, ports| upload(last, gpu, ports)))
     }
-}
-
-/// Writes an image as luma, in rows `pitch` apart.
-fn stage(crew: &mut Crew, image: &Image, staging: &mut [u8], pitch: usize) {
-    let (luma, rows) = (Luma::new(*image), PIECE_BYTES.div_ceil(pitch));
-    crew.for_each(staging.chunks_mut(rows * pitch).zip((0..).step_by(rows)), |(piece, first_row)| {
-        // One long copy is a fifth faster than its rows one by one.
-        if let Some(packed) = image.packed_luma(first_row, piece.len(), pitch) {
-            return piece.copy_from_slice(packed);
-        }
-        piece.chunks_mut(pitch).zip(first_row..).for_each(|(row, y)| luma.write_row(y, &mut row[..image.width()]));
-    });
 }
 
 impl FrontEnd for GpuFrontEnd {

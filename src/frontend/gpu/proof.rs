@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::stages::{CameraStages, Stages};
-use crate::cuda::Plan;
 use crate::cuda::checker::{Run, derive, find_race};
+use crate::cuda::{Order, Plan};
 use crate::frontend::work::{Layout, Shape};
 
 /// What happens in one frame set.
@@ -97,6 +97,15 @@ proptest! {
     fn so_has_any_sequence_of_stages_at_all(pairs in 1..=4usize, picks in prop::collection::vec(any::<prop::sample::Index>(), 0..120)) {
         let (plan, _) = schedule(pairs);
         assert_sound_and_minimal(&plan, &derive(&plan, picks.iter().map(|pick| pick.index(plan.stages.len()))));
+    }
+}
+
+#[test]
+fn an_image_may_be_staged_beside_any_upload_but_its_own() {
+    let (plan, stages) = schedule(4);
+    let (order, cameras) = (Order::new(&plan), || stages.pairs.iter().flat_map(|pair| &pair.cameras));
+    for (staged, uploaded) in cameras().flat_map(|staged| cameras().map(move |uploaded| (staged, uploaded))) {
+        assert_eq!(order.conflict(uploaded.upload.index, staged.stage.0.index), std::ptr::eq(staged, uploaded));
     }
 }
 
