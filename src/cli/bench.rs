@@ -21,7 +21,7 @@ use crate::io::recording::{Event, Recording};
 use crate::io::trajectory::tum_line;
 use crate::params::Params;
 use crate::report::score::Percentiles;
-use crate::sync::{Limits, Stamped, Synchronizer};
+use crate::sync::{Stamped, Synchronizer};
 use crate::{Backend, FrameSet, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
@@ -125,13 +125,8 @@ fn load(
     count: usize,
     memory: Memory,
 ) -> Result<Vec<Vec<Shot<Placed>>>> {
-    let limits = Limits {
-        threshold_ns: (params.sync_matching_threshold_ms * 1e6).round() as i64,
-        timeout_frames: params.camera_timeout_frames,
-        capacity: params.image_buffer_size,
-    };
     let mut shelf = Shelf::new(memory)?;
-    let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), limits), Vec::new());
+    let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
     recording.play(params.num_cameras, |events| {
         while sets.len() < count {

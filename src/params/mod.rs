@@ -13,6 +13,7 @@ use table::NO_EFFECT;
 pub(crate) use table::{DEFINITIONS, Params, Qos, Transport};
 pub(crate) use value::Value;
 
+use crate::sync::Limits;
 use crate::{Error, MAX_CAMERAS, Result, Settings};
 
 /// The node's default name, which is that of Isaac ROS Visual SLAM.
@@ -33,6 +34,14 @@ impl Params {
             planar: self.enable_ground_constraint_in_odometry,
             max_coast_s: self.max_coast_s,
             covariance_scale: self.covariance_scale,
+        }
+    }
+
+    pub(crate) fn sync_limits(&self) -> Limits {
+        Limits {
+            threshold_ns: (self.sync_matching_threshold_ms * 1e6).round() as i64,
+            timeout_frames: self.camera_timeout_frames,
+            capacity: self.image_buffer_size,
         }
     }
 

@@ -19,7 +19,7 @@ use watch::Watch;
 use crate::calibration::messages::{CameraInfo, RawImage, TfMessage};
 use crate::calibration::{Bearing, Calibration, Calibrator, Stated, Topics};
 use crate::params::Params;
-use crate::sync::{Counts, Limits, Set, Stamped, Synchronizer};
+use crate::sync::{Counts, Set, Stamped, Synchronizer};
 use crate::{Camera, Distortion, Error, Estimate, FrameSet, Lens, Odometry, Result, Rig};
 
 /// A backlog that has not cleared in this time is overload, not a burst.
@@ -62,16 +62,11 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
     pub fn new(params: &Params, topics: Vec<Topics>, stated: Stated) -> Result<Self> {
         let cameras = topics.len();
         params.check_cameras(cameras)?;
-        let limits = Limits {
-            threshold_ns: (params.sync_matching_threshold_ms * 1e6).round() as i64,
-            timeout_frames: params.camera_timeout_frames,
-            capacity: params.image_buffer_size,
-        };
         let mut pipeline = Self {
             params: params.clone(),
             calibrator: Calibrator::new(params, topics, stated),
             calibration: Calibration::default(),
-            sync: Synchronizer::new(cameras, limits),
+            sync: Synchronizer::new(cameras, params.sync_limits()),
             ready: VecDeque::new(),
             odometry: Odometry::new(stand_in_rig()?, &params.settings())?,
             inputs: Vec::new(),
