@@ -18,6 +18,10 @@ use crate::{Camera, Lens, Region, Rig};
 
 /// A mount that moves less than this, in metres and in radians, has not changed.
 const MOUNT_TOLERANCE: f64 = 1e-4;
+/// Rectification turns an image less than this from the optical frame that TF names.
+const MAX_RECTIFICATION_RAD: f64 = 0.3;
+/// TF refuses a frame with no name.
+const UNNAMED_BASE: &str = "camera_0";
 
 /// The names of one camera's topics. The image topic is the camera's name in every message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -102,6 +106,8 @@ pub(crate) struct Calibrator {
     stated: Stated,
     inputs: Vec<Input>,
     tree: TfTree,
+    /// Whether TF has carried the transform from odom to the base.
+    heard_odometry: bool,
     changed: bool,
 }
 
@@ -116,7 +122,14 @@ impl Calibrator {
             mount: Err(String::new()),
         };
         let inputs = topics.into_iter().map(input).collect();
-        let mut calibrator = Self { params: params.clone(), stated, inputs, tree: TfTree::default(), changed: true };
+        let mut calibrator = Self {
+            params: params.clone(),
+            stated,
+            inputs,
+            tree: TfTree::default(),
+            heard_odometry: false,
+            changed: true,
+        };
         calibrator.look_up_mounts();
         calibrator
     }
@@ -135,7 +148,17 @@ impl Calibrator {
     }
 
     pub fn on_transforms(&mut self, message: &TfMessage) {
-        if message.transforms.iter().filter(|transform| self.tree.insert(transform)).count() > 0 {
+        let mut has_changed = false;
+        for transform in &message.transforms {
+            let link = [&transform.header.frame_id, &transform.child_frame_id].map(|frame| tf::plain(frame));
+            // The odometry is no mount, and would cut a base that has a static parent off from the other cameras.
+            if link == [tf::plain(&self.params.odom_frame), self.base_frame()] {
+                self.changed |= !std::mem::replace(&mut self.heard_odometry, true);
+            } else {
+                has_changed |= self.tree.insert(transform);
+            }
+        }
+        if has_changed {
             self.look_up_mounts();
         }
     }
@@ -172,7 +195,35 @@ impl Calibrator {
             })
             .collect();
         self.pair_up(&cameras, &mut found);
+        self.check_base(&mut found);
         found
+    }
+
+    fn check_base(&self, found: &mut Calibration) {
+        let Some(rig) = &found.rig else { return };
+        let is_base = |Camera { base_from_camera: mount, .. }: &Camera| {
+            mount.translation.vector.norm() < MOUNT_TOLERANCE && mount.rotation.angle() < MAX_RECTIFICATION_RAD
+        };
+        if self.params.enable_ground_constraint_in_odometry && rig.cameras().iter().any(is_base) {
+            let text = "the base is a camera's optical frame, so enable_ground_constraint_in_odometry removes all \
+                        motion along its view: turn it off, or use a base_frame with z up";
+            found.remark(Bearing::Doubt, 0, text.into());
+        }
+        if let Some(parent) = self.tree.parent(self.base_frame()).filter(|_| self.heard_odometry) {
+            let (base, odom) = (self.base_frame(), &self.params.odom_frame);
+            let text = format!(
+                "{base} has two parents in TF, {parent} and {odom}: make the root of the robot's frames the \
+                 base_frame, or set publish_odom_to_base_tf: false"
+            );
+            found.remark(Bearing::Hint, 0, text);
+        }
+        if found.base_frame.is_empty() {
+            found.base_frame = UNNAMED_BASE.into();
+            let image = &self.topics(0).image;
+            let text =
+                format!("{image} has no frame_id, so the base is called {UNNAMED_BASE}: set camera_optical_frames");
+            found.remark(Bearing::Hint, 0, text);
+        }
     }
 
     /// `None` while the lens is unknown.

@@ -41,6 +41,10 @@ impl TfTree {
         changes
     }
 
+    pub fn parent(&self, frame: &str) -> Option<&str> {
+        self.links.get(frame).map(|link| link.parent.as_str())
+    }
+
     /// `target_from_source`, or what stands in its way.
     pub fn lookup(&self, target: &str, source: &str) -> Result<Isometry3<f64>, String> {
         let (target_chain, target_end) = self.ancestors(target);

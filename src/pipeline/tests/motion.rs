@@ -3,6 +3,7 @@
 use nalgebra::{Vector3, Vector6};
 
 use super::*;
+use crate::calibration::tests::link;
 use crate::io::picture::frame_set;
 
 fn clean_error_m(pairs: usize, frames: i64) -> f64 {
@@ -143,4 +144,42 @@ fn raw_images_track_within_twice_the_error_of_rectified_ones() {
             robot.worst_error_m()
         );
     }
+}
+
+fn based_on_camera_0(pairs: usize, params: Params) -> Robot {
+    with_rig(pairs, Params { base_frame: String::new(), ..params }, |_| {})
+}
+
+#[test]
+fn hearing_its_own_odometry_costs_a_base_with_a_static_parent_no_camera() {
+    let mut robot = based_on_camera_0(2, cpu());
+    for frame in 0..10 {
+        robot.play(frame..frame + 1);
+        let own = link("odom", robot.pipeline.base_frame(), robot.last_motion().odom_from_base);
+        robot.pipeline.on_transforms(&TfMessage { transforms: vec![own] });
+    }
+    assert!(robot.estimates.iter().all(|(_, estimate)| estimate.cameras == 4 && estimate.state == State::Tracking));
+    assert_eq!(robot.logged("has two parents in TF, base_link and odom"), 1);
+}
+
+#[test]
+fn the_ground_constraint_on_an_optical_base_is_never_healthy() {
+    let mut robot = based_on_camera_0(1, Params { enable_ground_constraint_in_odometry: true, ..cpu() });
+    robot.play(0..5);
+    robot.expect_never_healthy();
+    robot.expect(Level::Warn, &["optical frame", "enable_ground_constraint_in_odometry"]);
+}
+
+#[test]
+fn a_base_with_no_name_is_given_one() {
+    let rig = standard_rig(1, SIZE, LensKind::Pinhole).unwrap();
+    let mut robot = Robot::uncalibrated(rig.clone(), Params { base_frame: String::new(), ..cpu() });
+    for (index, camera) in rig.cameras().iter().enumerate() {
+        let mut info = camera_info(camera);
+        (info.header.frame_id, info.p[3]) = (String::new(), -0.12 * info.p[0] * index as f64);
+        robot.pipeline.on_camera_info(index, info);
+    }
+    robot.play_with(0..3, |_, images| images.iter_mut().flatten().for_each(|image| image.header.frame_id.clear()));
+    assert_eq!((robot.motions().count(), robot.pipeline.base_frame()), (3, "camera_0"));
+    assert_eq!(robot.logged("/image_0 has no frame_id"), 1);
 }
