@@ -106,8 +106,8 @@ pub(crate) struct Calibrator {
     stated: Stated,
     inputs: Vec<Input>,
     tree: TfTree,
-    /// Whether TF has carried the transform from odom to the base.
-    heard_odometry: bool,
+    /// Whether TF has carried the transform from odom to a base that has another parent.
+    base_has_two_parents: bool,
     changed: bool,
 }
 
@@ -127,7 +127,7 @@ impl Calibrator {
             stated,
             inputs,
             tree: TfTree::default(),
-            heard_odometry: false,
+            base_has_two_parents: false,
             changed: true,
         };
         calibrator.look_up_mounts();
@@ -153,7 +153,8 @@ impl Calibrator {
             let link = [&transform.header.frame_id, &transform.child_frame_id].map(|frame| tf::plain(frame));
             // The odometry is no mount, and would cut a base that has a static parent off from the other cameras.
             if link == [tf::plain(&self.params.odom_frame), self.base_frame()] {
-                self.changed |= !std::mem::replace(&mut self.heard_odometry, true);
+                let had_two = std::mem::replace(&mut self.base_has_two_parents, self.tree.parent(link[1]).is_some());
+                self.changed |= had_two != self.base_has_two_parents;
             } else {
                 has_changed |= self.tree.insert(transform);
             }
@@ -209,7 +210,7 @@ impl Calibrator {
                         motion along its view: turn it off, or use a base_frame with z up";
             found.remark(Bearing::Doubt, 0, text.into());
         }
-        if let Some(parent) = self.tree.parent(self.base_frame()).filter(|_| self.heard_odometry) {
+        if let Some(parent) = self.tree.parent(self.base_frame()).filter(|_| self.base_has_two_parents) {
             let (base, odom) = (self.base_frame(), &self.params.odom_frame);
             let text = format!(
                 "{base} has two parents in TF, {parent} and {odom}: make the root of the robot's frames the \
