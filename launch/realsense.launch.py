@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, OpaqueFunction
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 SHARE = Path(__file__).parent.parent
@@ -19,11 +19,10 @@ def remap_to_driver(context: LaunchContext) -> None:
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("params_file", default_value=str(SHARE / "config/realsense.yaml")),
-            DeclareLaunchArgument("camera", default_value="/camera/camera", description="The driver's full name"),
-            OpaqueFunction(function=remap_to_driver),
-            IncludeLaunchDescription(PythonLaunchDescriptionSource(str(SHARE / "launch/rigodom.launch.py"))),
-        ]
-    )
+    actions = [
+        DeclareLaunchArgument("params_file", default_value=str(SHARE / "config/realsense.yaml")),
+        DeclareLaunchArgument("camera", default_value="/camera/camera", description="The driver's full name"),
+        OpaqueFunction(function=remap_to_driver),
+        IncludeLaunchDescription(PythonLaunchDescriptionSource(str(SHARE / "launch/rigodom.launch.py"))),
+    ]
+    return LaunchDescription([GroupAction(actions)])

@@ -4,7 +4,14 @@ import os
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, ExecuteProcess, IncludeLaunchDescription, OpaqueFunction, Shutdown
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    Shutdown,
+)
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 SHARE = Path(__file__).parent.parent
@@ -25,14 +32,13 @@ def play(context: LaunchContext) -> list[ExecuteProcess]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("bag", description="The bag to play"),
-            DeclareLaunchArgument("rate", default_value="1.0", description="The speed to play it at"),
-            DeclareLaunchArgument("loop", default_value="false", description="Plays it again and again"),
-            DeclareLaunchArgument("params_file", default_value=str(SHARE / "config/six_cameras.yaml")),
-            DeclareLaunchArgument("use_sim_time", default_value="true"),
-            IncludeLaunchDescription(PythonLaunchDescriptionSource(str(SHARE / "launch/rigodom.launch.py"))),
-            OpaqueFunction(function=play),
-        ]
-    )
+    actions = [
+        DeclareLaunchArgument("bag", description="The bag to play"),
+        DeclareLaunchArgument("rate", default_value="1.0", description="The speed to play it at"),
+        DeclareLaunchArgument("loop", default_value="false", description="Plays it again and again"),
+        DeclareLaunchArgument("params_file", default_value=str(SHARE / "config/six_cameras.yaml")),
+        DeclareLaunchArgument("use_sim_time", default_value="true"),
+        IncludeLaunchDescription(PythonLaunchDescriptionSource(str(SHARE / "launch/rigodom.launch.py"))),
+        OpaqueFunction(function=play),
+    ]
+    return LaunchDescription([GroupAction(actions)])

@@ -1,7 +1,7 @@
 """Starts the node with any parameter file. The other launch files include this one."""
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch_ros.actions import Node
 
 
@@ -39,24 +39,24 @@ def start(context: LaunchContext) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("params_file", default_value="", description="The node's parameters"),
-            DeclareLaunchArgument("name", default_value="visual_slam", description="The node's name"),
-            DeclareLaunchArgument("namespace", default_value="", description="The node's namespace"),
-            DeclareLaunchArgument("remappings", default_value="", description="'FROM:=TO FROM:=TO ...'"),
-            DeclareLaunchArgument(
-                "use_sim_time",
-                default_value="",
-                choices=["", "true", "false", "True", "False"],
-                description="Overrides the parameter file",
-            ),
-            DeclareLaunchArgument(
-                "respawn",
-                default_value="false",
-                choices=["true", "false", "True", "False"],
-                description="Restarts the node if it exits. It then leaves odom -> base to a filter",
-            ),
-            OpaqueFunction(function=start),
-        ]
-    )
+    actions = [
+        DeclareLaunchArgument("params_file", default_value="", description="The node's parameters"),
+        DeclareLaunchArgument("name", default_value="visual_slam", description="The node's name"),
+        DeclareLaunchArgument("namespace", default_value="", description="The node's namespace"),
+        DeclareLaunchArgument("remappings", default_value="", description="'FROM:=TO FROM:=TO ...'"),
+        DeclareLaunchArgument(
+            "use_sim_time",
+            default_value="",
+            choices=["", "true", "false", "True", "False"],
+            description="Overrides the parameter file",
+        ),
+        DeclareLaunchArgument(
+            "respawn",
+            default_value="false",
+            choices=["true", "false", "True", "False"],
+            description="Restarts the node if it exits. It then leaves odom -> base to a filter",
+        ),
+        OpaqueFunction(function=start),
+    ]
+    # The group keeps the arguments from a file that includes this one. Nav2 has a params_file too.
+    return LaunchDescription([GroupAction(actions)])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
+from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 SHARE = Path(__file__).parent.parent
@@ -12,4 +12,4 @@ SHARE = Path(__file__).parent.parent
 def generate_launch_description() -> LaunchDescription:
     node = PythonLaunchDescriptionSource(str(SHARE / "launch/rigodom.launch.py"))
     params_file = DeclareLaunchArgument("params_file", default_value=str(SHARE / "config/stereo.yaml"))
-    return LaunchDescription([params_file, IncludeLaunchDescription(node)])
+    return LaunchDescription([GroupAction([params_file, IncludeLaunchDescription(node)])])

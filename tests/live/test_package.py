@@ -25,8 +25,17 @@ def launch(monkeypatch):
 
         def include(path):
             files.append(path)
-            actions = runpy.run_path(path)["generate_launch_description"]()
+            return execute(runpy.run_path(path)["generate_launch_description"]())
+
+        def execute(actions):
             return [process for action in actions for process in action() or []]
+
+        def group(actions):
+            outside = dict(given)
+            processes = execute(actions)
+            given.clear()
+            given.update(outside)
+            return processes
 
         def declare(name, default_value=None, choices=None, description=""):
             assert default_value is not None or len(files) == 1, f"the include must pass {name}"
@@ -42,6 +51,7 @@ def launch(monkeypatch):
             LaunchContext=object,
             LaunchDescription=list,
             DeclareLaunchArgument=declare,
+            GroupAction=lambda actions: lambda: group(actions),
             IncludeLaunchDescription=lambda path: lambda: include(path),
             OpaqueFunction=lambda function: lambda: function(context),
             PythonLaunchDescriptionSource=str,
@@ -51,7 +61,10 @@ def launch(monkeypatch):
         )
         for module in ("launch", "launch.actions", "launch.launch_description_sources", "launch_ros.actions"):
             monkeypatch.setitem(sys.modules, module, model)
-        return include(str(SHARE / f"launch/{name}.launch.py"))
+        passed = dict(given)
+        processes = include(str(SHARE / f"launch/{name}.launch.py"))
+        assert given == passed, "arguments leak into a file that includes this one"
+        return processes
 
     return run
 
