@@ -19,7 +19,9 @@ pub(super) struct Section {
 
 /// Reads YAML text. Its errors give the line.
 pub(super) fn parse(text: &str) -> Result<Value, String> {
-    let options = serde_saphyr::options! { with_snippet: false };
+    // ROS takes a repeated key, and lets the later value win.
+    let options =
+        serde_saphyr::options! { with_snippet: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
     serde_saphyr::from_str_with_options(text, options)
         .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
 }

@@ -6,7 +6,7 @@ mod table;
 mod tests;
 mod value;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use table::NO_EFFECT;
@@ -41,7 +41,8 @@ impl Params {
         Limits {
             threshold_ns: (self.sync_matching_threshold_ms * 1e6).round() as i64,
             timeout_frames: self.camera_timeout_frames,
-            capacity: self.image_buffer_size,
+            // A smaller buffer would close the sets before a slow camera's time is up.
+            capacity: self.image_buffer_size.max(self.camera_timeout_frames + 1),
         }
     }
 
@@ -129,6 +130,13 @@ impl Loader {
                 self.warnings.push(format!("{place}ignoring {names}, which does not match {node}"));
             }
             _ => {}
+        }
+        for section in &chosen {
+            let mut names = BTreeSet::new();
+            let repeated = section.parameters.iter().filter(|(name, _)| !names.insert(name));
+            for name in repeated.map(|(name, _)| name).collect::<BTreeSet<_>>() {
+                self.warnings.push(format!("{place}{name:.80} is repeated in {}: the last value counts", section.node));
+            }
         }
         let parameters = chosen.into_iter().flat_map(|section| section.parameters);
         self.given.extend(parameters.map(|(name, value)| (name, (value, place.clone()))));

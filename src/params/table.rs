@@ -83,6 +83,7 @@ parameters! {
     /// The depth of that QoS. 0 means 10.
     image_qos_depth: usize = 0, 0..=10_000;
     /// The most images per camera that wait for their set, and the most sets that wait for the tracker.
+    /// It is raised to exceed `camera_timeout_frames`.
     image_buffer_size: usize = 10, 1..=10_000;
     /// The most that the stamps of one frame set may differ. It is capped at half the frame interval.
     sync_matching_threshold_ms: f64 = 5.0, 0.0..=1000.0;

@@ -136,6 +136,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn repeated_sections_merge_and_a_repeated_name_warns_as_the_later_value_wins() {
+    let section = |lines: &str| format!("/**:\n  ros__parameters:\n{lines}");
+    let merged = load_text(section("    threads: 1\n    max_coast_s: 2.0\n") + &section("    threads: 3\n")).unwrap();
+    assert_eq!((merged.params.threads, merged.params.max_coast_s, merged.warnings.len()), (3, 2.0, 0));
+    let repeated = load_text(section("    threads: 1\n    threads: 2\n")).unwrap();
+    assert!(repeated.params.threads == 2 && repeated.warnings[0].contains("threads is repeated in /**"));
+}
+
+#[test]
 fn a_file_that_is_not_a_parameter_file_is_refused_with_the_cause() {
     for (text, cause) in [
         ("num_cameras: 4\n".to_owned(), "not a ROS parameter file"),
@@ -144,7 +153,6 @@ fn a_file_that_is_not_a_parameter_file_is_refused_with_the_cause() {
             "/**:\n  ros__parameters:\n    threads: 1\n  num_cameras: 4\n".into(),
             "num_cameras is outside ros__parameters",
         ),
-        ("/**:\n  ros__parameters:\n    threads: 1\n    threads: 2\n".into(), "threads"),
         ("/**:\n  ros__parameters:\n    threads: [1\n".into(), "line"),
         ("[".repeat(100_000), "line"),
         ("#".repeat(2 << 20), "1 MiB"),
