@@ -101,18 +101,27 @@ impl Node {
             if !self.pipeline.has_work() {
                 self.receive(TICK)?;
             }
+            let begun = Instant::now();
             let stepped = self.step()?;
             self.report(stepped)?;
             if stepped {
-                // Take what came meanwhile, to see how far behind the tracker is.
-                for _ in 0..inputs::depth(&self.params) {
-                    if !self.receive(Duration::ZERO)? {
-                        break;
-                    }
-                }
+                self.catch_up(begun.elapsed())?;
             }
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Takes what came during a step, to see how far behind the tracker is.
+    ///
+    /// It stops after as long as the step took. Otherwise a slow decoder would spend all time on skipped images.
+    fn catch_up(&mut self, step_time: Duration) -> Result<()> {
+        let begun = Instant::now();
+        for _ in 0..inputs::depth(&self.params) {
+            if !self.receive(Duration::ZERO)? || begun.elapsed() > step_time {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Takes at most one message of each topic. Returns whether an image was among them.
