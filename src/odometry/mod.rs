@@ -1,14 +1,16 @@
 //! The public tracker, and its step.
 
+mod clock;
 mod health;
 #[cfg(test)]
 mod tests;
 mod tracker;
 mod trajectory;
 
+use clock::{Clock, Interval};
 use health::Tally;
 use tracker::Tracker;
-use trajectory::{Interval, Trajectory};
+use trajectory::Trajectory;
 
 use crate::estimator::{Estimator, Fix};
 use crate::frame_set::Source;
@@ -31,6 +33,7 @@ pub struct Odometry {
     tracker: Tracker,
     /// The tracker of a new rig, which takes over once the old one has given it a pose to start from.
     successor: Option<Tracker>,
+    clock: Clock,
     trajectory: Trajectory,
     /// The GPU fault that ended tracking.
     fatal: Option<Error>,
@@ -79,6 +82,7 @@ impl Odometry {
             settings: settings.clone(),
             tracker,
             successor: None,
+            clock: Clock::default(),
             trajectory: Trajectory::new(settings),
             fatal: None,
         })
@@ -110,7 +114,7 @@ impl Odometry {
                 stale.camera, stale.stamp_ns
             )));
         }
-        let interval = self.trajectory.tick(stamp_ns)?;
+        let interval = self.clock.tick(stamp_ns)?;
         let (motion, rest) = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
         let estimate = self.estimate(set, stamp_ns, motion, &rest);
         Ok(Tracked { odometry: self, set, estimate, interval, rest: Some(rest) })
@@ -144,13 +148,13 @@ impl Odometry {
 
     /// Goes on from the last pose after the clock went back: the next frame set may have any stamp.
     pub fn resume(&mut self) {
-        self.trajectory.forget_clock();
+        self.clock.forget_stamp();
         self.tracker.forget();
     }
 
     /// Forgets the poses and the landmarks. The next pose is the identity.
     pub fn reset(&mut self) {
-        self.trajectory = Trajectory::new(&self.settings);
+        (self.clock, self.trajectory) = (Clock::default(), Trajectory::new(&self.settings));
         self.tracker.forget();
     }
 
@@ -194,6 +198,8 @@ impl Odometry {
                 }
             }
             Rest::Nothing if self.tracker.estimator.has_map() || !self.trajectory.has_started() => {}
+            // Pairs that are not triggered together come in turns, and would each discard the other's map.
+            Rest::StartMap if self.tracker.misses_the_map(set) && self.trajectory.was_measured_lately() => {}
             _ if self.tracker.start_map(set)? => self.trajectory.anchor(),
             _ => {}
         }

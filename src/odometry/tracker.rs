@@ -3,8 +3,8 @@
 use nalgebra::{Isometry3, Vector6};
 use tracing::trace_span;
 
+use super::clock::Interval;
 use super::health::{PairHealth, Tally, exclude_frozen};
-use super::trajectory::Interval;
 use crate::estimator::{Estimator, Fix, Stereo, looks_swapped};
 use crate::frame_set::{Frame, Source};
 use crate::frontend::work::{Batch, MAX_PAIRS};
@@ -129,6 +129,13 @@ impl Tracker {
 
     pub fn settle(&mut self, fix: &Fix) {
         trace_span!("settle").in_scope(|| self.estimator.settle(fix, &self.batches));
+    }
+
+    /// Whether the set lacks every pair that follows a landmark, and so says nothing about the map.
+    pub fn misses_the_map(&self, set: &FrameSet) -> bool {
+        let is_followed =
+            |pair: usize| self.estimator.followed(pair) > 0 && self.frame(set, pair, Side::Left).is_some();
+        self.estimator.has_map() && !(0..self.cameras.len()).any(is_followed)
     }
 
     /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.

@@ -2,17 +2,10 @@
 
 use nalgebra::{Isometry3, Matrix6, Vector6};
 
+use super::clock::{GAP_NS, Interval, MAX_INTERVAL_NS};
 use crate::estimator::se3::{adjoint, exp, log, retract, rotate_both};
-use crate::{Error, Motion, Result, Settings};
+use crate::{Motion, Settings};
 
-/// After a longer gap the stamps say nothing about the motion: the clock may have stepped.
-const MAX_INTERVAL_NS: i64 = 1_000_000_000;
-/// Nor do closer stamps: they were made on arrival, in a burst.
-const MIN_INTERVAL_NS: i64 = 1_000_000;
-/// No camera that is meant for odometry is this slow.
-const GAP_NS: i64 = 150_000_000;
-/// Assumed until two frame sets have been seen.
-const FIRST_INTERVAL_NS: i64 = 33_333_333;
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
 const MEMORY_NS: i64 = 500_000_000;
 /// One sigma of the acceleration that a predicted pose does not know, in m/s² and rad/s².
@@ -26,16 +19,6 @@ const MIN_VARIANCE: f64 = 1e-9;
 /// z, roll and pitch.
 const OUT_OF_PLANE: [usize; 3] = [2, 3, 4];
 
-/// The time from one frame set to the next.
-#[derive(Debug, Clone, Copy)]
-pub struct Interval {
-    pub ns: i64,
-    /// False where the usual interval stands in for a step of the clock.
-    pub is_known: bool,
-    /// Whether frame sets may be missing from it.
-    pub is_gap: bool,
-}
-
 pub struct Trajectory {
     settings: Settings,
     /// `None` until the first pose.
@@ -45,8 +28,6 @@ pub struct Trajectory {
     twist: Vector6<f64>,
     /// From the published pose to the best one: corrections that have yet to be absorbed.
     pending: Isometry3<f64>,
-    last_stamp_ns: Option<i64>,
-    usual_interval_ns: i64,
     /// Since the last measured step.
     unmeasured_ns: i64,
     /// The time, and the predicted motion, since the frame from which the next step will be measured.
@@ -65,8 +46,6 @@ impl Trajectory {
             pose_covariance: Matrix6::zeros(),
             twist: Vector6::zeros(),
             pending: Isometry3::identity(),
-            last_stamp_ns: None,
-            usual_interval_ns: FIRST_INTERVAL_NS,
             unmeasured_ns: 0,
             unanchored: (0, Isometry3::identity()),
         }
@@ -80,26 +59,9 @@ impl Trajectory {
         &self.twist
     }
 
-    /// Moves the clock to a frame set's stamp.
-    pub fn tick(&mut self, stamp_ns: i64) -> Result<Interval> {
-        let elapsed_ns = self.last_stamp_ns.map(|last_ns| stamp_ns.saturating_sub(last_ns));
-        if let Some(elapsed_ns @ ..=0) = elapsed_ns {
-            return Err(Error::FrameSet(format!(
-                "the stamp {stamp_ns} ns is {} ns before the previous set's, and must be after it: \
-                 drop the set, or call `resume` if the clock went back",
-                elapsed_ns.unsigned_abs()
-            )));
-        }
-        self.last_stamp_ns = Some(stamp_ns);
-        let known_ns = elapsed_ns.filter(|ns| (MIN_INTERVAL_NS..=MAX_INTERVAL_NS).contains(ns));
-        let is_gap = known_ns.is_none_or(|ns| ns > GAP_NS || ns / 2 > self.usual_interval_ns);
-        self.usual_interval_ns = known_ns.unwrap_or(self.usual_interval_ns);
-        Ok(Interval { ns: self.usual_interval_ns, is_known: known_ns.is_some(), is_gap })
-    }
-
-    /// Lets the next stamp be any.
-    pub fn forget_clock(&mut self) {
-        self.last_stamp_ns = None;
+    /// Whether the last measured step is no older than a frame of a slow camera.
+    pub fn was_measured_lately(&self) -> bool {
+        self.unmeasured_ns < GAP_NS
     }
 
     /// The likely motion from the anchor frame to the one that is `interval` after the last.
@@ -135,10 +97,12 @@ impl Trajectory {
         if !interval.is_known {
             return self.motion(None);
         }
-        self.twist = twist;
+        let change = twist - std::mem::replace(&mut self.twist, twist);
+        // An odd interval may be a wrong stamp, and then all that the twist has changed by is error.
+        let doubt = if interval.is_usual { Matrix6::zeros() } else { change * change.transpose() };
         // A mean over several frames lags the present.
         let lag = Matrix6::identity() * (ACCELERATION * seconds(unanchored_ns) / 2.0).powi(2);
-        self.motion(Some(covariance / (span_s * span_s) + lag))
+        self.motion(Some(covariance / (span_s * span_s) + lag + doubt))
     }
 
     /// Goes on without a measurement. `None` before the first pose, and once that has lasted too long.

@@ -209,27 +209,31 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
 
     fn check_pairs(&self, now: Duration, health: &mut Health) {
         let latest = self.watch.latest.as_ref().filter(|(at, _)| self.is_recent(*at, now));
+        let skew_of = |left: usize| self.watch.cameras[left].skew.filter(|skew| now.saturating_sub(skew.at) < WINDOW);
         for (index, &[camera, partner]) in self.inputs.as_chunks::<2>().0.iter().enumerate() {
-            let names = || format!("{} and {}", self.topics(camera).image, self.topics(partner).image);
-            if let Some((_, skew_ns)) =
-                self.watch.cameras[camera].skew.filter(|(at, _)| now.saturating_sub(*at) < WINDOW)
-            {
-                let [skew_ms, threshold_ms] = [skew_ns, self.sync.threshold_ns()].map(|ns| ns as f64 / 1e6);
+            let names = |[a, b]: [usize; 2]| format!("{} and {}", self.topics(a).image, self.topics(b).image);
+            if let Some(skew) = skew_of(camera) {
+                let [skew_ms, threshold_ms] = [skew.ns, self.sync.threshold_ns()].map(|ns| ns as f64 / 1e6);
                 let text = format!(
                     "the stamps of {} differ by {skew_ms:.1} ms, over the {threshold_ms:.1} ms of \
                      sync_matching_threshold_ms: trigger the cameras together, or raise it",
-                    names()
+                    names(skew.cameras)
                 );
                 health.add(Level::Warn, Fault::Skew(camera), text);
             }
             let Some(status) = latest.and_then(|(_, estimate)| estimate.pairs.get(index)) else { continue };
-            if let Some(problem) = view_problem(status.condition) {
-                health.add(Level::Warn, Fault::View(camera), format!("{} {problem}", names()));
+            // A pair that fires apart from the others gets no landmarks, however much it sees.
+            let is_left_out = status.condition == Condition::Blind
+                && self.inputs.iter().filter_map(|&left| skew_of(left)).any(|skew| skew.cameras.contains(&camera));
+            if let Some(problem) = view_problem(status.condition).filter(|_| !is_left_out) {
+                health.add(Level::Warn, Fault::View(camera), format!("{} {problem}", names([camera, partner])));
             }
             let turn_deg = status.stereo_rotation.norm().to_degrees();
             if turn_deg > MAX_STEREO_TURN_DEG {
-                let text =
-                    format!("{} have turned {turn_deg:.2} degrees against each other: calibrate them again", names());
+                let text = format!(
+                    "{} have turned {turn_deg:.2} degrees against each other: calibrate them again",
+                    names([camera, partner])
+                );
                 health.add(Level::Warn, Fault::Turned(camera), text);
             }
         }

@@ -239,7 +239,7 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
             }
         }
         // A camera that dies releases the sets that waited for it all at once.
-        self.drop_oldest(self.params.image_buffer_size.max(self.params.camera_timeout_frames + 1), now);
+        self.drop_oldest(self.params.sync_limits().capacity, now);
     }
 
     fn next_set(&mut self, now: Duration) -> Option<Set<Arrival<D>>> {
@@ -266,12 +266,10 @@ impl<D: AsRef<[u8]>> Pipeline<D> {
                 self.sync.counts_mut(input).uncalibrated += 1;
             }
         }
-        let mut whole_pair = false;
-        for &pair in self.inputs.as_chunks::<2>().0 {
-            let stamps_ns = pair.map(|input| set.images[input].as_ref().map(|stamped| stamped.stamp_ns));
-            whole_pair |= stamps_ns.iter().all(Option::is_some);
-            self.watch.on_pair(pair, stamps_ns, self.sync.interval_ns(), now);
-        }
+        let (pairs, _) = self.inputs.as_chunks::<2>();
+        let stamp_ns = |input: usize| set.images[input].as_ref().map(|stamped| stamped.stamp_ns);
+        self.watch.on_set(pairs, stamp_ns, self.sync.interval_ns(), now);
+        let whole_pair = pairs.iter().any(|pair| pair.iter().all(|&input| stamp_ns(input).is_some()));
         let live = self.inputs.iter().filter(|&&input| set.live[input]).count();
         let admitted = whole_pair && present(&set.images).count() >= self.params.min_num_images.min(live);
         if !admitted {

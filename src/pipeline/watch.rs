@@ -19,14 +19,22 @@ pub(super) struct CameraWatch {
     pub heard: Option<Duration>,
     /// When its last bad image arrived, and what was wrong with it.
     pub bad: Option<(Duration, String)>,
-    /// For a left camera: when its pair last fell into two sets, and by how much its stamps differed.
-    pub skew: Option<(Duration, i64)>,
+    /// For a left camera: the last time that its pair was split from itself or from another pair.
+    pub skew: Option<Skew>,
     /// Of its image topic and its CameraInfo topic.
     pub publishers: [Publishers; 2],
     /// Its counts at the start and at the end of the last whole window.
     pub window: [Counts; 2],
-    /// The stamp of its last image in a set that lacked its partner.
-    alone_ns: Option<i64>,
+    /// The stamp of its last image in a set.
+    last_ns: Option<i64>,
+}
+
+/// Two images of one frame that fell into neighbouring sets.
+#[derive(Clone, Copy)]
+pub(super) struct Skew {
+    pub at: Duration,
+    pub cameras: [usize; 2],
+    pub ns: i64,
 }
 
 #[derive(Default)]
@@ -74,20 +82,29 @@ impl Watch {
         self.skipped_sets += 1;
     }
 
-    /// Measures the skew of a pair whose images fall into neighbouring sets.
-    pub fn on_pair(&mut self, pair: [usize; 2], stamps_ns: [Option<i64>; 2], interval_ns: Option<i64>, now: Duration) {
-        let (alone, partner, stamp_ns) = match stamps_ns {
-            [Some(stamp_ns), None] => (pair[0], pair[1], stamp_ns),
-            [None, Some(stamp_ns)] => (pair[1], pair[0], stamp_ns),
-            _ => return,
-        };
-        self.cameras[alone].alone_ns = Some(stamp_ns);
-        let skew_ns = self.cameras[partner].alone_ns.map(|partner_ns| (stamp_ns - partner_ns).abs());
-        // Further apart, they are two frames that each lost an image.
-        if let Some((skew_ns, _)) =
-            skew_ns.zip(interval_ns).filter(|(skew_ns, interval_ns)| *skew_ns <= interval_ns / 2 + 1)
-        {
-            self.cameras[pair[0]].skew = Some((now, skew_ns));
+    /// Measures the skew within and between the pairs. `stamp_ns` is that of a camera's image in this set.
+    pub fn on_set(
+        &mut self,
+        pairs: &[[usize; 2]],
+        stamp_ns: impl Fn(usize) -> Option<i64>,
+        interval_ns: Option<i64>,
+        now: Duration,
+    ) {
+        for &[left, right] in pairs {
+            let absent_pairs = pairs.iter().filter(|pair| pair.iter().all(|&camera| stamp_ns(camera).is_none()));
+            let mut candidates =
+                [[left, right], [right, left]].into_iter().chain(absent_pairs.map(|pair| [left, pair[0]]));
+            let skew = candidates.find_map(|[present, absent]| {
+                let earlier_ns = self.cameras[absent].last_ns.filter(|_| stamp_ns(absent).is_none())?;
+                let ns = (stamp_ns(present)? - earlier_ns).abs();
+                let cameras = [present.min(absent), present.max(absent)];
+                // Further apart, they are two frames that each lost an image.
+                (ns <= interval_ns? / 2 + 1).then_some(Skew { at: now, cameras, ns })
+            });
+            self.cameras[left].skew = skew.or(self.cameras[left].skew);
+        }
+        for (camera, watch) in self.cameras.iter_mut().enumerate() {
+            watch.last_ns = stamp_ns(camera).or(watch.last_ns);
         }
     }
 }

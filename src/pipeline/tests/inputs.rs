@@ -211,3 +211,41 @@ fn reset_restarts_at_the_identity() {
     robot.play(25..26);
     assert_eq!(robot.last_motion().odom_from_base, Isometry3::identity());
 }
+
+#[test]
+fn of_two_pairs_that_fire_apart_one_goes_on_tracking_and_the_skew_is_named() {
+    let mut robot = Robot::new(2);
+    robot.play_with(0..45, |_, images| images[2..].iter_mut().flatten().for_each(|image| shift(image, 12_000_000)));
+    assert!(robot.motions().count() >= 88 && robot.worst_error_m() < ERROR_M, "{} m", robot.worst_error_m());
+    robot.expect(Level::Warn, &["/image_0 and /image_2 differ by 12.0 ms", "sync_matching_threshold_ms"]);
+    assert_eq!(robot.logged("too little texture"), 0);
+}
+
+#[test]
+fn a_longer_timeout_alone_is_enough_for_a_pair_that_arrives_late() {
+    let rig = standard_rig(2, SIZE, LensKind::Pinhole).unwrap();
+    let mut robot = Robot::uncalibrated(rig, Params { camera_timeout_frames: 30, ..cpu() }).calibrated();
+    let mut under_way: VecDeque<_> = vec![vec![None; 2]; 15].into();
+    robot.play_with(0..40, |_, images| {
+        under_way.push_back(images[2..].to_vec());
+        images[2..].clone_from_slice(&under_way.pop_front().unwrap());
+    });
+    assert_eq!(robot.estimates.iter().filter(|(_, estimate)| estimate.cameras == 4).count(), 25);
+}
+
+#[test]
+fn the_twist_covariance_covers_what_a_wrong_stamp_or_a_small_step_of_the_clock_does() {
+    for (frames, error_ms) in [(40..41, 31), (40..41, -15), (40..41, 800), (40..80, 800), (40..80, -50)] {
+        let mut robot = Robot::new(1);
+        robot.play_with(0..80, |frame, images| {
+            let error_ns = i64::from(frames.contains(&frame)) * error_ms * 1_000_000;
+            images.iter_mut().flatten().for_each(|image| shift(image, error_ns));
+        });
+        for (frame, estimate) in robot.estimates.iter().filter(|(frame, _)| *frame >= 38) {
+            let case = format!("{frames:?} off by {error_ms} ms, at frame {frame}");
+            let Motion { twist, twist_covariance, .. } = estimate.motion.as_ref().expect(&case);
+            let sigma = twist_covariance.fixed_view::<3, 3>(0, 0).trace().sqrt();
+            assert!((twist.xyz().norm() - 1.0).abs() < 0.1 + 3.0 * sigma, "{case}: {twist} within {sigma}");
+        }
+    }
+}
