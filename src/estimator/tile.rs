@@ -72,12 +72,16 @@ impl PoseSystem {
     }
 
     pub fn information(&self) -> Matrix6<f64> {
-        let cross = self.turn_by_shift.block();
-        nalgebra::stack![self.shift.block(), cross.transpose(); cross, self.turn.block()]
+        Matrix6::from_fn(|row, column| match (row.max(column), row.min(column)) {
+            (row @ ..3, column) => self.shift.0[row][column],
+            (row, column @ ..3) => self.turn_by_shift.0[row - 3][column],
+            (row, column) => self.turn.0[row - 3][column - 3],
+        })
     }
 
     pub fn gradient(&self) -> Vector6<f64> {
-        nalgebra::stack![self.shift.beside(); self.turn.beside()]
+        let (shift, turn) = (self.shift.beside(), self.turn.beside());
+        Vector6::new(shift.x, shift.y, shift.z, turn.x, turn.y, turn.z)
     }
 }
 
