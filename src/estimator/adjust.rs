@@ -49,7 +49,7 @@ struct Eliminated {
 }
 
 /// A keyframe's views, and its observations of the points that are still to come.
-struct Column<'a> {
+struct Cursor<'a> {
     views: Vec<[View<'a>; 2]>,
     pending: &'a [(usize, Observation)],
 }
@@ -83,21 +83,21 @@ impl System {
         for (at, (prior, stereo)) in (self.first_rotation..).zip(window.stereo_priors.iter().zip(&window.stereo)) {
             *self.tile(at, at) = Tile::new(&prior.information, &(prior.information * stereo.rotation - prior.pull));
         }
-        let mut columns: Vec<_> = window
+        let mut cursors: Vec<_> = window
             .frames
             .iter()
-            .map(|frame| Column { views: frame.views(&window.stereo), pending: &frame.observations })
+            .map(|frame| Cursor { views: frame.views(&window.stereo), pending: &frame.observations })
             .collect();
         for (index, tracked) in window.points.iter().enumerate().filter(|(_, tracked)| tracked.observations > 0) {
             let start = self.couplings.len();
-            let own = self.add_point(window, index, tracked, &mut columns);
+            let own = self.add_point(window, index, tracked, &mut cursors);
             self.eliminate(index, &own, start);
         }
     }
 
     /// Adds a point's prior and observations, appends its `W` to the couplings, and returns its own tile.
     #[inline(always)]
-    fn add_point(&mut self, window: &Window, index: usize, tracked: &Tracked, columns: &mut [Column]) -> Tile {
+    fn add_point(&mut self, window: &Window, index: usize, tracked: &Tracked, cursors: &mut [Cursor]) -> Tile {
         let prior = &tracked.prior.information;
         let gradient =
             times(prior, &tracked.prior_state(&window.stereo[tracked.host_pair].rotation)) - tracked.prior.pull;
@@ -110,7 +110,7 @@ impl System {
         self.tile(host_rotation, host_rotation).add(&of_prior(3, 3));
 
         let scaled = tracked.point.scaled();
-        for (frame, Column { views, pending }) in columns.iter_mut().enumerate() {
+        for (frame, Cursor { views, pending }) in cursors.iter_mut().enumerate() {
             if pending.first().is_none_or(|(point, _)| *point != index) {
                 continue;
             }
