@@ -80,7 +80,7 @@ impl Input {
     /// What suits the recording, then the file, then the settings, each overriding the one before.
     ///
     /// With a file nothing but the number of cameras is guessed, so that the result is the node's with that file.
-    pub fn params_for(&self, recording: &Recording, settings: &[Setting]) -> Result<Params> {
+    fn params_for(&self, recording: &Recording, settings: &[Setting]) -> Result<Params> {
         let mut guesses = vec![("num_cameras", recording.cameras.len().to_string())];
         if self.params.is_none() {
             guesses.extend(recording.suggestions(&self.load(&[], settings)?.params));

@@ -56,16 +56,21 @@ struct Trial {
 
 pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
     let combinations = combinations(set)?;
-    let (recording, _) = input.open(&combinations[0])?;
+    ensure!(
+        input.rig.is_empty() || set.iter().all(|axis| axis.name != "rig_file"),
+        "--rig would win over each rig_file in --set: leave it out"
+    );
     // A bad value is refused now, not after an hour of good ones.
-    let checked = |settings: &Vec<Setting>| {
-        input.params_for(&recording, settings).and_then(|params| recording.rig(&params).map(|_| params))
-    };
-    let all_params = combinations.iter().map(checked).collect::<Result<Vec<_>>>()?;
+    for settings in &combinations {
+        let (recording, params) = input.open(settings)?;
+        recording.rig(&params)?;
+    }
     let mut table = Staged::create(out, "sweep.csv")?;
 
     let (interrupt, total, mut trials) = (Interrupt::catch()?, combinations.len(), Vec::new());
-    for (settings, params) in combinations.into_iter().zip(all_params) {
+    for settings in combinations {
+        // The settings may choose the calibration and the topics.
+        let (recording, params) = input.open(&settings)?;
         let bar = terminal::progress(format!("run {} of {total}", trials.len() + 1), recording.expected_sets());
         let summary = replay(&recording, &input.on_backend(&params), &interrupt, bar, &mut |_, _, _| Ok(()))?.summary;
         if summary.partial {

@@ -1,6 +1,6 @@
 //! `--params`, `--set` and `rigodom sweep`.
 
-use crate::support::Scratch;
+use crate::support::{CAMCHAIN, Scratch};
 
 #[test]
 fn a_setting_wins_over_the_nodes_file_and_a_slip_is_refused() {
@@ -56,4 +56,20 @@ fn a_sweep_refuses_a_bad_value_before_it_starts() {
         .rigodom(&format!("sweep bag --out tuned --set max_features={many} --set img_mask_top={many}"))
         .refused(&["1000 combinations"]);
     assert!(!scratch.path("tuned").exists());
+}
+
+#[test]
+fn a_sweep_opens_the_recording_as_each_combination_says() {
+    let scratch = Scratch::simulated("");
+    let sweep = |arguments: &str| scratch.rigodom(&format!("sweep bag --out tuned --backend cpu {arguments}"));
+    scratch.write("good.yaml", CAMCHAIN);
+    scratch.write("wide.yaml", CAMCHAIN.replace("-0.12", "-0.15"));
+    sweep("--set rig_file=good.yaml,gone.yaml").refused(&["gone.yaml"]);
+    sweep("--set rig_file=good.yaml,wide.yaml --rig good.yaml").refused(&["--rig", "rig_file"]);
+    assert!(!scratch.path("tuned").exists());
+    sweep("--set rig_file=wide.yaml,good.yaml").ok();
+    let mut table = csv::Reader::from_path(scratch.path("tuned/sweep.csv")).unwrap();
+    let errors_m: Vec<f64> = table.records().map(|row| row.unwrap()[1].parse().unwrap()).collect();
+    assert!(errors_m[0] < 0.01 && errors_m[1] > 0.05, "{errors_m:?}");
+    assert!(scratch.read("tuned/best.yaml").contains("good.yaml"));
 }
