@@ -43,7 +43,10 @@ pub(crate) struct Stated {
 pub(crate) struct StatedCamera {
     pub lens: Lens,
     pub size: Option<[usize; 2]>,
+    /// Of the raw optical frame, which is the one that TF names.
     pub rig_from_camera: Option<Isometry3<f64>>,
+    /// R⁻¹ if the lens is that of the rectified images, else the identity.
+    pub raw_from_image: UnitQuaternion<f64>,
 }
 
 /// How a remark bears on the rig.
@@ -239,7 +242,7 @@ impl Calibrator {
             )));
         }
         let region = Region { x: 0, y: 0, width, height };
-        Some(Ok(Optics { lens: stated.lens.clone(), size, region, raw_from_image: UnitQuaternion::identity() }))
+        Some(Ok(Optics { lens: stated.lens.clone(), size, region, raw_from_image: stated.raw_from_image }))
     }
 
     fn checked_optics(&self, camera: usize, found: &mut Calibration) -> Option<Optics> {

@@ -71,7 +71,7 @@ impl Calibrator {
             true => Isometry3::identity(),
             false => from_tf(0)? * self.stated_mount(0)?.inverse(),
         };
-        Some((base_from_rig * rig_from_camera, Source::File))
+        Some((base_from_rig * rig_from_camera * optics.raw_from_image, Source::File))
     }
 
     /// The right camera's pose in the left one, if their P matrices tell.

@@ -315,6 +315,7 @@ fn a_rig_file_wins_and_needs_tf_only_for_camera_0() {
         lens: camera.lens.clone(),
         size: None,
         rig_from_camera: Some(rig_from_base * camera.base_from_camera),
+        raw_from_image: UnitQuaternion::identity(),
     };
     case.stated = Stated { cameras: case.rig.cameras().iter().map(stated).collect(), on_base: false };
     (case.infos, case.image_size, case.tf.transforms) = (vec![None; 2], Some([640, 480]), vec![]);
@@ -324,6 +325,23 @@ fn a_rig_file_wins_and_needs_tf_only_for_camera_0() {
     assert_eq!(case.camera(1).lens, case.rig.cameras()[1].lens);
     case.stated.on_base = true;
     assert_near(case.camera(1).base_from_camera, rig_from_base * case.mount(1));
+}
+
+#[test]
+fn a_rectified_camera_of_a_rig_file_sits_at_tf_times_the_inverse_of_r() {
+    let mut case = Case::new(2);
+    let raw_from_image = |camera: usize| UnitQuaternion::new(Vector3::new(0.01, 0.05, -0.02) / (camera + 1) as f64);
+    let raw = [0, 1, 2, 3].map(|camera| case.mount(camera) * raw_from_image(camera).inverse());
+    // As in a set of camera_info files, only the first pair is placed.
+    let stated = |(index, camera): (usize, &Camera)| StatedCamera {
+        lens: camera.lens.clone(),
+        size: Some([640, 480]),
+        rig_from_camera: (index < 2).then(|| raw[0].inv_mul(&raw[index])),
+        raw_from_image: raw_from_image(index),
+    };
+    case.stated.cameras = case.rig.cameras().iter().enumerate().map(stated).collect();
+    case.tf.transforms.iter_mut().zip(raw).for_each(|(link, raw)| link.transform = raw.into());
+    (0..4).for_each(|camera| assert_near(case.camera(camera).base_from_camera, case.mount(camera)));
 }
 
 #[test]

@@ -136,7 +136,8 @@ impl CalibrationFile {
             StatedCamera {
                 lens: rectified.map_or(&camera.lens, |it| &it.lens).clone(),
                 size: camera.size,
-                rig_from_camera: camera.rig_from_camera.map(|rig_from_raw| rig_from_raw * raw_from_image),
+                rig_from_camera: camera.rig_from_camera,
+                raw_from_image,
             }
         };
         Stated { cameras: self.cameras.iter().map(camera).collect(), on_base: self.frame == RigFrame::Body }
