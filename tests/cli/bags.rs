@@ -201,3 +201,30 @@ fn the_truth_may_be_a_topic_or_a_file() {
     scratch.run("bag --truth late.tum").ok().said("one clock");
     assert!(scratch.summary().get("ate_rmse_m").is_none());
 }
+
+/// [`CAMCHAIN`], calibrated on these topics.
+fn camchain_of([left, right]: [&str; 2]) -> String {
+    CAMCHAIN
+        .replace("cam0:", &format!("cam0:\n  rostopic: {left}"))
+        .replace("cam1:", &format!("cam1:\n  rostopic: {right}"))
+}
+
+#[test]
+fn a_camchain_goes_to_its_own_topics_or_says_that_it_cannot() {
+    let scratch = Scratch::simulated("--pairs 2");
+    let mut all = messages(&scratch);
+    scratch.write("front.mcap", mcap(&without(&without(&all, "_2"), "_3")));
+    all.iter_mut().filter(|message| message.is_image()).for_each(|message| message.compress("png"));
+    scratch.write("png.mcap", mcap(&all));
+    scratch.write("side.yaml", camchain_of(["/visual_slam/image_2", "/visual_slam/image_3"]));
+    scratch.run("png.mcap --rig side.yaml").ok().said("camera 0: /visual_slam/image_2/compressed, calibrated by side");
+    scratch.assert_accurate();
+
+    scratch.write("other.yaml", camchain_of(["/a", "/b"]));
+    scratch.run("bag --rig other.yaml").refused(&["/a, /b of other.yaml", "--camera", "/visual_slam/image_3"]);
+    scratch.run("front.mcap --rig other.yaml").ok().said("/a, /b of other.yaml").said("--camera");
+    let named = scratch.run("bag --rig other.yaml --camera /visual_slam/image_2 --camera /visual_slam/image_3").ok();
+    assert!(!named.stderr.contains("warning"), "{}", named.stderr);
+    scratch.write("shifted.yaml", camchain_of(["/visual_slam/image_1", "/b"]));
+    scratch.run("front.mcap --rig shifted.yaml").refused(&["/b of shifted.yaml", "--camera"]);
+}

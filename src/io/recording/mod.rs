@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use play::Event;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::bag::cameras::{self, Wishes, is_rectified};
 use super::bag::cdr::POSE_KINDS;
 use super::bag::survey::Survey;
 use super::bag::{Bag, Topic};
-use super::calibration::{CalibrationFile, RigFrame};
+use super::calibration::{CalibrationFile, CameraCalibration, RigFrame};
 use super::folder::{Folder, require};
 use super::names::has_extension;
 use super::trajectory::Trajectory;
@@ -244,14 +244,18 @@ fn open_bag(
 ) -> Result<(Vec<Topics>, Source)> {
     let bag = Bag::open(path)?;
     let calibrated = file.iter().flat_map(|file| &file.cameras);
-    let is_recorded = |topic: &String| bag.topic(topic).is_some_and(|topic| topic.messages > 0);
-    let of_file: Option<Vec<_>> = calibrated.clone().map(|camera| camera.topic.clone().filter(is_recorded)).collect();
+    let of_file: Option<Vec<_>> = calibrated.clone().map(|camera| recorded_topic(&bag, camera)).collect();
+    let is_unmatched =
+        options.cameras.is_empty() && of_file.is_none() && calibrated.clone().any(|camera| camera.topic.is_some());
     let wishes = Wishes {
         named: if options.cameras.is_empty() { &of_file.unwrap_or_default() } else { &options.cameras },
         rectified: params.rectified_images && calibrated.clone().all(|camera| camera.rectified.is_some()),
         needs_info: file.is_none(),
     };
     let (cameras, survey) = cameras::find(&bag, &wishes)?;
+    if let Some(file) = file.as_ref().filter(|_| is_unmatched) {
+        match_by_order(&bag, file, &cameras)?;
+    }
     for (index, Topics { image, info }) in cameras.iter().enumerate() {
         info!(
             "camera {index}: {image}, calibrated by {}",
@@ -267,6 +271,32 @@ fn open_bag(
     }
     let truth = truth_topic(&bag, options.truth.as_deref()).with_context(|| path.display().to_string())?;
     Ok((cameras, Source::Bag { bag, survey: Box::new(survey), file, truth }))
+}
+
+/// The bag's topic for the one that a camera was calibrated on, compressed or not.
+fn recorded_topic(bag: &Bag, camera: &CameraCalibration) -> Option<String> {
+    let named = camera.topic.as_deref()?;
+    let other = named.strip_suffix("/compressed").map_or_else(|| format!("{named}/compressed"), String::from);
+    let topic = [named, &other].into_iter().filter_map(|name| bag.topic(name)).find(|topic| topic.messages > 0)?;
+    Some(topic.name.clone())
+}
+
+/// A file whose topics the bag lacks goes to the cameras in their order, unless they may well be other cameras.
+fn match_by_order(bag: &Bag, file: &CalibrationFile, cameras: &[Topics]) -> Result<()> {
+    let unmatched = file.cameras.iter().filter(|camera| recorded_topic(bag, camera).is_none());
+    let unmatched: Vec<_> = unmatched.map(|camera| camera.topic.as_deref().unwrap_or(&camera.name)).collect();
+    let cause = format!("{}: it has no topic for {} of {}", bag.path.display(), unmatched.join(", "), file.source);
+    let images: Vec<_> = cameras.iter().map(|camera| camera.image.as_str()).collect();
+    let is_misplaced = |(index, camera): (usize, &CameraCalibration)| {
+        recorded_topic(bag, camera).is_some_and(|topic| images.get(index) != Some(&topic.as_str()))
+    };
+    ensure!(
+        cameras.len() <= file.cameras.len() && !file.cameras.iter().enumerate().any(is_misplaced),
+        "{cause}: name the file's cameras in its order with --camera, from [{}]",
+        images.join(", ")
+    );
+    warn!("{cause}, so the file goes to {}: name others with --camera", images.join(", "));
+    Ok(())
 }
 
 /// The topic that the user names, unless that is a file; else one with `truth` in its name.
