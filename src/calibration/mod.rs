@@ -14,7 +14,7 @@ use nalgebra::{Isometry3, UnitQuaternion};
 use tf::TfTree;
 
 use crate::params::Params;
-use crate::{Camera, Lens, Region, Rig};
+use crate::{Camera, Distortion, Lens, Region, Rig};
 
 /// A mount that moves less than this, in metres and in radians, has not changed.
 const MOUNT_TOLERANCE: f64 = 1e-4;
@@ -28,6 +28,11 @@ const UNNAMED_BASE: &str = "camera_0";
 pub(crate) struct Topics {
     pub image: String,
     pub info: String,
+}
+
+/// Whether a topic's name says that its images are rectified.
+pub(crate) fn is_rectified(topic: &str) -> bool {
+    topic.split(['/', '_']).any(|word| word == "rect" || word == "rectified")
 }
 
 /// What a calibration file states, by camera index. It may have fewer cameras than the rig.
@@ -251,6 +256,15 @@ impl Calibrator {
         if !stated && self.params.rectified_images && info.as_ref().is_some_and(CameraInfo::has_distortion) {
             let text = format!(
                 "{info_topic} has a non-zero D, which is ignored: if {image} is raw, set rectified_images: false"
+            );
+            found.remark(Bearing::Hint, camera, text);
+        }
+        // rectified_images is true by default, so it alone does not show that the images are rectified.
+        let is_raw_only = stated && *self.stated.cameras[camera].lens.distortion() != Distortion::None;
+        if is_raw_only && self.params.rectified_images && is_rectified(image) {
+            let text = format!(
+                "{image} is named as rectified, but rig_file describes only raw images, and its distortion is applied: \
+                 use the raw topic, or set rectified_images: false if it was calibrated on this one"
             );
             found.remark(Bearing::Hint, camera, text);
         }

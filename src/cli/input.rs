@@ -62,11 +62,7 @@ impl Input {
         };
         let recording = Recording::open(&self.input, &options, &asked)?;
         let params = self.params_for(&recording, settings)?;
-        if recording.is_bag() && params.rectified_images != asked.rectified_images {
-            info!(
-                "the images are taken as raw, as the calibration has distortion: --set rectified_images=true if they are not"
-            );
-        }
+        self.tell_raw_or_rectified(&recording, settings, &asked, &params);
         if params.base_frame != asked.base_frame {
             let base = if params.base_frame.is_empty() { "camera 0" } else { &params.base_frame };
             info!("TF does not place the cameras on {}: poses are those of {base}", asked.base_frame);
@@ -75,6 +71,28 @@ impl Input {
             info!("num_cameras is {}: the recording's other cameras are left out", params.num_cameras);
         }
         Ok((recording, params))
+    }
+
+    fn tell_raw_or_rectified(&self, recording: &Recording, settings: &[Setting], asked: &Params, chosen: &Params) {
+        let is_set = settings.iter().any(|(name, _)| name == "rectified_images");
+        let has_rig = !self.rig.is_empty() || !asked.rig_file.is_empty();
+        match recording.raw_only_calibration() {
+            _ if !asked.rectified_images => {}
+            Some(source) if is_set => warn!(
+                "rectified_images=true has no effect, as {source} describes only raw images: for rectified ones, give \
+                 a --rig with P or with no distortion"
+            ),
+            // A folder's own calibration leaves no choice.
+            _ if !recording.is_bag() && !has_rig => {}
+            Some(source) => info!("the images are taken as raw, as {source} describes no others"),
+            None if !chosen.rectified_images => info!(
+                "the images are taken as raw, as the calibration has distortion: --set rectified_images=true if they are not"
+            ),
+            None if has_rig && !is_set => {
+                info!("the images are taken as rectified: --set rectified_images=false if they are not")
+            }
+            None => {}
+        }
     }
 
     /// What suits the recording, then the file, then the settings, each overriding the one before.

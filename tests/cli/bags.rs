@@ -228,3 +228,28 @@ fn a_camchain_goes_to_its_own_topics_or_says_that_it_cannot() {
     scratch.write("shifted.yaml", camchain_of(["/visual_slam/image_1", "/b"]));
     scratch.run("front.mcap --rig shifted.yaml").refused(&["/b of shifted.yaml", "--camera"]);
 }
+
+#[test]
+fn a_calibration_of_raw_images_is_not_applied_to_rectified_ones_in_silence() {
+    let scratch = Scratch::simulated("");
+    let mut all = messages(&scratch);
+    all.iter_mut().for_each(|message| message.topic = message.topic.replace("image_", "image_rect_"));
+    scratch.write("rect.mcap", mcap(&all));
+    let bent = |camchain: &str| camchain.replace("coeffs: [0.0,", "coeffs: [0.001,");
+    scratch.write("raw.yaml", bent(CAMCHAIN));
+    scratch.run("rect.mcap --rig raw.yaml").ok().said("warning: /visual_slam/image_rect_0 is named as rectified");
+    scratch.rigodom("check rect.mcap raw.yaml").ok().said("is named as rectified");
+    for input in ["bag", "folder"] {
+        scratch.run(&format!("{input} --rig raw.yaml --set rectified_images=true")).ok().said("has no effect");
+    }
+
+    scratch.write("own.yaml", bent(&camchain_of(["/visual_slam/image_rect_0", "/visual_slam/image_rect_1"])));
+    scratch.write("node.yaml", "/**:\n  ros__parameters:\n    rig_file: raw.yaml\n");
+    for (eye, tx) in [("left", 0.0), ("right", -19.2)] {
+        scratch.write(&format!("ros/{eye}.yaml"), camera_info(tx).replace("[0, 0, 0, 0, 0]", "[0.001, 0, 0, 0, 0]"));
+    }
+    for arguments in ["rect.mcap --rig own.yaml", "bag --params node.yaml", "folder --rig ros"] {
+        let outcome = scratch.run(arguments).ok().said("taken as raw");
+        assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    }
+}

@@ -6,7 +6,7 @@ use tracing::info;
 use super::survey::{IMAGE_KINDS, INFO_KIND, Survey};
 use super::{Bag, Topic};
 use crate::MAX_CAMERAS;
-use crate::calibration::Topics;
+use crate::calibration::{Topics, is_rectified};
 use crate::io::names::camera_order;
 
 /// What decides between a bag's topics.
@@ -93,11 +93,6 @@ fn info_topic(image: &str, survey: &Survey) -> Option<String> {
             survey.infos.iter().filter(|(_, info)| !frame.is_empty() && info.header.frame_id == *frame);
         same_frame.next().filter(|_| same_frame.next().is_none()).map(|(topic, _)| topic.clone())
     })
-}
-
-/// Whether a topic's name says that its images are rectified.
-pub fn is_rectified(topic: &str) -> bool {
-    topic.split(['/', '_']).any(|word| word == "rect" || word == "rectified")
 }
 
 /// One topic for each camera that may be half of a stereo pair.

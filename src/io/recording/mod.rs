@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use play::Event;
 use tracing::{info, warn};
 
-use super::bag::cameras::{self, Wishes, is_rectified};
+use super::bag::cameras::{self, Wishes};
 use super::bag::cdr::POSE_KINDS;
 use super::bag::survey::Survey;
 use super::bag::{Bag, Topic};
@@ -17,7 +17,7 @@ use super::folder::{Folder, require};
 use super::names::has_extension;
 use super::trajectory::Trajectory;
 use super::{asl, kitti};
-use crate::calibration::{Bearing, Calibration, Calibrator, Stated, Topics};
+use crate::calibration::{Bearing, Calibration, Calibrator, Stated, Topics, is_rectified};
 use crate::params::Params;
 use crate::pipeline::Pipeline;
 use crate::{Distortion, Rig};
@@ -110,12 +110,16 @@ impl Recording {
             |file: &CalibrationFile| file.cameras.iter().any(|camera| *camera.lens.distortion() != Distortion::None);
         let (is_raw, survey) = match &self.source {
             Source::Folder(folder) => (bends(&folder.calibration), None),
-            Source::Bag { survey, file, .. } => {
+            Source::Bag { bag, survey, file, .. } => {
                 let mut infos = self.cameras.iter().filter_map(|camera| survey.infos.get(&camera.info));
                 let bends = file.as_ref().is_some_and(bends)
                     || infos
                         .any(|info| info.distortion_model == "equidistant" || info.d.iter().any(|&term| term != 0.0));
-                (bends && !self.cameras.iter().any(|camera| is_rectified(&camera.image)), Some(survey))
+                // A calibration made on a rectified topic describes it as it is.
+                let calibrated = file.iter().flat_map(|file| &file.cameras);
+                let own: Vec<_> = calibrated.filter_map(|camera| recorded_topic(bag, camera)).collect();
+                let is_undistorted = |camera: &Topics| is_rectified(&camera.image) && !own.contains(&camera.image);
+                (bends && !self.cameras.iter().any(is_undistorted), Some(survey))
             }
         };
         if is_raw {
@@ -154,6 +158,20 @@ impl Recording {
     /// Whether the images come from a bag.
     pub fn is_bag(&self) -> bool {
         matches!(self.source, Source::Bag { .. })
+    }
+
+    /// The name of the calibration, if it has a lens with distortion and no rectified form of it.
+    pub fn raw_only_calibration(&self) -> Option<&str> {
+        let is_raw_only =
+            |camera: &CameraCalibration| camera.rectified.is_none() && *camera.lens.distortion() != Distortion::None;
+        self.file().filter(|file| file.cameras.iter().any(is_raw_only)).map(|file| file.source.as_str())
+    }
+
+    fn file(&self) -> Option<&CalibrationFile> {
+        match &self.source {
+            Source::Folder(folder) => Some(&folder.calibration),
+            Source::Bag { file, .. } => file.as_ref(),
+        }
     }
 
     /// The rig that the recording starts with, and the index here of each of its cameras.
@@ -220,12 +238,7 @@ impl Recording {
     }
 
     fn stated(&self, params: &Params) -> Stated {
-        let mut stated = match &self.source {
-            Source::Folder(folder) => folder.calibration.stated(params.rectified_images),
-            Source::Bag { file, .. } => {
-                file.as_ref().map(|file| file.stated(params.rectified_images)).unwrap_or_default()
-            }
-        };
+        let mut stated = self.file().map(|file| file.stated(params.rectified_images)).unwrap_or_default();
         stated.cameras.truncate(params.num_cameras);
         stated
     }
