@@ -88,8 +88,20 @@ pub fn replay<'a>(
         warn!("the truth has no pose at the images' stamps: check that both use one clock");
     }
     let matches = truth.map(|truth| score::align(&samples, truth)).unwrap_or_default();
-    let summary = Summary::new(pipeline.odometry().backend(), partial, &samples, &matches);
+    let has_truth =
+        |sample: &&Sample| sample.position.and(truth).is_some_and(|truth| truth.at(sample.stamp_ns).is_some());
+    let summary = Summary {
+        frames_with_truth: samples.iter().filter(has_truth).count(),
+        ..Summary::new(pipeline.odometry().backend(), partial, &samples, &matches)
+    };
     Ok(Run { samples, matches, summary })
+}
+
+/// For the commands that report an error against the truth.
+pub fn warn_of_scant_truth(summary: &Summary) {
+    let Some(coverage) = summary.scant_truth() else { return };
+    let result = if summary.ate_rmse_m.is_some() { "the ATE is theirs alone" } else { "there is no ATE" };
+    warn!("the truth covers only {coverage}, so {result}: check its start, its end and its gaps");
 }
 
 impl Player<'_> {

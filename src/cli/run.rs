@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::input::{Input, Setting, setting};
-use super::replay::{Run, replay};
+use super::replay::{Run, replay, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::io::output::{self, Staged};
 use crate::io::trajectory::tum_line;
@@ -43,6 +43,7 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
             table.line(frames::row(&step.estimate, sample.latency_ms))
         })?;
 
+    warn_of_scant_truth(&summary);
     let (title, warnings) = (input.input.display().to_string(), terminal::warnings());
     let page = Page {
         title: &title,

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::input::{Input, Setting, setting};
-use super::replay::replay;
+use super::replay::{replay, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::State;
 use crate::io::document::parse_document;
@@ -77,6 +77,7 @@ pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
             warn!("interrupted after {} of {total} combinations", trials.len());
             break;
         }
+        warn_of_scant_truth(&summary);
         trials.push(Trial { settings, params, summary });
     }
     let status = if trials.len() < total { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS };

@@ -61,10 +61,12 @@ impl Page<'_> {
 
     fn figures(&self) -> String {
         let Summary { frames, lost_frames, path_m, ate_rmse_m, duration_s, latency_ms, backend, .. } = *self.summary;
-        let error = match ate_rmse_m {
-            Some(ate_m) if path_m > ate_m => format!("{} ({:.3}%)", length(ate_m), 100.0 * ate_m / path_m),
-            Some(ate_m) => length(ate_m),
-            None => "no truth".into(),
+        let error = match (ate_rmse_m, self.summary.truth_coverage()) {
+            (Some(ate_m), Some(coverage)) => format!("{} over {coverage}", length(ate_m)),
+            (Some(ate_m), None) if path_m > ate_m => format!("{} ({:.3}%)", length(ate_m), 100.0 * ate_m / path_m),
+            (Some(ate_m), None) => length(ate_m),
+            (None, Some(coverage)) => format!("truth for only {coverage}"),
+            (None, None) => "no truth".into(),
         };
         [
             ("Error (ATE)".into(), error),
@@ -125,17 +127,18 @@ impl Page<'_> {
 fn verdict(summary: &Summary) -> (State, String) {
     let Summary { frames, lost_frames, path_m, .. } = *summary;
     let (unmeasured, degraded) = (lost_frames + summary.count(State::Coasting), summary.count(State::Degraded));
+    let over = summary.scant_truth().map(|coverage| format!(" over {coverage}")).unwrap_or_default();
     match summary.ate_rmse_m {
         _ if summary.partial => (State::Waiting, format!("Interrupted after {frames} frame sets")),
         _ if lost_frames == frames => (State::Lost, "Tracking never started".into()),
         _ if unmeasured > 0 => (State::Lost, format!("Not tracked in {unmeasured} of {frames} frame sets")),
         Some(ate_m) if ate_m > ERROR_FLOOR_M.max(ERROR_SHARE * path_m) => {
-            (State::Coasting, format!("Tracked, but {} from the truth", length(ate_m)))
+            (State::Coasting, format!("Tracked, but {} from the truth{over}", length(ate_m)))
         }
         _ if degraded as f64 > DEGRADED_SHARE * frames as f64 => {
             (State::Degraded, format!("Tracked, but degraded in {degraded} of {frames} frame sets"))
         }
-        Some(ate_m) => (State::Tracking, format!("Tracked throughout, {} from the truth", length(ate_m))),
+        Some(ate_m) => (State::Tracking, format!("Tracked throughout, {} from the truth{over}", length(ate_m))),
         None => (State::Tracking, "Tracked throughout".into()),
     }
 }

@@ -8,6 +8,9 @@ use super::frames::Sample;
 use super::score::{self, Match, Percentiles};
 use crate::{Backend, State};
 
+/// A truth for less than this share of the poses does not speak for the run.
+const MIN_TRUTH_SHARE: f64 = 0.9;
+
 /// A run in a few numbers.
 #[derive(Debug, Clone, Serialize)]
 pub struct Summary {
@@ -23,7 +26,7 @@ pub struct Summary {
     pub path_m: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ate_rmse_m: Option<f64>,
-    /// The poses that `ate_rmse_m` is taken over.
+    /// The poses that have a truth. `ate_rmse_m` is taken over them, and needs three.
     pub frames_with_truth: usize,
     pub median_inliers: f64,
     pub median_residual_px: f64,
@@ -52,6 +55,18 @@ impl Summary {
         }
     }
 
+    /// Such as `3 of 75 poses`, if some poses have a truth and others have none.
+    pub fn truth_coverage(&self) -> Option<String> {
+        let (covered, poses) = (self.frames_with_truth, self.frames - self.lost_frames);
+        (1..poses).contains(&covered).then(|| format!("{covered} of {poses} poses"))
+    }
+
+    /// The coverage, if it is too small for the error to be the whole run's.
+    pub fn scant_truth(&self) -> Option<String> {
+        let share = self.frames_with_truth as f64 / (self.frames - self.lost_frames) as f64;
+        self.truth_coverage().filter(|_| share < MIN_TRUTH_SHARE)
+    }
+
     /// The frame sets that ended in this state.
     pub fn count(&self, state: State) -> usize {
         self.states.get(state.name()).copied().unwrap_or(0)
@@ -64,6 +79,7 @@ impl std::fmt::Display for Summary {
         write!(formatter, "{frames} frame sets, {lost_frames} lost, {path_m:.2} m")?;
         if let Some(ate_m) = self.ate_rmse_m {
             write!(formatter, ", ATE {:.2} cm", 100.0 * ate_m)?;
+            self.truth_coverage().map_or(Ok(()), |coverage| write!(formatter, " over {coverage}"))?;
         }
         write!(formatter, ", median latency {:.2} ms on the {}", self.latency_ms.p50, backend.to_uppercase())
     }

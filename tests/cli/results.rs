@@ -101,3 +101,20 @@ fn a_write_that_fails_is_an_error_and_replaces_nothing() {
     }
     scratch.rigodom("run folder --backend cpu --out out/summary.json").refused(&["cannot write out/summary.json"]);
 }
+
+#[test]
+fn an_error_over_a_few_poses_is_not_taken_for_the_whole_runs() {
+    let scratch = Scratch::simulated("");
+    let run = |poses: usize| {
+        scratch
+            .write("few.tum", scratch.read("folder/truth.tum").split_inclusive('\n').take(poses).collect::<String>());
+        scratch.run("folder --truth few.tum").ok()
+    };
+    assert!(run(3).said("the truth covers only 3 of 20 poses").stdout.contains("cm over 3 of 20 poses"));
+    let page = scratch.read("out/report.html");
+    assert!(page.contains("from the truth over 3 of 20 poses</h1>") && page.contains("m over 3 of 20 poses</dd>"));
+    run(2).said("only 2 of 20 poses, so there is no ATE");
+    assert!(scratch.read("out/report.html").contains("<dd>truth for only 2 of 20 poses"));
+    assert_eq!(scratch.summary()["frames_with_truth"], 2);
+    assert!(!run(19).stderr.contains("warning") && !run(20).stdout.contains("poses"));
+}
