@@ -26,7 +26,9 @@ pub(super) fn camera_folders(root: &Path) -> impl Iterator<Item = PathBuf> {
 
 pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder> {
     let listings = camera_folders(root).map(listing).collect::<Result<_>>()?;
-    Folder::new(listings, CalibrationFile::read(&[root.into()]), given)
+    // Beside a given calibration only camera 0's mount counts, so the other files may be broken.
+    let own = if given.is_some() { root.join("cam0/sensor.yaml") } else { root.into() };
+    Folder::new(listings, CalibrationFile::read(&[own]), given)
 }
 
 /// EuRoC's ground truth, or TUM VI's.

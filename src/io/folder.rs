@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tracing::warn;
+use nalgebra::Isometry3;
+use tracing::{info, warn};
 
 use super::calibration::{CalibrationFile, RigFrame};
 use super::image_file::read_image;
@@ -31,7 +32,7 @@ impl Folder {
         given: Option<CalibrationFile>,
     ) -> Result<Self> {
         let calibration = match given {
-            Some(given) => on_base(given, own.ok()),
+            Some(given) => on_base(given, own),
             None => own?.trusted()?,
         };
         let mut folder = Self { names: Vec::new(), images: Vec::new(), calibration };
@@ -73,20 +74,29 @@ impl Folder {
     }
 }
 
-/// A calibration that knows only cameras keeps camera 0 where the folder's own one has it.
-fn on_base(mut given: CalibrationFile, own: Option<CalibrationFile>) -> CalibrationFile {
-    let first = |file: &CalibrationFile| file.cameras.first()?.rig_from_camera;
-    if let (RigFrame::Camera, Some(rig_from_first), Some(base_from_first)) =
-        (given.frame, first(&given), own.as_ref().and_then(first))
-    {
-        let base_from_rig = base_from_first * rig_from_first.inverse();
-        given
-            .cameras
-            .iter_mut()
-            .flat_map(|camera| &mut camera.rig_from_camera)
-            .for_each(|mount| *mount = base_from_rig * *mount);
+/// Only `sensor.yaml` knows the base. Any other calibration keeps camera 0 where the folder's own one has it.
+fn on_base(given: CalibrationFile, own: Result<CalibrationFile>) -> CalibrationFile {
+    match own.map(|own| first_mount(&own)) {
+        _ if given.frame == RigFrame::Body => given,
+        Ok(base_from_first) => with_first_at(given, base_from_first.unwrap_or_default()),
+        Err(error) => {
+            let base = if given.frame == RigFrame::Imu { "the IMU" } else { "camera 0" };
+            info!("poses are those of {base}, as the folder's own calibration cannot be read: {error:#}");
+            given
+        }
     }
-    given
+}
+
+/// Moves the whole rig, so that camera 0 has this pose.
+pub(super) fn with_first_at(mut file: CalibrationFile, base_from_first: Isometry3<f64>) -> CalibrationFile {
+    let base_from_rig = base_from_first * first_mount(&file).unwrap_or_default().inverse();
+    let mounts = file.cameras.iter_mut().flat_map(|camera| &mut camera.rig_from_camera);
+    mounts.for_each(|mount| *mount = base_from_rig * *mount);
+    file
+}
+
+fn first_mount(file: &CalibrationFile) -> Option<Isometry3<f64>> {
+    file.cameras.first()?.rig_from_camera
 }
 
 /// Refuses a path that is not there, in the words of the operating system.

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use nalgebra::Isometry3;
 
-use super::calibration::CalibrationFile;
-use super::folder::{Folder, Listing};
+use super::calibration::{CalibrationFile, RigFrame};
+use super::folder::{Folder, Listing, with_first_at};
 use super::names::{files_in, has_extension};
 use super::text::{read_table, stamp_from_seconds};
 
@@ -22,12 +23,17 @@ pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder
         }
         file
     };
+    // The base is a camera, even with no `calib.txt` to say so.
+    let without_imu = |file: CalibrationFile| match file.frame {
+        RigFrame::Imu => CalibrationFile { frame: RigFrame::Camera, ..with_first_at(file, Isometry3::identity()) },
+        _ => file,
+    };
     let stamps = stamps(root)?;
     let listings = (first..first + 2).map(|camera| listing(root.join(format!("image_{camera}")), &stamps));
     Folder::new(
         listings.collect::<Result<_>>()?,
         CalibrationFile::read(&[root.join("calib.txt")]).map(of_pair),
-        given.map(of_pair),
+        given.map(without_imu).map(of_pair),
     )
 }
 

@@ -13,6 +13,10 @@ fn folder(options: &str) -> Scratch {
     scratch
 }
 
+fn camchain_with_imu() -> String {
+    CAMCHAIN.replace("cam0:", "cam0:\n  T_cam_imu: [[0, 1, 0, 0.1], [-1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]")
+}
+
 #[test]
 fn text_as_people_save_it_gives_the_clean_result() {
     let scratch = folder("--lens radtan");
@@ -90,6 +94,10 @@ fn a_kitti_sequence_has_the_poses_of_camera_0() {
     // The rig has gone 1.4 m round a circle to its left, which is along z and against x in an optical frame.
     assert!(last[0] == 1.9 && (-0.5..-0.3).contains(&last[1]) && (1.2..1.4).contains(&last[3]), "{last:?}");
 
+    scratch.write("imu.yaml", camchain_with_imu());
+    std::fs::remove_file(scratch.path("kitti/calib.txt")).unwrap();
+    assert_same_path(&scratch.track("kitti --rig imu.yaml"), &trajectory);
+
     scratch.edit("kitti/times.txt", |times| times.replace("19e-1", ""));
     scratch.run("kitti").refused(&["000019.PNG", "times.txt has no line"]);
 }
@@ -101,6 +109,12 @@ fn a_rig_file_replaces_the_folders_calibration_and_keeps_its_base() {
     scratch.write("camchain.yaml", CAMCHAIN);
     scratch.edit("folder/mav0/cam1/sensor.yaml", |text| text.replace("[160, 160", "[200, 200"));
     assert_same_path(&scratch.track("folder --rig camchain.yaml"), &clean);
+
+    scratch.write("imu.yaml", camchain_with_imu());
+    scratch.write("folder/mav0/cam1/sensor.yaml", "");
+    assert_same_path(&scratch.track("folder --rig imu.yaml"), &clean);
+    scratch.write("folder/mav0/cam0/sensor.yaml", "");
+    scratch.run("folder --rig imu.yaml").ok().said("poses are those of the IMU");
 }
 
 #[test]
