@@ -8,6 +8,7 @@ use nalgebra::Isometry3;
 
 use super::calibration::CalibrationFile;
 use super::folder::{Folder, Listing};
+use super::names::{camera_number, files_in};
 use super::picture::Shot;
 use super::text::{read_table, stamp_from_nanoseconds};
 use crate::{Camera, Distortion, Rig};
@@ -20,12 +21,18 @@ pub(super) fn root(path: &Path) -> Option<PathBuf> {
 }
 
 /// `cam0`, `cam1` and so on.
-pub(super) fn camera_folders(root: &Path) -> impl Iterator<Item = PathBuf> {
-    (0..).map(move |camera| root.join(format!("cam{camera}"))).take_while(|folder| folder.is_dir())
+pub(super) fn camera_folders(root: &Path) -> Result<Vec<PathBuf>> {
+    let numbered = (0..).map(|camera| root.join(format!("cam{camera}")));
+    let folders: Vec<_> = numbered.take_while(|folder| folder.is_dir()).collect();
+    let number = |path: &PathBuf| camera_number(path.file_name()?.to_str()?).filter(|_| path.is_dir());
+    if let Some(later) = files_in(root)?.iter().filter_map(number).find(|&number| number > folders.len()) {
+        bail!("{}: it has cam{later} but no cam{}: number the cameras without a gap", root.display(), folders.len());
+    }
+    Ok(folders)
 }
 
 pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder> {
-    let listings = camera_folders(root).map(listing).collect::<Result<_>>()?;
+    let listings = camera_folders(root)?.into_iter().map(listing).collect::<Result<_>>()?;
     // Beside a given calibration only camera 0's mount counts, so the other files may be broken.
     let own = if given.is_some() { root.join("cam0/sensor.yaml") } else { root.into() };
     Folder::new(listings, CalibrationFile::read(&[own]), given)

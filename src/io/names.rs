@@ -18,6 +18,11 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(entries.iter().map(|entry| entry.path()).collect())
 }
 
+/// The number in a name such as `cam2`.
+pub fn camera_number(name: &str) -> Option<usize> {
+    name.strip_prefix("cam")?.parse().ok()
+}
+
 /// A sort key that puts `bag_2` before `bag_10`.
 fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
     let runs = name.as_bytes().chunk_by(|first, second| first.is_ascii_digit() && second.is_ascii_digit());

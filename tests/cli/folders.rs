@@ -158,3 +158,12 @@ fn what_is_broken_is_named_and_earlier_results_stay_whole() {
     scratch.run("nowhere").refused(&["nowhere", "No such file"]);
     scratch.run("out").refused(&["out", "not an ASL folder"]);
 }
+
+#[test]
+fn a_gap_in_the_cameras_numbers_is_refused() {
+    let scratch = folder("");
+    scratch.write("camchain.yaml", format!("{CAMCHAIN}cam4: {{}}\n"));
+    scratch.run("folder --rig camchain.yaml").refused(&["cam2 is missing", "without a gap"]);
+    scratch.write("folder/mav0/cam4/data.csv", "");
+    scratch.run("folder").refused(&["mav0", "cam4 but no cam2", "without a gap"]);
+}

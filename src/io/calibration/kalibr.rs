@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{CalibrationFile, CameraCalibration, RigFrame, models};
 use crate::io::document::Fields;
+use crate::io::names::camera_number;
 
 /// Two calibrations of one rig differ by less than this.
 const CONTRADICTION_DEG: f64 = 5.0;
@@ -58,7 +59,8 @@ pub(super) fn parse(chain: &Value) -> Result<CalibrationFile> {
         ));
     }
     let skipped = format!("cam{}", file.cameras.len());
-    if chain.get(format!("cam{}", file.cameras.len() + 1)).is_some() {
+    let mut numbers = chain.as_object().into_iter().flatten().filter_map(|(key, _)| camera_number(key));
+    if numbers.any(|number| number > file.cameras.len()) {
         file.faults.push(format!("{skipped} is missing: number the cameras without a gap"));
     }
     Ok(file)

@@ -192,7 +192,7 @@ fn from_documents(documents: &[Document], source: &str) -> Result<CalibrationFil
 /// The `sensor.yaml` of each camera of an ASL folder, else the folder's own calibration files.
 fn files_of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     if let Some(root) = super::asl::root(folder) {
-        return Ok(super::asl::camera_folders(&root).map(|camera| camera.join("sensor.yaml")).collect());
+        return Ok(super::asl::camera_folders(&root)?.iter().map(|camera| camera.join("sensor.yaml")).collect());
     }
     let mut files = files_in(folder)?;
     files.retain(|file| has_extension(file, &["yaml", "yml", "json"]) || file.ends_with("calib.txt"));
