@@ -90,6 +90,19 @@ fn a_bag_that_is_cut_off_gives_its_whole_frames_and_a_warning() {
 }
 
 #[test]
+fn an_sqlite_bag_may_be_cut_off_inside_a_page() {
+    let scratch = Scratch::simulated("");
+    let (clean, bytes) = (scratch.track("bag"), sqlite(&messages(&scratch)));
+    for (part, beyond_page) in [(4, 1), (5, 100), (6, 512), (7, 2049), (8, 3000), (9, 4095), (10, 1000)] {
+        let end = (bytes.len() / 4096 - 1) * part / 10 * 4096 + beyond_page;
+        scratch.write("cut.db3", &bytes[..end]);
+        scratch.run("cut.db3").ok().said("is cut off");
+        let cut = scratch.read("out/trajectory.tum");
+        assert!(clean.starts_with(&cut) && cut.lines().count() >= FRAMES * part / 10 - 2, "{end}: {cut}");
+    }
+}
+
+#[test]
 fn cameras_are_found_by_their_names_and_flags_override_that() {
     let scratch = Scratch::simulated("");
     let (clean, mut all) = (scratch.track("bag"), messages(&scratch));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use rusqlite::ffi::SQLITE_IOERR_SHORT_READ;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
@@ -38,6 +39,10 @@ pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<End
             Ok(None) => return Ok(if database.is_cut_off { Ending::CutOff } else { Ending::Whole }),
             Err(error) => match error.sqlite_error_code() {
                 Some(ErrorCode::DatabaseCorrupt) => return Ok(Ending::CutOff),
+                // The file ends inside a page.
+                _ if error.sqlite_error().is_some_and(|error| error.extended_code.get() == SQLITE_IOERR_SHORT_READ) => {
+                    return Ok(Ending::CutOff);
+                }
                 Some(ErrorCode::TooBig) => bail!("it has a message beyond the limit of {MAX_MESSAGE_MIB} MiB"),
                 _ => return Err(error.into()),
             },
@@ -58,7 +63,8 @@ struct Database {
 impl Database {
     /// `None` for a file that was made and never written to.
     fn open(path: &Path) -> Result<Option<Self>> {
-        if path.metadata()?.len() == 0 {
+        let bytes = path.metadata()?.len();
+        if bytes == 0 {
             return Ok(None);
         }
         // Unless a write-ahead log holds the last messages, `immutable` keeps SQLite from writing beside the file.
@@ -77,7 +83,9 @@ impl Database {
         } else if let Some(error) = error {
             bail!("it is not the SQLite file of a bag: {error}");
         }
-        Ok(Some(Self { connection, is_cut_off }))
+        // SQLite counts a part of the last page as a whole one.
+        let page_bytes: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+        Ok(Some(Self { connection, is_cut_off: is_cut_off || !bytes.is_multiple_of(page_bytes.into()) }))
     }
 
     fn topics(&self) -> Result<BTreeMap<i64, Topic>> {
