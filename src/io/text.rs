@@ -12,7 +12,7 @@ pub const MAX_TABLE_MIB: u64 = 1024;
 /// The text of a file of at most `limit_mib`.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
     let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= limit_mib << 20, too_large(limit_mib));
+    ensure!(file.metadata()?.len() <= limit_mib << 20, TooLarge(limit_mib));
     Ok(encoding_rs::UTF_8.decode(&read_at_most(file, limit_mib)?).0.into_owned())
 }
 
@@ -21,13 +21,14 @@ pub fn read_at_most(source: impl Read, limit_mib: u64) -> Result<Vec<u8>> {
     let (mut bytes, limit) = (Vec::new(), limit_mib << 20);
     let mut source = source.take(limit);
     source.read_to_end(&mut bytes)?;
-    ensure!(source.into_inner().read(&mut [0])? == 0, too_large(limit_mib));
+    ensure!(source.into_inner().read(&mut [0])? == 0, TooLarge(limit_mib));
     Ok(bytes)
 }
 
-fn too_large(limit_mib: u64) -> String {
-    format!("it is larger than the limit of {limit_mib} MiB")
-}
+/// Input beyond a limit, in MiB.
+#[derive(Debug, thiserror::Error)]
+#[error("it is larger than the limit of {0} MiB")]
+pub struct TooLarge(u64);
 
 /// The lines of a text, whichever of the three endings they have.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {

@@ -266,3 +266,34 @@ fn a_calibration_of_raw_images_is_not_applied_to_rectified_ones_in_silence() {
         assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_broken_message_or_a_foreign_topic_costs_no_pose() {
+    let scratch = Scratch::simulated("");
+    let (clean, mut all) = (scratch.track("bag"), messages(&scratch));
+    let info = all.iter().find(|message| message.topic.ends_with("camera_info_0")).unwrap().clone();
+    for nth in [0, 15] {
+        all.iter_mut().filter(|message| message.topic == info.topic).nth(nth).unwrap().data.truncate(40);
+    }
+    for (topic, kind, after_ns) in [
+        ("/thermal/camera_info", "sensor_msgs/msg/CameraInfo", 0),
+        ("/tf", "tf2_msgs/msg/TFMessage", 0),
+        ("/tf", "tf2_msgs/msg/TFMessage", 1_500_000_000),
+        ("/json/log", "foxglove.Log", 0),
+        ("/json/image", "sensor_msgs/msg/Image", 0),
+    ] {
+        all.push(Message { topic: topic.into(), kind: kind.into(), time_ns: START_NS + after_ns, data: b"{}".into() });
+    }
+    scratch.write("odd.db3", sqlite(&all));
+    let declare_json = |pattern: &str| {
+        let database = rusqlite::Connection::open(scratch.path("odd.db3")).unwrap();
+        database.execute("UPDATE topics SET serialization_format = 'json' WHERE name LIKE ?", [pattern]).unwrap();
+    };
+    declare_json("/json/%");
+    scratch.run("odd.db3").ok().said("of /visual_slam/camera_info_0 is left out").said("of /tf is left out");
+    assert_eq!(scratch.read("out/trajectory.tum"), clean);
+    assert_eq!(scratch.rigodom("check odd.db3 --json").ok().json()["bag"]["messages"], all.len());
+    scratch.run("odd.db3 --camera /json/image").refused(&["/json/image", "not cdr"]);
+    declare_json("%image%");
+    scratch.run("odd.db3").refused(&["odd.db3", "not cdr"]);
+}

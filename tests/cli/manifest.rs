@@ -44,13 +44,10 @@ fn every_sample_reads_as_the_manifest_says() {
             None => outcome.ok(),
         };
         let found = outcome.json();
-        // Nothing is counted in a bag whose messages cannot be read.
-        if !outcome.stderr.contains("not cdr") {
-            let claims = reading.split([';', '(']).filter_map(|claim| claim.rsplit(": ").next()?.split_once('='));
-            claims.for_each(|(key, value)| {
-                assert_claim(file, &found, key.trim(), value.trim_end_matches(')'), reading.contains("refuse"))
-            });
-        }
+        let claims = reading.split([';', '(']).filter_map(|claim| claim.rsplit(": ").next()?.split_once('='));
+        claims.for_each(|(key, value)| {
+            assert_claim(file, &found, key.trim(), value.trim_end_matches(')'), reading.contains("refuse"))
+        });
         if reading.contains("not a stereo pair") {
             assert!(found["pairs"][0].is_null() && outcome.stderr.contains("not a stereo pair"), "{file}: {found}");
         }

@@ -28,6 +28,11 @@ pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
         [] => bag.topics_of_kind(&IMAGE_KINDS).collect(),
         named => named.iter().map(|&(image, _)| image).collect(),
     };
+    if images.is_empty() {
+        let has_cdr = bag.topics.iter().any(Topic::is_cdr);
+        let mut needed = bag.topics.iter().filter(|topic| !has_cdr || IMAGE_KINDS.contains(&topic.kind.as_str()));
+        needed.try_for_each(Topic::require_cdr).with_context(in_bag)?;
+    }
     ensure!(
         !images.is_empty(),
         "{}: it has no image topics: record the cameras' images and their CameraInfo",
@@ -70,6 +75,7 @@ pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
 
 fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
     let find = |name: &str, kinds: &[&str]| {
+        bag.topic(name.trim()).map_or(Ok(()), Topic::require_cdr)?;
         bag.topic(name.trim()).filter(|topic| topic.messages > 0 && kinds.contains(&topic.kind.as_str())).with_context(
             || {
                 let known: Vec<_> = bag.topics_of_kind(kinds).map(|topic| topic.name.as_str()).collect();

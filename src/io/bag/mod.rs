@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 pub use writer::Writer;
@@ -36,6 +36,21 @@ pub struct Topic {
     pub messages: u64,
     #[serde(skip)]
     serialization: String,
+}
+
+impl Topic {
+    fn is_cdr(&self) -> bool {
+        self.serialization == "cdr"
+    }
+
+    fn require_cdr(&self) -> Result<()> {
+        let Self { name, serialization, .. } = self;
+        ensure!(
+            self.is_cdr(),
+            "the messages of {name} are declared as {serialization:?}, not cdr: convert the bag to CDR"
+        );
+        Ok(())
+    }
 }
 
 /// One message, still as bytes.
@@ -129,19 +144,13 @@ impl Bag {
         self.topics.iter().find(|topic| topic.name.trim_start_matches('/') == name.trim_start_matches('/'))
     }
 
-    /// The topics of these types that have messages.
+    /// The topics of these types that have messages in CDR.
     pub fn topics_of_kind<'a>(&'a self, kinds: &'a [&str]) -> impl Iterator<Item = &'a Topic> {
-        self.topics.iter().filter(|topic| topic.messages > 0 && kinds.contains(&topic.kind.as_str()))
+        self.topics.iter().filter(|topic| topic.messages > 0 && topic.is_cdr() && kinds.contains(&topic.kind.as_str()))
     }
 
     /// Hands `visit` the messages of these topics, in the order of their recording. It holds one chunk at a time.
     pub fn read(&self, topics: &[&Topic], mut visit: impl FnMut(Message) -> Result<ControlFlow<()>>) -> Result<()> {
-        if let Some(Topic { name, serialization, .. }) = topics.iter().find(|topic| topic.serialization != "cdr") {
-            bail!(
-                "{}: the messages of {name} are declared as {serialization:?}, not cdr: convert the bag to CDR",
-                self.path.display()
-            );
-        }
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         for file in self.files.iter().filter(|_| !names.is_empty()) {
             let ending = file.with_plain(|plain| match file.storage {

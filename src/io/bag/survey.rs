@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use tracing::warn;
 
 use super::{Bag, Topic, cdr};
 use crate::calibration::messages::{CameraInfo, CompressedImage, RawImage, TfMessage, TransformStamped};
+use crate::io::text::TooLarge;
 
 pub const IMAGE_KINDS: [&str; 4] = [
     "sensor_msgs/Image",
@@ -16,8 +19,8 @@ pub const IMAGE_KINDS: [&str; 4] = [
 ];
 pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
 const TF_KIND: &str = "tf2_msgs/TFMessage";
-/// A topic whose first images are all bad is given up after this many.
-const IMAGE_TRIES: u64 = 5;
+/// A topic whose first messages are all bad is given up after this many.
+const TRIES: u64 = 5;
 /// How long after the first image more transforms are waited for.
 const TF_WAIT_NS: i64 = 2_000_000_000;
 
@@ -56,8 +59,8 @@ impl Survey {
                 survey.start_ns.is_some_and(|start_ns| message.time_ns.saturating_sub(start_ns) > TF_WAIT_NS);
             let has_spoken = |(topic, &seen): (&&Topic, &u64)| match survey.images.get(&topic.name) {
                 _ if seen >= topic.messages => true,
-                Some(glimpse) => glimpse.is_ok() || seen >= IMAGE_TRIES,
-                None if topic.kind != TF_KIND => seen > 0,
+                Some(glimpse) => glimpse.is_ok() || seen >= TRIES,
+                None if topic.kind != TF_KIND => survey.infos.contains_key(&topic.name) || seen >= TRIES,
                 None => has_waited && (seen > 0 || !is_static(topic)),
             };
             Ok(if topics.iter().zip(&seen).all(has_spoken) {
@@ -71,15 +74,17 @@ impl Survey {
 
     fn take(&mut self, topic: &Topic, count: u64, data: &[u8]) -> Result<()> {
         if IMAGE_KINDS.contains(&topic.kind.as_str()) {
-            if count <= IMAGE_TRIES && !matches!(self.images.get(&topic.name), Some(Ok(_))) {
+            if count <= TRIES && !matches!(self.images.get(&topic.name), Some(Ok(_))) {
                 self.images.insert(topic.name.clone(), glimpse(topic, data).map_err(|error| format!("{error:#}")));
             }
         } else if topic.kind == INFO_KIND {
-            if count == 1 {
-                self.infos.insert(topic.name.clone(), cdr::decode(data)?);
+            if !self.infos.contains_key(&topic.name)
+                && let Some(info) = decode_or_warn(topic, data)?
+            {
+                self.infos.insert(topic.name.clone(), info);
             }
-        } else {
-            for transform in cdr::decode::<TfMessage>(data)?.transforms {
+        } else if let Some(TfMessage { transforms }) = decode_or_warn(topic, data)? {
+            for transform in transforms {
                 self.transforms.entry(plain(&transform.child_frame_id).into()).or_insert((transform, is_static(topic)));
             }
         }
@@ -95,6 +100,17 @@ impl Survey {
         let parent =
             |frame: &&str| self.transforms.get(*frame).filter(|link| link.1).map(|link| plain(&link.0.header.frame_id));
         std::iter::successors(Some(plain(frame)), parent).skip(1).take(self.transforms.len()).last()
+    }
+}
+
+/// A `CameraInfo` or TF message, or `None` for a broken one, as another may serve. One beyond the limit is an error.
+pub fn decode_or_warn<T: DeserializeOwned>(topic: &Topic, data: &[u8]) -> Result<Option<T>> {
+    match cdr::decode(data) {
+        Err(error) if !error.is::<TooLarge>() => {
+            warn!("a message of {} is left out: {error:#}", topic.name);
+            Ok(None)
+        }
+        decoded => decoded.map(Some),
     }
 }
 

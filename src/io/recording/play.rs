@@ -9,7 +9,7 @@ use nalgebra::Isometry3;
 use super::{Recording, Source};
 use crate::Error;
 use crate::calibration::messages::{CameraInfo, Header, RawImage, TfMessage};
-use crate::io::bag::survey::{decode_image, tf_topics};
+use crate::io::bag::survey::{decode_image, decode_or_warn, tf_topics};
 use crate::io::bag::{Bag, Topic, cdr};
 use crate::io::folder::require;
 use crate::io::prefetch::prefetch;
@@ -91,7 +91,7 @@ impl Recording {
                     let event = decode(topics[topic], roles[topic], &data, since_start(elapsed_ns));
                     event.with_context(|| format!("{}: {}", bag.path.display(), topics[topic].name))
                 };
-                prefetch(AHEAD, produce, work, consume)
+                prefetch(AHEAD, produce, work, |events| consume(&mut events.filter_map(Result::transpose)))
             }
         }
     }
@@ -140,15 +140,15 @@ impl Recording {
     }
 }
 
-fn decode(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event> {
+fn decode(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Option<Event>> {
     Ok(match role {
-        Role::Image(camera) => Event::Image {
+        Role::Image(camera) => Some(Event::Image {
             camera,
             image: decode_image(topic, data).map_err(|error| Error::Image(format!("{error:#}"))),
             at,
-        },
-        Role::Info(camera) => Event::Info(camera, cdr::decode(data)?),
-        Role::Transforms => Event::Transforms(cdr::decode(data)?),
-        Role::Truth => Event::Truth(cdr::decode_pose(&topic.kind, data).with_context(|| topic.name.clone())),
+        }),
+        Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
+        Role::Transforms => decode_or_warn(topic, data)?.map(Event::Transforms),
+        Role::Truth => Some(Event::Truth(cdr::decode_pose(&topic.kind, data).with_context(|| topic.name.clone()))),
     })
 }
