@@ -64,7 +64,7 @@ enum Sink {
 
 pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
     let out = &std::path::absolute(&arguments.out)?;
-    let is_free = out.read_dir().map_or(!out.exists(), |mut entries| entries.next().is_none());
+    let is_free = out.read_dir().map_or(out.symlink_metadata().is_err(), |mut entries| entries.next().is_none());
     ensure!(is_free, "{} exists and is not an empty folder: remove it, or name a new one", arguments.out.display());
     let rig = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?;
     let mut simulator = Simulator::new(&rig, arguments.seed);
@@ -73,7 +73,9 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
 
     // The recording gets its name only when it is whole.
     let write = || -> Result<bool> {
-        let parent = out.parent().unwrap_or(Path::new("/"));
+        // A folder that exists is filled and not replaced: it may be a link, a mount or a shell's working directory.
+        let exists = out.is_dir();
+        let parent = if exists { out } else { out.parent().unwrap_or(Path::new("/")) };
         std::fs::create_dir_all(parent)?;
         let staging = tempfile::Builder::new().prefix(".rigodom.").tempdir_in(parent)?;
         let folder = staging.path().join("recording");
@@ -113,7 +115,14 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
             Sink::Bag(bag) => bag.finish()?,
         }
         output::commit([truth])?;
-        std::fs::rename(folder, out)?;
+        if exists {
+            for entry in folder.read_dir()? {
+                let entry = entry?;
+                std::fs::rename(entry.path(), out.join(entry.file_name()))?;
+            }
+        } else {
+            std::fs::rename(folder, out)?;
+        }
         Ok(true)
     };
     if !write().with_context(|| cannot_write(&arguments.out))? {

@@ -1,5 +1,7 @@
 //! `rigodom simulate` and `rigodom bench`.
 
+use std::os::unix::fs::{MetadataExt, symlink};
+
 use crate::containers::messages;
 use crate::support::{FRAMES, Scratch, assert_same_path, image_path};
 
@@ -19,6 +21,21 @@ fn simulate_overwrites_nothing() {
     scratch.rigodom("simulate mine --frames 2").refused(&["mine", "not an empty folder"]);
     scratch.rigodom("simulate new --size 10x10").refused(&["10x10"]);
     assert_eq!((scratch.list(""), scratch.read("mine/notes.txt")), (vec!["mine".into()], "keep".into()));
+}
+
+#[test]
+fn simulate_fills_an_empty_folder_in_place() {
+    let scratch = Scratch::new();
+    let inode = || scratch.path("").metadata().unwrap().ino();
+    let before = inode();
+    scratch.simulate(".");
+    assert_eq!((inode(), scratch.list("")), (before, vec!["mav0".into(), "truth.tum".into()]));
+
+    symlink("disk", scratch.path("link")).unwrap();
+    scratch.rigodom("simulate link").refused(&["link", "not an empty folder"]);
+    std::fs::create_dir(scratch.path("disk")).unwrap();
+    scratch.simulate("link --bag");
+    assert_eq!(scratch.list("disk"), ["metadata.yaml", "simulated_0.mcap", "truth.tum"]);
 }
 
 #[test]
