@@ -87,3 +87,24 @@ fn opencv_files_are_read_once_the_user_adds_what_they_lack() {
     scratch.write("cv/mine.yml", "image_width: 640\nimage_height: 480\nunit_m: 0.025\n");
     assert_eq!(scratch.rigodom("check cv --json").ok().json()["pairs"][0]["baseline_m"], 0.1);
 }
+
+#[test]
+fn a_lens_model_has_the_name_that_its_calibration_gives_it() {
+    let scratch = Scratch::simulated("--lens radtan");
+    scratch.write("camchain.yaml", CAMCHAIN);
+    scratch.write("rectified.yaml", "/**:\n  ros__parameters:\n    rectified_images: true\n");
+    for (paths, model) in [
+        ("folder", "pinhole-radial-tangential"),
+        ("folder/mav0/cam0/sensor.yaml", "pinhole-radial-tangential"),
+        ("camchain.yaml", "pinhole-radtan"),
+        ("bag camchain.yaml", "pinhole-radtan"),
+        ("bag", "plumb_bob"),
+        ("bag rectified.yaml", "pinhole"),
+    ] {
+        assert_eq!(
+            scratch.rigodom(&format!("check {paths} --json")).ok().json()["cameras"][0]["model"],
+            model,
+            "{paths}"
+        );
+    }
+}

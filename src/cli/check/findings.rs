@@ -8,7 +8,7 @@ use crate::cli::terminal::columns;
 use crate::io::bag::{Storage, Topic};
 use crate::io::calibration::CameraCalibration;
 use crate::rig::baseline_m;
-use crate::{Camera, Distortion, Lens, Rig};
+use crate::{Camera, Lens, Rig};
 
 #[derive(Default, Serialize)]
 pub struct Findings {
@@ -61,16 +61,7 @@ impl CameraFacts {
         Self { rectified_fx, ..Self::new(&camera.name, &camera.model, &camera.lens, camera.size) }
     }
 
-    pub fn of_rig(camera: &Camera) -> Self {
-        let model = match camera.lens.distortion() {
-            Distortion::None => "pinhole",
-            Distortion::RadialTangential { .. } => "radtan",
-            Distortion::Equidistant { .. } => "equidistant",
-            Distortion::DoubleSphere { .. } => "ds",
-            Distortion::ExtendedUnified { .. } => "eucm",
-            Distortion::Omni { .. } => "omni",
-            Distortion::FieldOfView { .. } => "fov",
-        };
+    pub fn of_rig(camera: &Camera, model: &str) -> Self {
         Self::new(&camera.name, model, &camera.lens, Some([camera.width, camera.height]))
     }
 

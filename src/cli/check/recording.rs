@@ -32,7 +32,8 @@ pub fn examine(input: Input, findings: &mut Findings) -> Result<()> {
     let input = Input { duration: Some(TRACKED_S), ..input };
     let (recording, params) = input.open(&[])?;
     let (rig, inputs) = recording.rig(&params)?;
-    findings.cameras = rig.cameras().iter().map(CameraFacts::of_rig).collect();
+    let facts = |(camera, &input)| CameraFacts::of_rig(camera, recording.model(input, &params));
+    findings.cameras = rig.cameras().iter().zip(&inputs).map(facts).collect();
     findings.pairs = PairFacts::of(&rig, &(0..inputs.len()).collect::<Vec<_>>());
 
     let stamps = recording.stamps()?;

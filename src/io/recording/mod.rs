@@ -167,6 +167,19 @@ impl Recording {
         self.file().filter(|file| file.cameras.iter().any(is_raw_only)).map(|file| file.source.as_str())
     }
 
+    /// The model of the lens that a camera is tracked with, as its calibration names it.
+    pub fn model(&self, camera: usize, params: &Params) -> &str {
+        let rectified = params.rectified_images;
+        let named = match (self.file().and_then(|file| file.cameras.get(camera)), &self.source) {
+            (Some(stated), _) if !rectified || stated.rectified.is_none() => Some(&stated.model),
+            (None, Source::Bag { survey, .. }) if !rectified => {
+                survey.infos.get(&self.cameras[camera].info).map(|info| &info.distortion_model)
+            }
+            _ => None,
+        };
+        named.filter(|name| !name.is_empty()).map_or("pinhole", String::as_str)
+    }
+
     fn file(&self) -> Option<&CalibrationFile> {
         match &self.source {
             Source::Folder(folder) => Some(&folder.calibration),
