@@ -100,6 +100,12 @@ fn an_sqlite_bag_may_be_cut_off_inside_a_page() {
         let cut = scratch.read("out/trajectory.tum");
         assert!(clean.starts_with(&cut) && cut.lines().count() >= FRAMES * part / 10 - 2, "{end}: {cut}");
     }
+    scratch.write("split/part_0.db3", &bytes);
+    for end in [100, 5000, 20_000] {
+        scratch.write("split/part_1.db3", &bytes[..end]);
+        scratch.run("split").ok().said("part_1.db3 is cut off");
+        assert_eq!(scratch.read("out/trajectory.tum"), clean);
+    }
 }
 
 #[test]

@@ -170,17 +170,14 @@ impl Bag {
 fn topics_of(files: &[StorageFile]) -> Result<Vec<Topic>> {
     let mut merged = BTreeMap::<String, Topic>::new();
     for file in files {
-        let topics = file.with_plain(|plain| match file.storage {
-            Storage::Mcap => {
-                let (topics, ending) = mcap_file::topics(plain)?;
-                // The cut may be why a topic is missing, and then the file is never read again.
-                if ending == Ending::CutOff {
-                    file.warn_of_cut();
-                }
-                Ok(topics)
-            }
+        let (topics, ending) = file.with_plain(|plain| match file.storage {
+            Storage::Mcap => mcap_file::topics(plain),
             Storage::Sqlite3 => sqlite_file::topics(plain),
         })?;
+        // The cut may be why a topic is missing, and then the file is never read again.
+        if ending == Ending::CutOff {
+            file.warn_of_cut();
+        }
         for topic in topics {
             let add = |known: &mut Topic| known.messages = known.messages.saturating_add(topic.messages);
             merged.entry(topic.name.clone()).and_modify(add).or_insert(topic);

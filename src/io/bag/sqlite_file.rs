@@ -10,14 +10,14 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Ending, MAX_MESSAGE_MIB, Message, Topic, Visit};
 
-pub(super) fn topics(path: &Path) -> Result<Vec<Topic>> {
-    let Some(database) = Database::open(path)? else { return Ok(Vec::new()) };
+pub(super) fn topics(path: &Path) -> Result<(Vec<Topic>, Ending)> {
+    let Some(database) = Database::open(path)? else { return Ok((Vec::new(), Ending::CutOff)) };
     let mut topics = database.topics()?;
     let mut query = database.connection.prepare("SELECT topic_id FROM messages")?;
     for id in query.query_map([], |row| row.get(0))?.map_while(Result::ok) {
         topics.entry(id).and_modify(|topic| topic.messages += 1);
     }
-    Ok(topics.into_values().collect())
+    Ok((topics.into_values().collect(), database.ending()))
 }
 
 pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<Ending> {
@@ -36,7 +36,7 @@ pub(super) fn read(path: &Path, names: &[&str], visit: &mut Visit) -> Result<End
     loop {
         let row = match rows.next() {
             Ok(Some(row)) => row,
-            Ok(None) => return Ok(if database.is_cut_off { Ending::CutOff } else { Ending::Whole }),
+            Ok(None) => return Ok(database.ending()),
             Err(error) => match error.sqlite_error_code() {
                 Some(ErrorCode::DatabaseCorrupt) => return Ok(Ending::CutOff),
                 // The file ends inside a page.
@@ -61,7 +61,7 @@ struct Database {
 }
 
 impl Database {
-    /// `None` for a file that was made and never written to.
+    /// `None` for a file that was made and never written to, or cut off before its topics.
     fn open(path: &Path) -> Result<Option<Self>> {
         let bytes = path.metadata()?.len();
         if bytes == 0 {
@@ -85,7 +85,12 @@ impl Database {
         }
         // SQLite counts a part of the last page as a whole one.
         let page_bytes: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
-        Ok(Some(Self { connection, is_cut_off: is_cut_off || !bytes.is_multiple_of(page_bytes.into()) }))
+        let database = Self { connection, is_cut_off: is_cut_off || !bytes.is_multiple_of(page_bytes.into()) };
+        Ok((!database.is_cut_off || database.topics().is_ok()).then_some(database))
+    }
+
+    fn ending(&self) -> Ending {
+        if self.is_cut_off { Ending::CutOff } else { Ending::Whole }
     }
 
     fn topics(&self) -> Result<BTreeMap<i64, Topic>> {
