@@ -88,7 +88,7 @@ impl Input {
             None if !chosen.rectified_images => info!(
                 "the images are taken as raw, as the calibration has distortion: --set rectified_images=true if they are not"
             ),
-            None if has_rig && !is_set => {
+            None if !is_set && recording.has_rectified_lens() => {
                 info!("the images are taken as rectified: --set rectified_images=false if they are not")
             }
             None => {}

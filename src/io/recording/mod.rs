@@ -167,6 +167,11 @@ impl Recording {
         self.file().filter(|file| file.cameras.iter().any(is_raw_only)).map(|file| file.source.as_str())
     }
 
+    /// Whether its calibration file gives `rectified_images` a choice.
+    pub fn has_rectified_lens(&self) -> bool {
+        self.file().is_some_and(|file| file.cameras.iter().any(|camera| camera.rectified.is_some()))
+    }
+
     /// The model of the lens that a camera is tracked with, as its calibration names it.
     pub fn model(&self, camera: usize, params: &Params) -> &str {
         let rectified = params.rectified_images;
