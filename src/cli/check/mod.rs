@@ -124,8 +124,14 @@ fn calibration(file: CalibrationFile, params: Params, findings: &mut Findings) -
     let mut stated = file.stated(false);
     stated.cameras.truncate(placed.len());
     stated.on_base = true;
-    let base_frame = Params::default().base_frame;
-    let params = Params { base_frame, camera_optical_frames: Vec::new(), rectified_images: false, ..params };
+    // A file alone says nothing of the base or the topics.
+    let params = Params {
+        base_frame: Params::default().base_frame,
+        camera_optical_frames: Vec::new(),
+        rectified_images: false,
+        enable_ground_constraint_in_odometry: false,
+        ..params
+    };
     params.check_cameras(placed.len())?;
     let found = Calibrator::new(&params, topics.collect(), stated).update().unwrap_or_default();
     findings.pairs = found.rig.map(|rig| PairFacts::of(&rig, &found.inputs)).unwrap_or_default();
