@@ -87,13 +87,10 @@ pub fn replay<'a>(
     if truth.is_some_and(|truth| samples.iter().all(|sample| truth.at(sample.stamp_ns).is_none())) && !partial {
         warn!("the truth has no pose at the images' stamps: check that both use one clock");
     }
-    let matches = truth.map(|truth| score::align(&samples, truth)).unwrap_or_default();
-    let has_truth =
-        |sample: &&Sample| sample.position.and(truth).is_some_and(|truth| truth.at(sample.stamp_ns).is_some());
-    let summary = Summary {
-        frames_with_truth: samples.iter().filter(has_truth).count(),
-        ..Summary::new(pipeline.odometry().backend(), partial, &samples, &matches)
-    };
+    let with_truth = truth.map(|truth| score::with_truth(&samples, truth)).unwrap_or_default();
+    let frames_with_truth = with_truth.len();
+    let matches = score::align(with_truth);
+    let summary = Summary::new(pipeline.odometry().backend(), partial, &samples, frames_with_truth, &matches);
     Ok(Run { samples, matches, summary })
 }
 

@@ -185,7 +185,7 @@ mod tests {
             Sample { stamp_ns: 0, state, position, speed_m_s: 0.0, inliers: 0, residual_px: 0.0, latency_ms: 0.0 }
         };
         let samples: Vec<_> = states.iter().flat_map(|&(state, count)| vec![sample(state); count]).collect();
-        verdict(&Summary { ate_rmse_m, path_m: 10.0, ..Summary::new(Backend::Cpu, false, &samples, &[]) }).1
+        verdict(&Summary { ate_rmse_m, path_m: 10.0, ..Summary::new(Backend::Cpu, false, &samples, 0, &[]) }).1
     }
 
     #[test]

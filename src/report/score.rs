@@ -20,13 +20,17 @@ impl Match {
     }
 }
 
-/// The poses that have a truth, with the truth moved rigidly onto them. Empty if there are under three.
-pub fn align(samples: &[Sample], truth: &Trajectory) -> Vec<Match> {
+/// The poses that have a truth.
+pub fn with_truth(samples: &[Sample], truth: &Trajectory) -> Vec<Match> {
     let pair = |sample: &Sample| {
         let truth = truth.at(sample.stamp_ns)?.translation.vector.into();
         Some(Match { stamp_ns: sample.stamp_ns, estimated: sample.position?, truth })
     };
-    let mut matches: Vec<_> = samples.iter().filter_map(pair).collect();
+    samples.iter().filter_map(pair).collect()
+}
+
+/// Moves the truth rigidly onto the poses. Empty if there are under three.
+pub fn align(mut matches: Vec<Match>) -> Vec<Match> {
     let Some(odom_from_world) = best_fit(&matches) else { return Vec::new() };
     matches.iter_mut().for_each(|pair| pair.truth = odom_from_world * pair.truth);
     matches
@@ -105,7 +109,7 @@ mod tests {
             }
         };
         let samples: Vec<_> = poses.iter().map(sample).collect();
-        ate_rmse_m(&align(&samples, &Trajectory::new(poses))).unwrap()
+        ate_rmse_m(&align(with_truth(&samples, &Trajectory::new(poses)))).unwrap()
     }
 
     #[test]

@@ -34,7 +34,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(backend: Backend, partial: bool, samples: &[Sample], matches: &[Match]) -> Self {
+    pub fn new(
+        backend: Backend,
+        partial: bool,
+        samples: &[Sample],
+        frames_with_truth: usize,
+        matches: &[Match],
+    ) -> Self {
         let mut states = BTreeMap::new();
         samples.iter().for_each(|sample| *states.entry(sample.state.name()).or_default() += 1);
         let measured = || samples.iter().filter(|sample| sample.inliers > 0);
@@ -48,7 +54,7 @@ impl Summary {
                 / 1e9,
             path_m: score::path_m(samples.iter().filter_map(|sample| sample.position)),
             ate_rmse_m: score::ate_rmse_m(matches),
-            frames_with_truth: matches.len(),
+            frames_with_truth,
             median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
             latency_ms: Percentiles::of(samples.iter().map(|sample| sample.latency_ms)),
