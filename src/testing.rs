@@ -16,3 +16,9 @@ pub fn numeric_jacobian<const M: usize, const N: usize>(
 pub fn assert_jacobian<const M: usize, const N: usize>(analytic: &SMatrix<f64, M, N>, numeric: &SMatrix<f64, M, N>) {
     assert!((analytic - numeric).norm() <= 1e-6 * numeric.norm().max(1.0), "analytic {analytic} numeric {numeric}");
 }
+
+/// Property tests that try the same cases on every run, and write no files.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -7,21 +7,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use crate::io::placed::{Memory, Placed, Shelf};
+use crate::selftest::placed::{Memory, Placed, Shelf};
 use anyhow::{Context as _, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
 use super::input::Input;
 use super::{BackendChoice, terminal, within};
+use crate::cli::output::{self, Staged};
+use crate::cli::report::score::Percentiles;
 use crate::cuda::Context;
-use crate::io::output::{self, Staged};
-use crate::io::picture::{Picture, Shot};
-use crate::io::recording::{Event, Recording};
-use crate::io::trajectory::tum_line;
-use crate::params::Params;
-use crate::report::score::Percentiles;
-use crate::sync::{Stamped, Synchronizer};
+use crate::image::Shot;
+use crate::pipeline::params::Params;
+use crate::pipeline::sync::{Stamped, Synchronizer};
+use crate::recording::trajectory::tum_line;
+use crate::recording::{Event, Recording};
 use crate::{Backend, FrameSet, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
@@ -134,7 +134,7 @@ fn load(
             let Event::Image { camera: input, image, .. } = event else { continue };
             let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
             let message = image.with_context(|| recording.cameras[input].image.clone())?;
-            synchronizer.push(camera, message.header.stamp.ns(), shelf.place(Picture::from_message(message)?)?);
+            synchronizer.push(camera, message.header.stamp.ns(), shelf.place(message.into_image()?)?);
             sets.extend(std::iter::from_fn(|| synchronizer.pop()));
             bar.set_position(sets.len() as u64);
         }

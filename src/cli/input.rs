@@ -6,8 +6,8 @@ use anyhow::Result;
 use tracing::{info, warn};
 
 use super::{BackendChoice, within};
-use crate::io::recording::{Options, Recording};
-use crate::params::{Loaded, Loader, Params};
+use crate::pipeline::params::{Loaded, Loader, Params};
+use crate::recording::{Options, Recording};
 
 /// A year. It keeps every time in nanoseconds far from overflow.
 const MAX_SECONDS: f64 = 31_536_000.0;
@@ -124,8 +124,8 @@ impl Input {
 pub fn setting(text: &str) -> Result<Setting, String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     let name = name.trim_end_matches(':').trim();
-    if !crate::params::is_known(name) {
-        return Err(crate::params::unknown(name));
+    if !crate::pipeline::params::is_known(name) {
+        return Err(crate::pipeline::params::unknown(name));
     }
     Ok((name.into(), value.trim().into()))
 }

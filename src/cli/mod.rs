@@ -3,7 +3,9 @@
 mod bench;
 mod check;
 mod input;
+mod output;
 mod replay;
+mod report;
 mod run;
 mod selftest;
 mod simulate;

@@ -8,13 +8,13 @@ use tracing::warn;
 
 use super::terminal::Interrupt;
 use crate::Odometry;
-use crate::io::recording::{Event, Recording};
-use crate::io::trajectory::Trajectory;
-use crate::params::Params;
+use crate::cli::report::frames::Sample;
+use crate::cli::report::score::{self, Match};
+use crate::cli::report::summary::Summary;
+use crate::pipeline::params::Params;
 use crate::pipeline::{Pipeline, Step};
-use crate::report::frames::Sample;
-use crate::report::score::{self, Match};
-use crate::report::summary::Summary;
+use crate::recording::trajectory::Trajectory;
+use crate::recording::{Event, Recording};
 
 /// What came of a recording.
 pub struct Run {

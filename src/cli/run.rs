@@ -8,11 +8,11 @@ use anyhow::Result;
 use super::input::{Input, Setting, setting};
 use super::replay::{Run, replay, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
-use crate::io::output::{self, Staged};
-use crate::io::trajectory::tum_line;
-use crate::report::frames;
-use crate::report::page::Page;
-use crate::report::views::Views;
+use crate::cli::output::{self, Staged};
+use crate::cli::report::frames;
+use crate::cli::report::page::Page;
+use crate::cli::report::views::Views;
+use crate::recording::trajectory::tum_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {

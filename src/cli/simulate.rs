@@ -8,10 +8,10 @@ use clap::value_parser;
 
 use super::terminal::{self, Interrupt};
 use super::within;
-use crate::io::output::{self, Staged, cannot_write};
-use crate::io::prefetch::prefetch;
-use crate::io::trajectory::tum_line;
-use crate::io::{asl, bag};
+use crate::cli::output::{self, Staged, cannot_write};
+use crate::recording::prefetch::prefetch;
+use crate::recording::trajectory::tum_line;
+use crate::recording::{asl, bag};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twist};
 
 /// The first stamp. It is as large as a real one, so that a reader which rounds stamps shows it.

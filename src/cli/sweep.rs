@@ -10,10 +10,10 @@ use super::input::{Input, Setting, setting};
 use super::replay::{replay, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::State;
-use crate::io::document::parse_document;
-use crate::io::output::{self, Staged};
-use crate::params::Params;
-use crate::report::summary::Summary;
+use crate::cli::output::{self, Staged};
+use crate::cli::report::summary::Summary;
+use crate::pipeline::params::Params;
+use crate::text::document::parse_document;
 
 const MAX_COMBINATIONS: usize = 1000;
 const FIGURES: [&str; 6] =

@@ -10,12 +10,12 @@ use std::ops::Range;
 use multiversion::multiversion;
 use nalgebra::{DMatrix, DVector, Matrix3, Vector3};
 
-use super::se3::retract;
 use super::tile::{Tile, pose_rows, rows, scaled};
 use super::view::{View, robust_weight, times};
 use super::window::{Observation, Tracked, Window};
 use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
+use crate::geometry::se3::retract;
 
 /// One step is the rule, as every keyframe is adjusted again with each later one.
 const MAX_STEPS: usize = 5;
@@ -248,9 +248,9 @@ mod tests {
     use super::*;
     use crate::estimator::bend::Bend;
     use crate::estimator::eyes::Eyes;
-    use crate::estimator::se3::{exp, log};
     use crate::estimator::view::{Measurement, Point};
     use crate::estimator::window::Keyframe;
+    use crate::geometry::se3::{exp, log};
     use crate::sim::{LensKind, standard_rig};
 
     #[test]

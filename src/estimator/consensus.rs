@@ -7,8 +7,8 @@ use rand_pcg::Pcg32;
 
 use super::eyes::Eyes;
 use super::pose::{CUTOFF_CHI2, Fit, Residual, Sighting, Tolerance, fit, residuals};
-use super::se3::log;
 use crate::frontend::work::MAX_PAIRS;
+use crate::geometry::se3::log;
 
 /// Fewer inliers than this could agree by chance.
 pub const MIN_INLIERS: usize = 10;

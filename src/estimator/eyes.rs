@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use nalgebra::{Isometry3, Vector3, Vector6};
 
-use super::se3::exp;
 use super::view::{View, turned};
 use crate::frontend::Side;
+use crate::geometry::se3::exp;
 use crate::{Camera, Rig};
 
 #[derive(Clone)]

@@ -5,12 +5,12 @@ use nalgebra::{Isometry3, Matrix6, Vector3};
 use super::consensus::{self, Consensus};
 use super::landmark::MARGIN_PX;
 use super::pose::{self, CUTOFF_CHI2, INLIER_CHI2, MEDIAN_CHI2, Residual, Sighting, Tolerance, median};
-use super::se3::log;
 use super::step_noise::Pull;
 use super::{Estimator, MAX_MISSES};
 use crate::Track;
 use crate::frontend::Side;
 use crate::frontend::work::{Batch, MAX_PAIRS, Match};
+use crate::geometry::se3::log;
 
 /// A new landmark may lie on a moving object. It votes once it has agreed with the others for this long.
 const PROBATION_NS: i64 = 60_000_000;

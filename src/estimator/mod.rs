@@ -12,7 +12,6 @@ mod map;
 mod mapper;
 mod noise;
 mod pose;
-pub mod se3;
 mod step_noise;
 mod stereo;
 mod suspicion;

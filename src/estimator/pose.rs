@@ -5,9 +5,9 @@ use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
 
 use super::eyes::Eyes;
 use super::map::Slot;
-use super::se3::retract;
 use super::tile::{PoseSystem, Row, pose_rows};
 use super::view::{Measurement, ScaledPoint, View, robust_weight, times};
+use crate::geometry::se3::retract;
 
 /// The median of a squared error of two unit normals.
 pub const MEDIAN_CHI2: f64 = 1.386;

@@ -11,11 +11,11 @@ use super::Estimator;
 use super::follow::Seen;
 use super::map::Slot;
 use super::pose::{Fit, Residual, Sighting};
-use super::se3::log;
 use super::tile::PoseSystem;
 use super::view::times;
 use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
+use crate::geometry::se3::log;
 
 /// The groups of the landmarks that only one of the two frames has. They follow the halves of the views.
 const JOINED: usize = 2 * MAX_PAIRS;

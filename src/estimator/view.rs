@@ -205,7 +205,7 @@ mod tests {
     use nalgebra::Vector6;
 
     use super::*;
-    use crate::estimator::se3::{exp, retract};
+    use crate::geometry::se3::{exp, retract};
     use crate::testing::{assert_jacobian, numeric_jacobian};
     use crate::{Distortion, Lens};
 

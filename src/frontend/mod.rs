@@ -3,20 +3,16 @@
 mod cpu;
 mod crew;
 pub mod gpu;
+mod opener;
 pub mod work;
-#[cfg(feature = "internals")]
-#[allow(missing_docs)]
-mod workload;
 
 pub use cpu::{CpuFrontEnd, Pyramid};
 pub use gpu::GpuFrontEnd;
-use work::{Batch, MAX_PAIRS, Shape};
-#[cfg(feature = "internals")]
-pub use workload::CpuStages;
+pub use opener::Opener;
+use work::{Batch, MAX_PAIRS};
 
-use crate::cuda::{Context, Fault};
-use crate::frame_set::Source;
-use crate::{Backend, Release, Result, Settings};
+use crate::image::ImageRef;
+use crate::{Backend, Release, Result};
 
 /// One of a pair's cameras.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,19 +22,16 @@ pub enum Side {
 }
 
 /// For each pair, the image of one side, if there is one.
-pub type Images<'a> = [Option<Source<'a>>; MAX_PAIRS];
+pub type Images<'a> = [Option<ImageRef<'a>>; MAX_PAIRS];
 
-/// A backend for the image work. Images have their cameras' sizes, and batches fit the [`Shape`].
+/// A backend for the image work. Images have their cameras' sizes, and batches fit the [`Shape`](work::Shape).
 ///
 /// An error from any method but `accepts` is a fault: the front end is not used again.
 pub trait FrontEnd: Send {
     fn backend(&self) -> Backend;
 
-    /// Another front end on the same device.
-    fn sibling(&self, shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>>;
-
     /// Refuses an image that it could not read.
-    fn accepts(&self, source: &Source) -> Result<()>;
+    fn accepts(&self, source: &ImageRef) -> Result<()>;
 
     /// Starts to build the pyramids of left images. Host images are not read after it returns.
     fn load(&mut self, lefts: &Images) -> Result<()>;
@@ -51,24 +44,4 @@ pub trait FrontEnd: Send {
 
     /// Ends the leases of the device images loaded so far.
     fn release(&mut self) -> Result<Release>;
-}
-
-/// Opens the backend that the settings ask for.
-pub fn open(shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>> {
-    let on_gpu = || {
-        let context = Context::current_or_primary()?;
-        let frontend = GpuFrontEnd::new(&context, shape, settings)?;
-        tracing::info!("tracking on the GPU: {}", context.describe()?);
-        Ok::<_, Fault>(Box::new(frontend))
-    };
-    if settings.backend != Backend::Cpu {
-        match on_gpu() {
-            Ok(frontend) => return Ok(frontend),
-            Err(fault) if settings.backend == Backend::Gpu => {
-                return Err(fault.during("the GPU cannot be used").into());
-            }
-            Err(fault) => tracing::warn!("tracking on the CPU, as the GPU cannot be used: {fault}"),
-        }
-    }
-    Ok(Box::new(CpuFrontEnd::new(shape, settings.threads)))
 }

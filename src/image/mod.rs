@@ -1,10 +1,17 @@
-//! Borrowed images, and their conversion to 8-bit luma.
+//! Borrowed, owned and device images, their conversion to 8-bit luma, and frame sets.
 
 mod device;
+mod frame_set;
 mod luma;
+mod owned;
 
 pub use device::DeviceImage;
+pub use frame_set::FrameSet;
+pub(crate) use frame_set::{Frame, ImageRef};
 pub(crate) use luma::Luma;
+#[cfg(test)]
+pub(crate) use owned::frame_set;
+pub(crate) use owned::{OwnedImage, Shot};
 
 use crate::{Error, Result};
 

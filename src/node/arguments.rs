@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use crate::params::{Loaded, Loader, NODE_NAME};
+use crate::pipeline::params::{Loaded, Loader, NODE_NAME};
 
 /// `[node:]name:=value`, the form of both a remapping and a parameter.
 #[derive(Debug)]

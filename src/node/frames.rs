@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use nalgebra::Isometry3;
 
-use crate::calibration::messages::Transform;
-use crate::params::Params;
+use crate::messages::Transform;
+use crate::pipeline::params::Params;
 
 /// One transform for `/tf`.
 #[derive(Debug, PartialEq)]

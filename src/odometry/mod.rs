@@ -1,6 +1,7 @@
 //! The public tracker, and its step.
 
 mod clock;
+mod estimate;
 mod health;
 #[cfg(test)]
 mod tests;
@@ -8,17 +9,15 @@ mod tracker;
 mod trajectory;
 
 use clock::{Clock, Interval};
+pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
 use health::Tally;
 use tracker::Tracker;
 use trajectory::Trajectory;
 
 use crate::estimator::{Estimator, Fix};
-use crate::frame_set::Source;
-use crate::frontend::work::Shape;
-use crate::frontend::{self, CpuFrontEnd, FrontEnd};
-use crate::{
-    Backend, Error, Estimate, FrameSet, Image, Motion, OnGpuFault, Release, Result, Rig, Settings, State, Track,
-};
+use crate::frontend::Opener;
+use crate::image::ImageRef;
+use crate::{Backend, Error, FrameSet, Image, OnGpuFault, Release, Result, Rig, Settings};
 
 /// Images that are further apart are not of one instant.
 const MAX_SKEW_NS: u64 = 1_000_000_000;
@@ -30,6 +29,7 @@ const MAX_SKEW_NS: u64 = 1_000_000_000;
 pub struct Odometry {
     rig: Rig,
     settings: Settings,
+    opener: Opener,
     tracker: Tracker,
     /// The tracker of a new rig, which takes over once the old one has given it a pose to start from.
     successor: Option<Tracker>,
@@ -65,21 +65,19 @@ impl Odometry {
     /// The GPU is used through the CUDA context that is current, or else the first device's primary context. A primary
     /// context is retained. Whoever destroys any other must drop the tracker first, as its memory goes with the context.
     pub fn new(rig: Rig, settings: &Settings) -> Result<Self> {
-        Self::with_frontend(rig, settings, |shape| frontend::open(shape, settings))
+        settings.check()?;
+        Self::with_opener(rig, settings, Opener::new(settings, |warning| warning.log())?)
     }
 
-    pub(crate) fn with_frontend(
-        rig: Rig,
-        settings: &Settings,
-        open: impl FnOnce(&Shape) -> Result<Box<dyn FrontEnd>>,
-    ) -> Result<Self> {
-        settings.check()?;
+    /// `settings` must have passed their check.
+    pub(crate) fn with_opener(rig: Rig, settings: &Settings, mut opener: Opener) -> Result<Self> {
         let estimator = Estimator::new(&rig, settings, |_| None);
-        let frontend = open(&estimator.shape())?;
+        let frontend = opener.open(&estimator.shape())?;
         let tracker = Tracker::new(&rig, estimator, frontend);
         Ok(Self {
             rig,
             settings: settings.clone(),
+            opener,
             tracker,
             successor: None,
             clock: Clock::default(),
@@ -100,8 +98,8 @@ impl Odometry {
 
     /// Starts work on one image of the next frame set before the others arrive. Optional; the poses are the same.
     pub fn submit(&mut self, camera: usize, stamp_ns: i64, image: Image) -> Result<()> {
-        self.check(camera, &Source::Host(image))?;
-        self.tracker.submit(camera, stamp_ns, Source::Host(image)).or_else(|fault| self.fall_back(fault))
+        self.check(camera, &ImageRef::Host(image))?;
+        self.tracker.submit(camera, stamp_ns, ImageRef::Host(image)).or_else(|fault| self.fall_back(fault))
     }
 
     /// Finds the pose of a frame set. Its stamp must be later than the previous set's.
@@ -138,9 +136,9 @@ impl Odometry {
         let known = |pair: usize| Some(self.tracker.estimator.bend(self.tracker.pair_of(&rig.pairs()[pair])?));
         let estimator = Estimator::new(&rig, &self.settings, known);
         self.rig = rig;
-        let frontend = self.tracker.frontend.sibling(&estimator.shape(), &self.settings).or_else(|fault| {
+        let frontend = self.opener.open(&estimator.shape()).or_else(|fault| {
             self.fall_back(fault)?;
-            self.tracker.frontend.sibling(&estimator.shape(), &self.settings)
+            self.opener.open(&estimator.shape())
         })?;
         self.successor = Some(Tracker::new(&self.rig, estimator, frontend));
         Ok(())
@@ -238,7 +236,7 @@ impl Odometry {
         Estimate { stamp_ns, state, motion, cameras: set.frames.len(), inliers, residual_px, pairs }
     }
 
-    fn check(&self, camera: usize, source: &Source) -> Result<()> {
+    fn check(&self, camera: usize, source: &ImageRef) -> Result<()> {
         self.fatal.clone().map_or(Ok(()), Err)?;
         let cameras = self.rig.cameras();
         let Some(calibrated) = cameras.get(camera) else {
@@ -281,9 +279,9 @@ impl Odometry {
             self.fatal = Some(fault.clone());
             return Err(fault);
         }
-        tracing::error!("{fault}. Tracking goes on on the CPU; restart the process to use the GPU again");
+        self.opener.give_up_gpu(&fault);
         for tracker in [&mut self.tracker].into_iter().chain(&mut self.successor) {
-            tracker.frontend = Box::new(CpuFrontEnd::new(&tracker.estimator.shape(), self.settings.threads));
+            tracker.frontend = self.opener.open(&tracker.estimator.shape())?;
             tracker.forget();
         }
         Ok(())

@@ -6,9 +6,9 @@ use tracing::trace_span;
 use super::clock::Interval;
 use super::health::{PairHealth, Tally, exclude_frozen};
 use crate::estimator::{Estimator, Fix, Stereo, looks_swapped};
-use crate::frame_set::{Frame, Source};
 use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::frontend::{FrontEnd, Images, Side};
+use crate::image::{Frame, ImageRef};
 use crate::{Condition, FrameSet, Pair, PairStatus, Result, Rig, Track};
 
 /// How far around the last pose a failed search goes on after a gap, in reaches of the coarsest level.
@@ -67,7 +67,7 @@ impl Tracker {
     }
 
     /// Starts on an image, if it is one that the pose needs.
-    pub fn submit(&mut self, camera: usize, stamp_ns: i64, source: Source) -> Result<()> {
+    pub fn submit(&mut self, camera: usize, stamp_ns: i64, source: ImageRef) -> Result<()> {
         let Some(pair) = self.cameras.iter().position(|cameras| cameras.is_some_and(|[left, _]| left == camera)) else {
             return Ok(());
         };

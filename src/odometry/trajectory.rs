@@ -3,7 +3,7 @@
 use nalgebra::{Isometry3, Matrix6, Vector6};
 
 use super::clock::{GAP_NS, Interval, MAX_INTERVAL_NS};
-use crate::estimator::se3::{adjoint, exp, log, retract, rotate_both};
+use crate::geometry::se3::{adjoint, exp, log, retract, rotate_both};
 use crate::{Motion, Settings};
 
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.

@@ -4,6 +4,8 @@
 //! It decides how long to wait for a calibration and what to report, never what the motion is.
 
 mod health;
+pub(crate) mod params;
+pub(crate) mod sync;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -16,10 +18,10 @@ use nalgebra::Isometry3;
 use tracing::{info, warn};
 use watch::Watch;
 
-use crate::calibration::messages::{CameraInfo, RawImage, TfMessage};
 use crate::calibration::{Bearing, Calibration, Calibrator, Stated, Topics};
-use crate::params::Params;
-use crate::sync::{Counts, Set, Stamped, Synchronizer};
+use crate::messages::{CameraInfo, RawImage, TfMessage};
+use crate::pipeline::params::Params;
+use crate::pipeline::sync::{Counts, Set, Stamped, Synchronizer};
 use crate::{Camera, Distortion, Error, Estimate, FrameSet, Lens, Odometry, Result, Rig};
 
 /// A backlog that has not cleared in this time is overload, not a burst.

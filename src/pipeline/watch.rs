@@ -8,7 +8,7 @@ use tracing::warn;
 use super::health::{Fault, Publishers};
 use crate::Estimate;
 use crate::calibration::Remark;
-use crate::sync::Counts;
+use crate::pipeline::sync::Counts;
 
 /// A lasting fault is logged this often.
 const LOG_PERIOD: Duration = Duration::from_secs(5);

@@ -173,7 +173,7 @@ fn field_of_view(w: f64, point: &Vector3<f64>) -> Projection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::io::picture::frame_set;
+    use crate::image::frame_set;
     use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
     use crate::testing::{assert_jacobian, numeric_jacobian};
     use crate::{Backend, Lens, Odometry, Rig, Settings};

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::cuda::{Context, Trial};
-use crate::frontend::GpuFrontEnd;
-use crate::io::picture::Shot;
+use crate::frontend::{GpuFrontEnd, Opener};
+use crate::image::Shot;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Estimate, FrameSet, Odometry, Rig, Settings, TensorMaps};
 
@@ -60,8 +60,11 @@ impl Course {
     pub fn on_trial(&self, context: &Context, trial: Trial) -> Result<Odometry> {
         let settings =
             Settings { on_gpu_fault: crate::OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
-        let open = |shape: &_| Ok(Box::new(GpuFrontEnd::new(context, shape, &settings)?.on_trial(trial)?) as _);
-        Ok(Odometry::with_frontend(self.rig.clone(), &settings, open)?)
+        let context = context.clone();
+        let opener = Opener::of_gpu(&settings, move |shape, settings| {
+            Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.on_trial(trial.clone())?))
+        });
+        Ok(Odometry::with_opener(self.rig.clone(), &settings, opener)?)
     }
 
     /// Plays it there and back as a rough robot would: with gaps, missing cameras, and images submitted in vain.

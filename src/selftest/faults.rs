@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Course;
 use crate::cuda::{Context, Sabotage, Trial};
-use crate::frame_set::Source;
 use crate::frontend::work::{Batch, Layout, Shape};
-use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Side};
-use crate::io::placed::{Memory, Shelf};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, Side};
+use crate::image::ImageRef;
+use crate::selftest::placed::{Memory, Shelf};
 use crate::{Backend, Error, Estimate, FrameSet, Odometry, OnGpuFault, Release, Result, Settings, State};
 
 const FRAMES: usize = 14;
@@ -27,11 +27,7 @@ impl FrontEnd for Doomed {
         Backend::Gpu
     }
 
-    fn sibling(&self, _: &Shape, _: &Settings) -> Result<Box<dyn FrontEnd>> {
-        Err(Error::Gpu("doom".into()))
-    }
-
-    fn accepts(&self, _: &Source) -> Result<()> {
+    fn accepts(&self, _: &ImageRef) -> Result<()> {
         Ok(())
     }
 
@@ -53,8 +49,12 @@ impl FrontEnd for Doomed {
 }
 
 fn doomed(course: &Course, on_gpu_fault: OnGpuFault, calls: usize) -> Odometry {
-    let open = |shape: &_| Ok(Box::new(Doomed(CpuFrontEnd::new(shape, 1), calls)) as _);
-    Odometry::with_frontend(course.rig.clone(), &Settings { on_gpu_fault, ..Settings::default() }, open).unwrap()
+    let (settings, mut only_once) = (Settings { on_gpu_fault, ..Settings::default() }, Some(calls));
+    let opener = Opener::of_gpu(&settings, move |shape, _| {
+        let calls = only_once.take().ok_or_else(|| Error::Gpu("doom".into()))?;
+        Ok(Box::new(Doomed(CpuFrontEnd::new(shape, 1), calls)))
+    });
+    Odometry::with_opener(course.rig.clone(), &settings, opener).unwrap()
 }
 
 fn run(course: &Course, odometry: &mut Odometry) -> Result<Vec<Estimate>> {
@@ -113,8 +113,10 @@ fn sabotaged(course: &Course, on_gpu_fault: OnGpuFault, sabotage: Sabotage) -> O
     let (context, settings) =
         (Context::current_or_primary().unwrap(), Settings { on_gpu_fault, ..Settings::default() });
     let trial = Trial { sabotage: Some((20, sabotage)), ..Trial::default() };
-    let open = |shape: &_| Ok(Box::new(GpuFrontEnd::new(&context, shape, &settings)?.on_trial(trial)?) as _);
-    Odometry::with_frontend(course.rig.clone(), &settings, open).unwrap()
+    let opener = Opener::of_gpu(&settings, move |shape, settings| {
+        Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.on_trial(trial.clone())?))
+    });
+    Odometry::with_opener(course.rig.clone(), &settings, opener).unwrap()
 }
 
 /// Runs the calling test again in a process of its own, as what it does would break CUDA for the other tests.

@@ -1,16 +1,21 @@
 //! Checks that the GPU path is right on the GPU at hand, with no data files.
 
 mod course;
+#[cfg(feature = "internals")]
+mod cpu_stages;
 #[cfg(test)]
 mod faults;
 #[cfg(any(test, feature = "internals"))]
 mod neighbour;
 mod ordering;
 mod parity;
+pub mod placed;
 mod synthetic;
 
 use anyhow::{Result, ensure};
 pub use course::Course;
+#[cfg(feature = "internals")]
+pub use cpu_stages::CpuStages;
 #[cfg(any(test, feature = "internals"))]
 pub use neighbour::Neighbour;
 use serde::Serialize;

@@ -6,21 +6,23 @@ use rand_pcg::Pcg32;
 
 use super::{Course, SIZES};
 use crate::cuda::Context;
-use crate::frame_set::Source;
+use crate::frontend::Opener;
 use crate::frontend::gpu::kernels::Kernels;
 use crate::frontend::gpu::tensor_maps::Probe;
 use crate::frontend::work::{Batch, LEVELS, Layout, Match, PatchId, Query, Shape};
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Pyramid, Side};
-use crate::io::picture::Picture;
-use crate::io::placed::{Memory, Placed, Shelf};
+use crate::image::ImageRef;
+use crate::image::OwnedImage;
+use crate::selftest::placed::{Memory, Placed, Shelf};
 use crate::{Backend, Encoding, Error, Image, Odometry, OnGpuFault, Release, Settings, TensorMaps};
 
 pub fn check(context: &Context, course: &Course) -> Result<String> {
     let settings = Settings { on_gpu_fault: OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
     pyramids(context)?;
     leases_and_wild_queries(context, &settings)?;
-    let open = |shape: &_| Ok(Box::new(Twins::new(context, shape, &settings)?) as _);
-    let estimates = course.play(&mut Odometry::with_frontend(course.rig.clone(), &settings, open)?)?;
+    let context = context.clone();
+    let opener = Opener::of_gpu(&settings, move |shape, settings| Ok(Box::new(Twins::new(&context, shape, settings)?)));
+    let estimates = course.play(&mut Odometry::with_opener(course.rig.clone(), &settings, opener)?)?;
     let inliers: usize = estimates.iter().map(|estimate| estimate.inliers).sum();
     ensure!(inliers > 0, "nothing was tracked");
     Ok(format!("luma, pyramids, corners and the matches of {inliers} tracks have the CPU's bits"))
@@ -61,7 +63,7 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
     for encoding in encodings {
         // Some rows start on 16 bytes, and most do not.
         let stride = width * encoding.pixel_bytes() + 3;
-        let mut picture = Picture { data: vec![0; stride * height], width, height, stride, encoding };
+        let mut picture = OwnedImage { data: vec![0; stride * height], width, height, stride, encoding };
         random.fill_bytes(&mut picture.data);
         let Placed::Leased { image, _slab } = shelf.place(picture.clone())? else {
             unreachable!("the shelf is on the GPU")
@@ -72,7 +74,7 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
             frontend.survey(&Images::default(), &mut batches)?;
             frontend.align(Side::Left, &mut batches).map(|()| batches)
         };
-        let same = look(&mut gpu, Source::Device(image))? == look(&mut cpu, Source::Host(picture.view()?))?;
+        let same = look(&mut gpu, ImageRef::Device(image))? == look(&mut cpu, ImageRef::Host(picture.view()?))?;
         ensure!(same, "the luma of {encoding:?} differs from the CPU's");
     }
 
@@ -124,11 +126,7 @@ impl FrontEnd for Twins {
         Backend::Gpu
     }
 
-    fn sibling(&self, shape: &Shape, settings: &Settings) -> crate::Result<Box<dyn FrontEnd>> {
-        self.gpu.sibling(shape, settings)
-    }
-
-    fn accepts(&self, source: &Source) -> crate::Result<()> {
+    fn accepts(&self, source: &ImageRef) -> crate::Result<()> {
         self.cpu.accepts(source)
     }
 

@@ -19,7 +19,7 @@ pub use scene::Block;
 pub use scene::Scene;
 use trace::{BATCH, Cone, Rays, Tracer};
 
-use crate::io::picture::{Picture, Shot};
+use crate::image::{OwnedImage, Shot};
 use crate::{Camera, Encoding, Rig};
 
 /// Samples in a pixel that a box's edge crosses.
@@ -85,7 +85,7 @@ impl Simulator {
                 expose(radiance, self.gain, self.noise, mix(seed ^ y as u64) as u32, pixels);
             },
         );
-        Shot { camera, stamp_ns, content: Picture::packed(pixels, [width, height], Encoding::Mono8) }
+        Shot { camera, stamp_ns, content: OwnedImage::packed(pixels, [width, height], Encoding::Mono8) }
     }
 }
 
@@ -186,7 +186,7 @@ mod tests {
 
     use super::*;
 
-    fn grey(picture: &Picture, pixel: Vector2<f64>) -> f64 {
+    fn grey(picture: &OwnedImage, pixel: Vector2<f64>) -> f64 {
         let (x, y, across, down) = (pixel.x as usize, pixel.y as usize, pixel.x.fract(), pixel.y.fract());
         let at = |x: usize, y: usize| f64::from(picture.data[y * picture.width + x]);
         let row = |y| at(x, y) * (1.0 - across) + at(x + 1, y) * across;

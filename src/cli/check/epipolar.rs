@@ -103,7 +103,7 @@ mod tests {
     use nalgebra::Isometry3;
 
     use super::*;
-    use crate::report::score::Percentiles;
+    use crate::cli::report::score::Percentiles;
     use crate::sim::{LensKind, Simulator, standard_rig};
 
     #[test]

@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::timing::Timing;
+use crate::calibration::files::CameraCalibration;
 use crate::cli::terminal::columns;
-use crate::io::bag::{Storage, Topic};
-use crate::io::calibration::CameraCalibration;
+use crate::recording::bag::{Storage, Topic};
 use crate::rig::baseline_m;
 use crate::{Camera, Lens, Rig};
 

@@ -14,12 +14,12 @@ use tracing::warn;
 
 use super::input::Input;
 use super::terminal;
+use crate::calibration::files::{CalibrationFile, CameraCalibration};
 use crate::calibration::{Bearing, Calibrator, Topics};
-use crate::io::calibration::{CalibrationFile, CameraCalibration};
-use crate::io::document::read_document;
-use crate::io::folder::require;
-use crate::io::recording::Recording;
-use crate::params::{DEFINITIONS, Loaded, Loader, Params};
+use crate::pipeline::params::{DEFINITIONS, Loaded, Loader, Params};
+use crate::recording::Recording;
+use crate::recording::folder::require;
+use crate::text::document::read_document;
 
 /// Cameras whose axes are further apart than this are no attempt at a stereo pair.
 const FACING_APART_DEG: f64 = 120.0;

@@ -11,10 +11,10 @@ use super::timing::{Timing, skew_ms};
 use crate::Backend;
 use crate::cli::input::Input;
 use crate::cli::replay::replay;
+use crate::cli::report::score::Percentiles;
 use crate::cli::terminal::{self, Interrupt};
-use crate::io::bag::Bag;
-use crate::params::Params;
-use crate::report::score::Percentiles;
+use crate::pipeline::params::Params;
+use crate::recording::bag::Bag;
 
 /// How much is tracked, to let the node's own checks see the images.
 const TRACKED_S: f64 = 3.0;

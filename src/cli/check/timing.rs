@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::report::score::Percentiles;
+use crate::cli::report::score::Percentiles;
 
 /// A step of more than this many frame intervals has lost a frame.
 const GAP_INTERVALS: f64 = 1.5;

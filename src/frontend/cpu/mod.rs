@@ -15,8 +15,8 @@ pub use pyramid::Pyramid;
 use super::crew::Crew;
 use super::work::{Batch, Corner, Match, Patch, Shape};
 use super::{FrontEnd, Images, Side};
-use crate::frame_set::Source;
-use crate::{Backend, Error, Release, Result, Settings};
+use crate::image::ImageRef;
+use crate::{Backend, Error, Release, Result};
 
 /// More threads than this gain less than they cost to wake.
 const USEFUL_THREADS: usize = 6;
@@ -39,7 +39,7 @@ impl CpuFrontEnd {
 
     fn build(&mut self, side: Side, images: &Images) {
         let work = self.pyramids.iter_mut().zip(images).filter_map(|(pyramids, source)| match source {
-            Some(Source::Host(image)) => Some((&mut pyramids[side as usize], *image)),
+            Some(ImageRef::Host(image)) => Some((&mut pyramids[side as usize], *image)),
             _ => None,
         });
         self.crew.for_each(work, |(pyramid, image)| pyramid.build(image));
@@ -51,14 +51,10 @@ impl FrontEnd for CpuFrontEnd {
         Backend::Cpu
     }
 
-    fn sibling(&self, shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>> {
-        Ok(Box::new(Self::new(shape, settings.threads)))
-    }
-
-    fn accepts(&self, source: &Source) -> Result<()> {
+    fn accepts(&self, source: &ImageRef) -> Result<()> {
         match source {
-            Source::Host(_) => Ok(()),
-            Source::Device(_) => Err(Error::DeviceImage(
+            ImageRef::Host(_) => Ok(()),
+            ImageRef::Device(_) => Err(Error::DeviceImage(
                 "the tracker runs on the CPU and cannot read device images: pass host images".into(),
             )),
         }

@@ -10,7 +10,7 @@ mod stages;
 mod staging;
 pub mod tensor_maps;
 
-use kernels::Kernels;
+use kernels::{Kernels, TensorMapPyramid};
 use stages::{CameraStages, Stages};
 use staging::stage;
 
@@ -18,8 +18,8 @@ use super::crew::Crew;
 use super::work::{Batch, Shape};
 use super::{FrontEnd, Images, Side};
 use crate::cuda::{Context, Executor, Fault, In, Launcher, Out, Plan, Trial};
-use crate::frame_set::Source;
-use crate::{Backend, Error, Release, Result, Settings};
+use crate::image::ImageRef;
+use crate::{Backend, Error, Release, Result, Settings, TensorMaps};
 
 /// One thread cannot keep the memory bus busy, and more than this gain less than they cost to wake.
 const USEFUL_THREADS: usize = 3;
@@ -31,16 +31,40 @@ pub struct GpuFrontEnd {
     kernels: Kernels,
     crew: Crew,
     context: Context,
+    /// Whether tensor maps failed their check, and are not used.
+    pub has_broken_tensor_maps: bool,
+}
+
+/// Loads the kernels that the setting may ask for.
+pub fn load_kernels(context: &Context, tensor_maps: TensorMaps) -> Result<Kernels, Fault> {
+    let mut kernels = Kernels::load(context)?;
+    if tensor_maps != TensorMaps::Off {
+        kernels.tensor_map_pyramid = TensorMapPyramid::load(context)?;
+    }
+    if tensor_maps == TensorMaps::On && kernels.tensor_map_pyramid.is_none() {
+        return Err(Fault::new("this GPU has no tensor maps", "set tensor_maps to auto or off"));
+    }
+    Ok(kernels)
 }
 
 impl GpuFrontEnd {
     pub fn new(context: &Context, shape: &Shape, settings: &Settings) -> Result<Self, Fault> {
+        Self::with_kernels(context, load_kernels(context, settings.tensor_maps)?, shape, settings)
+    }
+
+    /// `kernels` are from [`load_kernels`], with the same setting.
+    pub fn with_kernels(
+        context: &Context,
+        mut kernels: Kernels,
+        shape: &Shape,
+        settings: &Settings,
+    ) -> Result<Self, Fault> {
         let mut plan = Plan::default();
         let stages = Stages::declare(&mut plan, shape);
-        let mut kernels = Kernels::load(context)?;
-        tensor_maps::choose(context, &mut kernels, settings.tensor_maps, &shape.pairs[0][0])?;
+        let has_broken_tensor_maps = settings.tensor_maps == TensorMaps::Auto
+            && tensor_maps::keep_if_better(context, &mut kernels, &shape.pairs[0][0]).is_err();
         let (executor, crew) = (Executor::new(context, plan)?, Crew::new(settings.threads, USEFUL_THREADS));
-        Ok(Self { executor, stages, kernels, crew, context: context.clone() })
+        Ok(Self { executor, stages, kernels, crew, context: context.clone(), has_broken_tensor_maps })
     }
 
     pub fn on_trial(mut self, trial: Trial) -> Result<Self, Fault> {
@@ -57,11 +81,11 @@ impl GpuFrontEnd {
         };
         let mut staged: Option<&CameraStages> = None;
         for (index, (pair, source)) in self.stages.pairs.iter().zip(images).enumerate() {
-            crew.announce(images[index + 1..].iter().any(|image| matches!(image, Some(Source::Host(_)))));
+            crew.announce(images[index + 1..].iter().any(|image| matches!(image, Some(ImageRef::Host(_)))));
             let camera = &pair.cameras[side as usize];
             match source {
                 None => {}
-                Some(Source::Host(image)) => {
+                Some(ImageRef::Host(image)) => {
                     let pitch = camera.layout.0[0].pitch as usize;
                     match staged.replace(camera) {
                         None => executor.run_on_host(&camera.stage, |host, mut staging| {
@@ -75,7 +99,7 @@ impl GpuFrontEnd {
                         )?,
                     }
                 }
-                Some(Source::Device(image)) => executor.run(&camera.ingest, |gpu, mut pyramid| {
+                Some(ImageRef::Device(image)) => executor.run(&camera.ingest, |gpu, mut pyramid| {
                     kernels.luma(gpu, image, &mut pyramid, &camera.layout)?;
                     kernels.pyramid(gpu, &mut pyramid, &camera.layout)
                 })?,
@@ -90,12 +114,8 @@ impl FrontEnd for GpuFrontEnd {
         Backend::Gpu
     }
 
-    fn sibling(&self, shape: &Shape, settings: &Settings) -> Result<Box<dyn FrontEnd>> {
-        Ok(Box::new(Self::new(&self.context, shape, settings)?))
-    }
-
-    fn accepts(&self, source: &Source) -> Result<()> {
-        let Source::Device(image) = source else { return Ok(()) };
+    fn accepts(&self, source: &ImageRef) -> Result<()> {
+        let ImageRef::Device(image) = source else { return Ok(()) };
         let problem = match self.context.range_of(image.address) {
             Ok(None) => "is neither device memory nor pinned",
             Ok(Some(range)) if range.is_of_another_context => {

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::kernels::{Kernels, TensorMapPyramid};
-use crate::TensorMaps;
+use super::kernels::Kernels;
 use crate::cuda::{Context, Executor, Fault, HostStage, OnDevice, Pinned, Plan, Read, Stage, Write};
 use crate::frontend::work::Layout;
 
@@ -21,26 +20,17 @@ pub struct Comparison {
     pub tensor_map: Duration,
 }
 
-/// Sets `kernels` to the pyramid that the setting asks for.
-pub fn choose(context: &Context, kernels: &mut Kernels, setting: TensorMaps, layout: &Layout) -> Result<(), Fault> {
-    if setting == TensorMaps::Off {
+/// Tensor maps have faulted, or have given other bits than the plain kernel.
+pub struct Broken;
+
+/// Takes the tensor-map pyramid out of `kernels`, unless it is correct and no slower.
+pub fn keep_if_better(context: &Context, kernels: &mut Kernels, layout: &Layout) -> Result<(), Broken> {
+    if kernels.tensor_map_pyramid.is_none() {
         return Ok(());
     }
-    kernels.tensor_map_pyramid = TensorMapPyramid::load(context)?;
-    match (setting, &kernels.tensor_map_pyramid) {
-        (TensorMaps::On, None) => {
-            return Err(Fault::new("this GPU has no tensor maps", "set tensor_maps to auto or off"));
-        }
-        (TensorMaps::Auto, Some(_)) => {
-            let comparison = compare(context, kernels, layout).ok().filter(|comparison| comparison.same_bits);
-            if comparison.is_none() {
-                tracing::warn!("tensor maps fail their check on this GPU and are not used: run `rigodom selftest`");
-            }
-            kernels.tensor_map_pyramid.take_if(|_| comparison.is_none_or(|times| times.tensor_map > times.plain));
-        }
-        _ => {}
-    }
-    Ok(())
+    let comparison = compare(context, kernels, layout).ok().filter(|comparison| comparison.same_bits);
+    kernels.tensor_map_pyramid.take_if(|_| comparison.is_none_or(|times| times.tensor_map > times.plain));
+    comparison.map(drop).ok_or(Broken)
 }
 
 /// `kernels` must have the tensor-map pyramid.

@@ -6,7 +6,7 @@ use r2r::sensor_msgs::msg as sensor;
 use r2r::std_msgs::msg as standard;
 
 use super::memory::Pixels;
-use crate::calibration::messages::{
+use crate::messages::{
     CameraInfo, CompressedImage, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped,
 };
 

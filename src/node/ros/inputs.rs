@@ -18,9 +18,9 @@ use rayon::prelude::*;
 use super::convert;
 use super::memory::Pixels;
 use crate::calibration::Topics;
-use crate::calibration::messages::Transform;
+use crate::messages::Transform;
 use crate::node::arguments::Arguments;
-use crate::params::{Params, Qos, Transport};
+use crate::pipeline::params::{Params, Qos, Transport};
 use crate::pipeline::{Pipeline, Publishers};
 
 /// The depth of both of tf2's listeners.

@@ -20,8 +20,8 @@ use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
 use crate::calibration::Stated;
-use crate::io::calibration::read_rig_file;
-use crate::params::{Loaded, NODE_NAME, Params};
+use crate::calibration::files::read_rig_file;
+use crate::pipeline::params::{Loaded, NODE_NAME, Params};
 use crate::pipeline::{Level, Pipeline};
 
 /// The longest wait for a message. It bounds how late a signal or a silence is noticed.

@@ -16,8 +16,8 @@ use super::convert;
 use crate::Motion;
 use crate::node::diagnostics::Entries;
 use crate::node::frames::{Frames, Link};
-use crate::params::NODE_NAME;
 use crate::pipeline::Health;
+use crate::pipeline::params::NODE_NAME;
 
 /// The depth of tf2's broadcaster.
 const TF_DEPTH: usize = 100;

@@ -8,8 +8,8 @@ mod interface;
 
 use nalgebra::{Isometry3, Vector6};
 
-use crate::estimator::se3::log;
-use crate::io::picture::{Shot, frame_set};
+use crate::geometry::se3::log;
+use crate::image::{Shot, frame_set};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Estimate, Motion, Odometry, Rig, Settings, State};
 

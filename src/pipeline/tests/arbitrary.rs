@@ -5,8 +5,8 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::calibration::messages::{CompressedImage, Transform};
-use crate::calibration::tests::link;
+use crate::calibration::live::tests::link;
+use crate::messages::{CompressedImage, Transform};
 
 const CAMERAS: usize = 4;
 const FRAMES: [&str; 6] = ["", "base_link", "mast", "front_left_optical", "front_right_optical", "left_left_optical"];

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
-use crate::calibration::messages::CompressedImage;
+use crate::messages::CompressedImage;
 
 /// The estimates of a short run whose width is no multiple of 64.
 fn run(mut convert: impl FnMut(usize, &mut RawImage)) -> Vec<(i64, Estimate)> {

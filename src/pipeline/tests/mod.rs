@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use super::*;
 use crate::State;
-use crate::calibration::messages::{Header, Time};
-use crate::calibration::tests::{camera_info, mounts, topics};
+use crate::calibration::live::tests::{camera_info, mounts, topics};
+use crate::messages::{Header, Time};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Backend, Motion};
 
@@ -99,7 +99,7 @@ impl Robot {
 
     fn images(&self, frame: i64) -> Vec<Option<RawImage>> {
         let shots = self.simulator.shots(stamp_ns(frame), &self.truth(frame));
-        let message = |(shot, camera): (crate::io::picture::Shot, &Camera)| RawImage {
+        let message = |(shot, camera): (crate::image::Shot, &Camera)| RawImage {
             header: Header { stamp: Time::from_ns(shot.stamp_ns), frame_id: camera.name.clone() },
             height: camera.height as u32,
             width: camera.width as u32,

@@ -3,8 +3,8 @@
 use nalgebra::{Vector3, Vector6};
 
 use super::*;
-use crate::calibration::tests::link;
-use crate::io::picture::frame_set;
+use crate::calibration::live::tests::link;
+use crate::image::frame_set;
 
 fn clean_error_m(pairs: usize, frames: i64) -> f64 {
     let mut robot = Robot::new(pairs);

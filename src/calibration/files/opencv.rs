@@ -1,0 +1,73 @@
+//! OpenCV's FileStorage YAML: the output of its `stereo_calib` sample, and ORB-SLAM's stereo settings.
+
+use anyhow::{Result, ensure};
+use nalgebra::{Isometry3, Vector3};
+use serde_json::Value;
+
+use super::ros::{Eye, place_first_pair};
+use super::{CalibrationFile, CameraCalibration, Document, RigFrame, models};
+use crate::text::document::Fields;
+
+pub(super) fn parse_orb_slam(settings: &Value) -> Result<CalibrationFile> {
+    let eye = |side: &str| {
+        let [k, d, r, p, width, height] = ["K", "D", "R", "P", "width", "height"].map(|key| format!("{side}.{key}"));
+        let size = Some(models::size(settings.numbers([&width, &height])?)?);
+        Eye::new(CameraCalibration { size, ..camera(&side.to_lowercase(), settings, &k, &d)? }, settings, [&r, &p])
+    };
+    Ok(place_first_pair(vec![eye("LEFT")?, eye("RIGHT")?]))
+}
+
+pub(super) fn is_stereo_calibration(document: &Document) -> bool {
+    ["M1", "K1", "T"].iter().any(|key| document.has(key))
+}
+
+/// The keys may be spread over several files. The sample records neither the image size nor the unit of `T`.
+pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<CalibrationFile> {
+    let keys = documents.iter().filter_map(|document| document.tree.as_object()).flatten();
+    let tree: Value = keys.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let has = |key| tree.get(key).is_some();
+    ensure!(
+        (has("M1") || has("K1")) && has("T"),
+        "it is half of a stereo calibration: give both the intrinsics and the extrinsics"
+    );
+    let size = has("image_width").then(|| models::size(tree.numbers(["image_width", "image_height"])?)).transpose()?;
+    let unit_m = has("unit_m").then(|| tree.number("unit_m")).transpose()?;
+    ensure!(unit_m.is_none_or(|unit_m| unit_m > 0.0), "`unit_m` must be positive");
+    let translation = Vector3::from(tree.array("T")?);
+
+    let mut file = CalibrationFile::new(RigFrame::Camera, Vec::new());
+    if size.is_none() {
+        file.faults.push("it does not give the image size: add `image_width` and `image_height`".into());
+    }
+    if unit_m.is_none() {
+        let length = translation.norm();
+        file.faults.push(format!("T is {length:.4} long in the board's unit: add `unit_m`, that unit in metres"));
+    }
+
+    let right_from_left = Isometry3::from_parts((translation * unit_m.unwrap_or(1.0)).into(), tree.rotation("R")?);
+    let matrix = if has("M1") { "M" } else { "K" };
+    for (number, name, mount) in
+        [(1, "left", Some(Isometry3::identity())), (2, "right", unit_m.map(|_| right_from_left.inverse()))]
+    {
+        let [k, d, r, p] = [matrix, "D", "R", "P"].map(|key| format!("{key}{number}"));
+        // `cv::fisheye` writes four coefficients, and the pinhole calibration may too.
+        ensure!(
+            tree.list(&d)?.len() != 4 || has("distortion_model"),
+            "`{d}` has 4 coefficients, which fit two models: add `distortion_model: plumb_bob` or `equidistant`"
+        );
+        let raw = CameraCalibration { size, rig_from_camera: mount, ..camera(name, &tree, &k, &d)? };
+        file.cameras.push(Eye::new(raw, &tree, [&r, &p])?.into_camera());
+    }
+    Ok(file)
+}
+
+/// OpenCV names no model. The number of coefficients tells it, unless the user adds `distortion_model`.
+fn camera(name: &str, tree: &Value, matrix: &str, distortion: &str) -> Result<CameraCalibration> {
+    let coefficients = tree.list(distortion)?;
+    let model = tree.text("distortion_model").unwrap_or(if coefficients.len() > 5 { "rational" } else { "plumb_bob" });
+    Ok(CameraCalibration::new(
+        name,
+        model,
+        models::matrix_lens(tree, matrix, models::distortion(model, &coefficients)?)?,
+    ))
+}

@@ -1,0 +1,3 @@
+//! Rigid motions and points. `docs/maths.md` has the conventions.
+
+pub mod se3;

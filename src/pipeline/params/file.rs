@@ -1,0 +1,85 @@
+//! ROS 2 parameter files: their sections, and which of them are meant for a node.
+
+use std::path::Path;
+
+use super::value::Value;
+use crate::text::read_text;
+
+/// Far above any real parameter file.
+const MAX_FILE_MIB: u64 = 1;
+const PARAMETERS_KEY: &str = "ros__parameters";
+
+/// The parameters under one node key.
+pub(super) struct Section {
+    /// The key with its enclosing namespaces, from a leading slash.
+    pub node: String,
+    /// Nested names are joined by dots.
+    pub parameters: Vec<(String, Value)>,
+}
+
+/// Reads YAML text. Its errors give the line.
+pub(super) fn parse(text: &str) -> Result<Value, String> {
+    // ROS takes a repeated key, and lets the later value win.
+    let options =
+        serde_saphyr::options! { with_snippet: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+}
+
+pub(super) fn read_sections(path: &Path) -> Result<Vec<Section>, String> {
+    let text = read_text(path, MAX_FILE_MIB).map_err(|error| format!("cannot read it: {error}"))?;
+    let mut sections = Vec::new();
+    collect_sections("", parse(&text)?, &mut sections)?;
+    if sections.is_empty() {
+        return Err(format!("it is not a ROS parameter file: put the parameters under `/**:` and `{PARAMETERS_KEY}:`"));
+    }
+    Ok(sections)
+}
+
+fn collect_sections(node: &str, value: Value, sections: &mut Vec<Section>) -> Result<(), String> {
+    let Value::Map(entries) = value else { return Ok(()) };
+    let is_section = entries.iter().any(|(key, _)| key == PARAMETERS_KEY);
+    for (key, value) in entries {
+        match value {
+            Value::Map(_) | Value::Null if key == PARAMETERS_KEY && !node.is_empty() => {
+                let mut parameters = Vec::new();
+                flatten("", value, &mut parameters);
+                sections.push(Section { node: node.into(), parameters });
+            }
+            _ if key == PARAMETERS_KEY => {
+                return Err(format!("{PARAMETERS_KEY} must be under a node's name, and hold `name: value` lines"));
+            }
+            Value::Map(_) => collect_sections(&format!("{node}/{}", key.trim_matches('/')), value, sections)?,
+            _ if is_section || !sections.is_empty() => {
+                return Err(format!("{key} is outside {PARAMETERS_KEY}: check its indentation"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn flatten(prefix: &str, value: Value, parameters: &mut Vec<(String, Value)>) {
+    let Value::Map(entries) = value else { return };
+    for (key, value) in entries {
+        match value {
+            Value::Map(_) => flatten(&format!("{prefix}{key}."), value, parameters),
+            value => parameters.push((format!("{prefix}{key}"), value)),
+        }
+    }
+}
+
+/// Whether a node key matches a node's full name. As in rclcpp, `*` stands for one name and `**` for any number.
+pub(super) fn matches(key: &str, node: &str) -> bool {
+    let names: Vec<_> = node.split('/').filter(|name| !name.is_empty()).collect();
+    // For each count of leading names, whether the key so far matches exactly those.
+    let mut matched: Vec<_> = (0..=names.len()).map(|count| count == 0).collect();
+    for token in key.split('/').filter(|token| !token.is_empty()) {
+        let follows = |count: usize| match token {
+            "**" => matched[..=count].contains(&true),
+            _ => count > 0 && matched[count - 1] && (token == "*" || token == names[count - 1]),
+        };
+        matched = (0..=names.len()).map(follows).collect();
+    }
+    matched[names.len()]
+}

@@ -1,0 +1,178 @@
+//! Which topics of a bag are the cameras, and in what order.
+
+use anyhow::{Context, Result, bail, ensure};
+use tracing::info;
+
+use super::survey::{IMAGE_KINDS, INFO_KIND, Survey};
+use super::{Bag, Topic};
+use crate::MAX_CAMERAS;
+use crate::calibration::{Topics, is_rectified};
+use crate::text::names::camera_order;
+
+/// What decides between a bag's topics.
+pub struct Wishes<'a> {
+    /// The user's own choice, each as `IMAGE_TOPIC[,INFO_TOPIC]`.
+    pub named: &'a [String],
+    /// Whether to take rectified topics where a camera has both kinds.
+    pub rectified: bool,
+    /// Whether a camera must have `CameraInfo`, because no file gives its lens.
+    pub needs_info: bool,
+}
+
+/// The cameras of a bag, in the order of their indices. One with no `CameraInfo` has an empty `info`.
+pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
+    let in_bag = || bag.path.display().to_string();
+    let named =
+        wishes.named.iter().map(|text| named_topics(bag, text)).collect::<Result<Vec<_>>>().with_context(in_bag)?;
+    let images: Vec<_> = match &named[..] {
+        [] => bag.topics_of_kind(&IMAGE_KINDS).collect(),
+        named => named.iter().map(|&(image, _)| image).collect(),
+    };
+    if images.is_empty() {
+        let has_cdr = bag.topics.iter().any(Topic::is_cdr);
+        let mut needed = bag.topics.iter().filter(|topic| !has_cdr || IMAGE_KINDS.contains(&topic.kind.as_str()));
+        needed.try_for_each(Topic::require_cdr).with_context(in_bag)?;
+    }
+    ensure!(
+        !images.is_empty(),
+        "{}: it has no image topics: record the cameras' images and their CameraInfo",
+        in_bag()
+    );
+    let survey = Survey::of(bag, &images)?;
+
+    let (mut cameras, mut left_out) = (Vec::new(), Vec::new());
+    for (index, image) in images.iter().enumerate() {
+        let info = named
+            .get(index)
+            .and_then(|&(_, info)| Some(info?.name.clone()))
+            .or_else(|| info_topic(&image.name, &survey));
+        match (survey.images.get(&image.name), info) {
+            (None, _) => left_out.push(format!("{} has no whole message", image.name)),
+            (Some(Err(problem)), _) => left_out.push(format!("{}: {problem}", image.name)),
+            (_, None) if wishes.needs_info => left_out.push(format!(
+                "{} has no CameraInfo: give a calibration with --rig, or the topic with --camera IMAGE_TOPIC,INFO_TOPIC",
+                image.name
+            )),
+            (_, info) => cameras.push(Topics { image: image.name.clone(), info: info.unwrap_or_default() }),
+        }
+    }
+    if named.is_empty() {
+        cameras = choose(cameras, wishes.rectified, &mut left_out);
+    }
+    if cameras.len() < named.len().max(2) {
+        let found = cameras.iter().map(|camera| format!("{} is usable", camera.image));
+        bail!(
+            "{}: it lacks the cameras of a stereo pair: {}",
+            in_bag(),
+            found.chain(left_out).collect::<Vec<_>>().join("; ")
+        );
+    }
+    let count = cameras.len();
+    ensure!(count <= MAX_CAMERAS, "{}: it has {count} cameras: choose at most {MAX_CAMERAS} with --camera", in_bag());
+    left_out.iter().for_each(|reason| info!("left out: {reason}"));
+    Ok((cameras, survey))
+}
+
+fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
+    let find = |name: &str, kinds: &[&str]| {
+        bag.topic(name.trim()).map_or(Ok(()), Topic::require_cdr)?;
+        bag.topic(name.trim()).filter(|topic| topic.messages > 0 && kinds.contains(&topic.kind.as_str())).with_context(
+            || {
+                let known: Vec<_> = bag.topics_of_kind(kinds).map(|topic| topic.name.as_str()).collect();
+                format!("it has no {} on {name}: choose from [{}]", kinds[0], known.join(", "))
+            },
+        )
+    };
+    let (image, info) = text.split_once(',').map_or((text, None), |(image, info)| (image, Some(info)));
+    Ok((find(image, &IMAGE_KINDS)?, info.map(|info| find(info, &[INFO_KIND])).transpose()?))
+}
+
+/// `camera_info_3` for `image_3`, else the `camera_info` beside the topic, else the only one that names its frame.
+fn info_topic(image: &str, survey: &Survey) -> Option<String> {
+    let base = image.strip_suffix("/compressed").unwrap_or(image);
+    let (namespace, name) = base.split_at(base.rfind('/').map_or(0, |slash| slash + 1));
+    let by_name =
+        [name.replacen("image", "camera_info", 1), "camera_info".into()].map(|info| format!("{namespace}{info}"));
+    by_name.into_iter().find(|info| survey.infos.contains_key(info)).or_else(|| {
+        let frame = &survey.images.get(image)?.as_ref().ok()?.frame;
+        let mut same_frame =
+            survey.infos.iter().filter(|(_, info)| !frame.is_empty() && info.header.frame_id == *frame);
+        same_frame.next().filter(|_| same_frame.next().is_none()).map(|(topic, _)| topic.clone())
+    })
+}
+
+/// One topic for each camera that may be half of a stereo pair.
+fn choose(mut cameras: Vec<Topics>, rectified: bool, left_out: &mut Vec<String>) -> Vec<Topics> {
+    let has_part = |topic: &str, parts: &[&str]| topic.split('/').any(|part| parts.contains(&part));
+    type Rule<'a> = (&'a dyn Fn(&str) -> bool, &'a str);
+    let passed_over: [Rule; 3] = [
+        (
+            &|topic| topic.contains("depth") && !topic.contains("depthai") && !has_part(topic, &["left", "right"]),
+            "is a depth image",
+        ),
+        (
+            &|topic| has_part(topic, &["color", "rgb"]) && !has_part(topic, &["left", "right"]),
+            "is a colour camera beside a pair",
+        ),
+        (&|topic| is_rectified(topic) != rectified, if rectified { "is not rectified" } else { "is rectified" }),
+    ];
+    for (applies, reason) in passed_over {
+        if cameras.iter().filter(|camera| !applies(&camera.image)).count() >= 2 {
+            left_out.extend(
+                cameras
+                    .extract_if(.., |camera| applies(&camera.image))
+                    .map(|camera| format!("{} {reason}", camera.image)),
+            );
+        }
+    }
+    // Of one camera's topics, the one that is cheapest to read comes first.
+    cameras.sort_by_key(|camera| {
+        (camera.image.ends_with("/compressed"), camera.image.contains("color"), camera.image.clone())
+    });
+    let mut chosen: Vec<Topics> = Vec::new();
+    for camera in cameras {
+        let is_same = |other: &&Topics| {
+            (!camera.info.is_empty() && other.info == camera.info)
+                || camera.image == format!("{}/compressed", other.image)
+        };
+        match chosen.iter().find(is_same) {
+            Some(other) => left_out.push(format!("{} shows the same camera as {}", camera.image, other.image)),
+            None => chosen.push(camera),
+        }
+    }
+    chosen.sort_by_cached_key(|camera| camera_order(&camera.image));
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(images: &[&str], rectified: bool) -> Vec<String> {
+        let topics = |image: &&str| {
+            let namespace = image.trim_end_matches("/compressed").rsplit_once('/').unwrap().0;
+            Topics { image: image.to_string(), info: format!("{namespace}/camera_info") }
+        };
+        choose(images.iter().map(topics).collect(), rectified, &mut Vec::new())
+            .into_iter()
+            .map(|camera| camera.image)
+            .collect()
+    }
+
+    #[test]
+    fn a_realsense_gives_its_infrared_pair() {
+        let infrared = ["/camera/infra1/image_rect_raw", "/camera/infra2/image_rect_raw"];
+        let all = ["/camera/color/image_raw", "/camera/depth/image_rect_raw", infrared[1], infrared[0]];
+        assert_eq!(chosen(&all, true), infrared);
+        assert_eq!(chosen(&all, false), infrared);
+    }
+
+    #[test]
+    fn a_camera_with_several_topics_is_used_once() {
+        let all = ["right", "left"]
+            .map(|eye| ["raw", "raw/compressed", "rect", "rect_color"].map(|kind| format!("/{eye}/image_{kind}")));
+        let all: Vec<_> = all.as_flattened().iter().map(String::as_str).collect();
+        assert_eq!(chosen(&all, true), ["/left/image_rect", "/right/image_rect"]);
+        assert_eq!(chosen(&all, false), ["/left/image_raw", "/right/image_raw"]);
+    }
+}

@@ -1,0 +1,105 @@
+//! A recording whose images are files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nalgebra::Isometry3;
+use tracing::{info, warn};
+
+use crate::calibration::files::{CalibrationFile, RigFrame};
+use crate::image::Shot;
+use crate::messages::image_file::read_image;
+use crate::messages::{Header, RawImage, Time};
+
+/// The images of an ASL folder or a KITTI sequence, and their calibration on the base.
+pub struct Folder {
+    /// The name of each camera's own folder.
+    pub names: Vec<String>,
+    /// In the order of their stamps.
+    pub images: Vec<Shot<PathBuf>>,
+    /// Every camera has its size.
+    pub calibration: CalibrationFile,
+}
+
+/// One camera's folder, with the stamp and the file of each image.
+pub(super) type Listing = (PathBuf, Vec<(i64, PathBuf)>);
+
+impl Folder {
+    /// `own` is the folder's calibration, and `given` one that replaces it.
+    pub(super) fn new(
+        listings: Vec<Listing>,
+        own: Result<CalibrationFile>,
+        given: Option<CalibrationFile>,
+    ) -> Result<Self> {
+        let calibration = match given {
+            Some(given) => on_base(given, own),
+            None => own?.trusted()?,
+        };
+        let mut folder = Self { names: Vec::new(), images: Vec::new(), calibration };
+        for (camera, (path, images)) in listings.into_iter().enumerate() {
+            let Some(calibration) = folder.calibration.cameras.get_mut(camera) else {
+                warn!("{} is left out: {} has no camera for it", path.display(), folder.calibration.source);
+                continue;
+            };
+            if calibration.size.is_none() {
+                let first = read_image(&images[0].1, Header::default())?;
+                calibration.size = Some([first.width as usize, first.height as usize]);
+            }
+            folder.names.push(path.file_name().unwrap_or_default().to_string_lossy().into());
+            folder.images.extend(images.into_iter().map(|(stamp_ns, content)| Shot { camera, stamp_ns, content }));
+        }
+        folder.calibration.frame = RigFrame::Body;
+        folder.images.sort_by_key(|image| image.stamp_ns);
+        Ok(folder)
+    }
+
+    /// Decodes one image. Unlike a bad message in a bag, a bad file can be mended, so it is an error.
+    pub fn read(&self, image: &Shot<PathBuf>) -> Result<RawImage> {
+        let (stamp, path) = (Time::from_ns(image.stamp_ns), &image.content);
+        ensure!(
+            stamp.ns() == image.stamp_ns,
+            "{}: its stamp lies beyond the year 2038, where ROS stamps end",
+            path.display()
+        );
+        let message = read_image(path, Header { stamp, frame_id: self.names[image.camera].clone() })?;
+        let [width, height] = self.calibration.cameras[image.camera].size.unwrap_or_default();
+        ensure!(
+            [message.width, message.height] == [width as u32, height as u32],
+            "{}: it is {}x{}, but its camera is calibrated for {width}x{height}: calibrate at the images' size",
+            path.display(),
+            message.width,
+            message.height
+        );
+        Ok(message)
+    }
+}
+
+/// Only `sensor.yaml` knows the base. Any other calibration keeps camera 0 where the folder's own one has it.
+fn on_base(given: CalibrationFile, own: Result<CalibrationFile>) -> CalibrationFile {
+    match own.map(|own| first_mount(&own)) {
+        _ if given.frame == RigFrame::Body => given,
+        Ok(base_from_first) => with_first_at(given, base_from_first.unwrap_or_default()),
+        Err(error) => {
+            let base = if given.frame == RigFrame::Imu { "the IMU" } else { "camera 0" };
+            info!("poses are those of {base}, as the folder's own calibration cannot be read: {error:#}");
+            given
+        }
+    }
+}
+
+/// Moves the whole rig, so that camera 0 has this pose.
+pub(super) fn with_first_at(mut file: CalibrationFile, base_from_first: Isometry3<f64>) -> CalibrationFile {
+    let base_from_rig = base_from_first * first_mount(&file).unwrap_or_default().inverse();
+    let mounts = file.cameras.iter_mut().flat_map(|camera| &mut camera.rig_from_camera);
+    mounts.for_each(|mount| *mount = base_from_rig * *mount);
+    file
+}
+
+fn first_mount(file: &CalibrationFile) -> Option<Isometry3<f64>> {
+    file.cameras.first()?.rig_from_camera
+}
+
+/// Refuses a path that is not there, in the words of the operating system.
+pub fn require(path: &Path) -> Result<()> {
+    path.metadata().map(drop).with_context(|| path.display().to_string())
+}
