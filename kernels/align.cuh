@@ -1,7 +1,7 @@
 // From each query to its match, one warp each. One more warp takes the image's fingerprint.
 #pragma once
+#include "epipolar.cuh"
 #include "refine.cuh"
-#include "sweep.cuh"
 
 __device__ __forceinline__ float2 to_level(float2 pixel, int level) { return make_float2(to_level(pixel.x, level), to_level(pixel.y, level)); }
 
@@ -11,8 +11,8 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
   if (!(fabsf(start.x) < MAX_COORDINATE && fabsf(start.y) < MAX_COORDINATE) || query.level_shift < -1 || query.level_shift > 1) return {};
   const auto plane = [&](int level) { return Plane(pyramid, layout.levels[level]); };
   const int finest = max(-query.level_shift, 0), near = finest + 1;
-  if (query.sweep_steps > 0) {
-    if (!sweep(plane(near), Template(patch, query, near), query, near, start)) return {};
+  if (query.epipolar_steps > 0) {
+    if (!epipolar_search(plane(near), Template(patch, query, near), query, near, start)) return {};
     start = to_level(start, -near);
   }
   Fit best = {};
@@ -27,7 +27,7 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
     const float2 parallax = make_float2(query.parallax[0], query.parallax[1]);
     const Fit fit = fine(plane(finest), Template(patch, query, finest), parallax, to_level(pixel, finest));
     if (fit.score > best.score) best = fit;
-    if (best.score > CONVINCING_SCORE || query.sweep_steps > 0) break;
+    if (best.score > CONVINCING_SCORE || query.epipolar_steps > 0) break;
   }
   if (best.score < MIN_SCORE) return {};
   const float area = power_of_two(2 * finest);
@@ -64,9 +64,9 @@ extern "C" __global__ void __launch_bounds__(LANES)
     reinterpret_cast<u32*>(&query)[threadIdx.x] = reinterpret_cast<const u32*>(queries + blockIdx.x)[threadIdx.x];
   }
   __syncwarp();
-  const u16 number = query.host.bank;
+  const u16 number = query.reference.bank;
   const u8* bank = number == 0 ? bank0 : number == 1 ? bank1 : number == 2 ? bank2 : number == 3 ? bank3 : nullptr;
-  const Match found = bank && query.host.slot < slots ? find(pyramid, layout, bank + query.host.slot * PATCH_BYTES, query) : Match{};
+  const Match found = bank && query.reference.slot < slots ? find(pyramid, layout, bank + query.reference.slot * PATCH_BYTES, query) : Match{};
   if (threadIdx.x == 0) match = found;
   __syncwarp();
   if (threadIdx.x < sizeof(Match) / 4) {

@@ -1,4 +1,4 @@
-// Host patches: taking them, and sampling them through a warp.
+// Reference patches: taking them, and sampling them through a warp.
 #pragma once
 #include "work.cuh"
 
@@ -40,15 +40,15 @@ struct Template {
   float centre[2], warp[4];
 
   __device__ Template(const u8* patch, const Query& query, int level) {
-    const int host_level = clamp(level + query.level_shift, 0, LEVELS - 1);
-    pixels = patch + host_level * PATCH_LEVEL_BYTES;
+    const int reference_level = clamp(level + query.level_shift, 0, LEVELS - 1);
+    pixels = patch + reference_level * PATCH_LEVEL_BYTES;
 #pragma unroll
     for (int axis = 0; axis < 2; axis++) {
-      const float on_level = to_level(query.host.pixel[axis], host_level);
+      const float on_level = to_level(query.reference.pixel[axis], reference_level);
       centre[axis] = on_level - floorf(on_level) + PATCH_CENTRE;
     }
 #pragma unroll
-    for (int entry = 0; entry < 4; entry++) warp[entry] = query.warp[entry] * power_of_two(level - host_level);
+    for (int entry = 0; entry < 4; entry++) warp[entry] = query.warp[entry] * power_of_two(level - reference_level);
   }
 
   // Clamping also turns a NaN into zero, so no warp can lead outside the patch.

@@ -10,7 +10,7 @@ struct Fit {
 
 struct Limits {
   int iterations;
-  float settled_px, reach_px;
+  float converged_px, reach_px;
 };
 
 __device__ __forceinline__ float squared(float x, float y) { return x * x + y * y; }
@@ -141,15 +141,15 @@ __device__ __forceinline__ Fit refine(const Plane& plane, const Template& wanted
     float step[4] = {};
 #pragma unroll
     for (int k = 0; k < UNKNOWNS; k++) {
-      float pull = gain * (by_basis[k] - mean * basis_sums[k]) - basis_by_image[k];
-      if (k >= 2) pull -= SHEAR_PRIOR * fit.shear[k % 2];
+      float gradient = gain * (by_basis[k] - mean * basis_sums[k]) - basis_by_image[k];
+      if (k >= 2) gradient -= SHEAR_PRIOR * fit.shear[k % 2];
 #pragma unroll
-      for (int l = 0; l < UNKNOWNS; l++) step[l] += inverse[l][k] * pull;
+      for (int l = 0; l < UNKNOWNS; l++) step[l] += inverse[l][k] * gradient;
     }
     fit.position[0] += step[0], fit.position[1] += step[1], fit.shear[0] += step[2], fit.shear[1] += step[3];
     if (!(squared(fit.position[0] - start.x, fit.position[1] - start.y) <= limits.reach_px * limits.reach_px)) return {};
     const float sheared_by = squared(step[2], step[3]) * squared(parallax.x, parallax.y);
-    if (squared(step[0], step[1]) + sheared_by < limits.settled_px * limits.settled_px) break;
+    if (squared(step[0], step[1]) + sheared_by < limits.converged_px * limits.converged_px) break;
   }
   const float noise = 2 * image_energy * fmaxf(1 - fit.score, 0.f) * per_weight;
   fit.covariance[0] = noise * inverse[0][0], fit.covariance[1] = noise * inverse[0][1], fit.covariance[2] = noise * inverse[1][1];

@@ -14,7 +14,7 @@ constexpr int PATCH_SIDE = 32;
 constexpr int PATCH_LEVEL_BYTES = PATCH_SIDE * PATCH_SIDE;
 constexpr int PATCH_BYTES = LEVELS * PATCH_LEVEL_BYTES;
 constexpr int TILE_SIDE = 8;
-constexpr int MAX_SWEEP_STEPS = 512;
+constexpr int MAX_EPIPOLAR_STEPS = 512;
 constexpr int LANES = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
 
@@ -31,9 +31,9 @@ struct Capture {
 };
 
 struct Query {
-  Capture host;
-  float pixel[2], warp[4], parallax[2], sweep[2][2];
-  u32 sweep_steps;
+  Capture reference;
+  float pixel[2], warp[4], parallax[2], epipolar_curve[2][2];
+  u32 epipolar_steps;
   int level_shift;
 };
 

@@ -100,14 +100,14 @@ impl System {
     fn add_point(&mut self, window: &Window, index: usize, tracked: &Tracked, cursors: &mut [Cursor]) -> Tile {
         let prior = &tracked.prior.information;
         let gradient =
-            times(prior, &tracked.prior_state(&window.stereo[tracked.host_pair].rotation)) - tracked.prior.pull;
+            times(prior, &tracked.prior_state(&window.stereo[tracked.reference_pair].rotation)) - tracked.prior.pull;
         let of_prior = |row, column| {
             Tile::new(&prior.fixed_view::<3, 3>(row, column).into(), &gradient.fixed_rows::<3>(row).into())
         };
         let (mut own, mut with_rotations) = (of_prior(0, 0), [None; MAX_PAIRS]);
-        with_rotations[tracked.host_pair] = Some(of_prior(0, 3));
-        let host_rotation = self.first_rotation + tracked.host_pair;
-        self.tile(host_rotation, host_rotation).add(&of_prior(3, 3));
+        with_rotations[tracked.reference_pair] = Some(of_prior(0, 3));
+        let reference_rotation = self.first_rotation + tracked.reference_pair;
+        self.tile(reference_rotation, reference_rotation).add(&of_prior(3, 3));
 
         let scaled = tracked.point.scaled();
         for (frame, Cursor { views, pending }) in cursors.iter_mut().enumerate() {

@@ -8,8 +8,8 @@ use super::pose::{self, CUTOFF_CHI2, INLIER_CHI2, MEDIAN_CHI2, Residual, Sightin
 use super::step_noise::Pull;
 use super::{Estimator, MAX_MISSES};
 use crate::Track;
-use crate::frontend::Side;
 use crate::frontend::work::{Batch, MAX_PAIRS, Match};
+use crate::frontend::{PairSet, Side};
 use crate::geometry::se3::log;
 
 /// A new landmark may lie on a moving object. It votes once it has agreed with the others for this long.
@@ -51,19 +51,21 @@ pub struct Fix {
     pub inliers: [usize; MAX_PAIRS],
     pub has_fixed_pattern: [bool; MAX_PAIRS],
     pub residual_px: f64,
+    /// The pairs whose matches it was solved from.
+    pairs: PairSet,
     median_chi2: f64,
     pulls: Vec<Pull>,
 }
 
 impl Estimator {
-    /// Fills the active batches with a query for each followed landmark, as seen from `guess`.
-    pub fn ask(&mut self, guess: &Isometry3<f64>, batches: &mut [Batch]) {
+    /// Fills the batches of `pairs` with a query for each followed landmark, as seen from `guess`.
+    pub fn ask(&mut self, pairs: PairSet, guess: &Isometry3<f64>, batches: &mut [Batch]) {
         for (pair, batch) in batches.iter_mut().enumerate() {
             let view = self.eyes.left_view(pair, guess);
             batch.captures.clear();
             batch.queries.clear();
             self.asked[pair].clear();
-            for &slot in self.followed[pair].iter().filter(|_| batch.active) {
+            for &slot in self.followed[pair].iter().filter(|_| pairs.contains(pair)) {
                 let Some(landmark) = self.map.get(slot) else { continue };
                 let Some(expected) = landmark.expect(&view, MARGIN_PX) else { continue };
                 batch.queries.push(landmark.query(&expected));
@@ -86,8 +88,8 @@ impl Estimator {
     }
 
     /// The pose that the answers agree on, if any.
-    pub fn solve(&mut self, guess: &Isometry3<f64>, batches: &[Batch]) -> Option<Fix> {
-        self.collect(batches);
+    pub fn solve(&mut self, pairs: PairSet, guess: &Isometry3<f64>, batches: &[Batch]) -> Option<Fix> {
+        self.collect(pairs, batches);
         let all: Vec<&Sighting> = self.seen.iter().map(|seen| &seen.sighting).collect();
         let mut proven = all.clone();
         proven.retain(|sighting| sighting.votes);
@@ -130,6 +132,7 @@ impl Estimator {
         Some(Fix {
             world_from_base: fit.world_from_base,
             step_covariance: self.step_covariance(&fit, &pulls)? + doubt,
+            pairs,
             pulls,
             is_contested: rival.is_some() || doubts_all,
             is_surprising: 2 * total < asked && log(&guess.inv_mul(&fit.world_from_base)).amax() > SURPRISING_STEP,
@@ -145,12 +148,11 @@ impl Estimator {
     pub fn settle(&mut self, fix: &Fix, batches: &[Batch]) {
         self.world_from_base = fix.world_from_base;
         self.noise.learn(fix.median_chi2);
-        for (pair, batch) in batches.iter().enumerate() {
+        for pair in fix.pairs.iter() {
             let mut asked = self.asked[pair].iter().map(|(slot, _)| *slot).peekable();
             for &slot in &self.followed[pair] {
                 let Some(landmark) = self.map.get_mut(slot) else { continue };
                 match asked.next_if_eq(&slot) {
-                    _ if !batch.active => {}
                     Some(_) => landmark.misses += 1,
                     None => landmark.followed_by = None,
                 }
@@ -208,9 +210,9 @@ impl Estimator {
         self.seen.iter().filter_map(track).collect()
     }
 
-    fn collect(&mut self, batches: &[Batch]) {
+    fn collect(&mut self, pairs: PairSet, batches: &[Batch]) {
         self.seen.clear();
-        for (pair, batch) in batches.iter().enumerate().filter(|(_, batch)| batch.active) {
+        for (pair, batch) in pairs.select(batches.iter().enumerate()) {
             for (query, ((slot, expected), found)) in self.asked[pair].iter().zip(&batch.matches).enumerate() {
                 let (Some(landmark), Some(measured)) =
                     (self.map.get(*slot), self.noise.measure(found, &expected.spread))

@@ -9,8 +9,8 @@ use super::pose::median;
 use super::view::Measurement;
 use super::window::{Keyframe, Observation};
 use super::{Estimator, MAX_MISSES, stereo};
-use crate::frontend::Side;
 use crate::frontend::work::{Batch, Capture, Corner};
+use crate::frontend::{PairSet, Side};
 
 /// Corners tried per landmark wanted, as some have no stereo match.
 pub const TRIES_PER_LANDMARK: usize = 2;
@@ -53,8 +53,8 @@ impl Estimator {
         Coverage::new(self.eyes.camera(pair, Side::Left), self.budget).choose(corners, MIN_TRIES).len() == MIN_TRIES
     }
 
-    /// Fills the active batches, which hold corners, with captures and with queries for the right images.
-    pub fn draft_keyframe(&mut self, batches: &mut [Batch]) -> Draft {
+    /// Fills the batches of `pairs`, which hold corners, with captures and with queries for the right images.
+    pub fn draft_keyframe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Draft {
         let eyes = self.eyes.clone();
         let mut keyframe = Keyframe {
             eyes: eyes.clone(),
@@ -88,24 +88,24 @@ impl Estimator {
             keyframe.observations.push((slot, Observation { pair, side: Side::Left, measured }));
             if !coverages[pair].keep(seen.found.pixel.into()) {
                 landmark.followed_by = None;
-            } else if let Some(expected) = landmark.expect(&rights[pair], MARGIN_PX).filter(|_| batches[pair].active) {
+            } else if let Some(expected) = landmark.expect(&rights[pair], MARGIN_PX).filter(|_| pairs.contains(pair)) {
                 batches[pair].queries.push(landmark.query(&expected));
                 targets[pair].push(Target::Followed(slot));
             }
         }
-        self.recall(&mut coverages, batches);
+        self.recall(pairs, &mut coverages);
 
         let wanted: Vec<usize> = self.followed.iter().map(|slots| self.budget.saturating_sub(slots.len())).collect();
         let mut candidates = Vec::with_capacity(TRIES_PER_LANDMARK * wanted.iter().sum::<usize>());
-        for (pair, batch) in batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
+        for (pair, batch) in pairs.select(batches.iter_mut().enumerate()) {
             let pixels = coverages[pair].choose(&batch.corners, TRIES_PER_LANDMARK * wanted[pair]);
             let left = eyes.left_view(pair, &self.world_from_base);
             for (patch, pixel) in self.map.vacancies(pair, pixels.len(), self.time_ns).into_iter().zip(pixels) {
                 let Some(landmark) = Landmark::new(&left, Capture { patch, pixel }, pair, self.time_ns) else {
                     continue;
                 };
-                let Some(query) = stereo::sweep(&landmark, &rights[pair], false) else { continue };
-                batch.captures.push(landmark.host);
+                let Some(query) = stereo::epipolar_query(&landmark, &rights[pair], false) else { continue };
+                batch.captures.push(landmark.reference);
                 batch.queries.push(query);
                 targets[pair].push(Target::New(candidates.len()));
                 candidates.push(landmark);
@@ -125,14 +125,14 @@ impl Estimator {
     }
 
     /// Follows again each landmark that has come into a free cell of any camera.
-    fn recall(&mut self, coverages: &mut [Coverage], batches: &[Batch]) {
+    fn recall(&mut self, pairs: PairSet, coverages: &mut [Coverage]) {
         self.drop_unfollowed();
         let views = self.eyes.left_views(&self.world_from_base);
         let most = (RECALLED_SHARE * self.budget as f64) as usize;
         for (slot, landmark) in self.map.iter_mut().filter(|(_, landmark)| landmark.followed_by.is_none()) {
             let point = landmark.point.scaled();
             let mut with_room =
-                (0..views.len()).filter(|&pair| batches[pair].active && self.followed[pair].len() < most);
+                (0..views.len()).filter(|&pair| pairs.contains(pair) && self.followed[pair].len() < most);
             landmark.followed_by = with_room.find(|&pair| {
                 let view = &views[pair];
                 let seen = view.project(&point).filter(|seen| view.camera.sees(&seen.value, 2.0 * MARGIN_PX));
@@ -183,8 +183,9 @@ impl Estimator {
                 Target::New(candidate) => {
                     let mut landmark = draft.candidates[*candidate].clone();
                     // The patch's own noise shifts every later match alike, just as if this pixel were noisy.
-                    let host = Measurement { pixel: Vector2::from(landmark.host.pixel).cast(), ..measured };
-                    let Some(covariance) = stereo::covariance(&point, [(&left, &host), (&right, &measured)]) else {
+                    let reference = Measurement { pixel: Vector2::from(landmark.reference.pixel).cast(), ..measured };
+                    let Some(covariance) = stereo::covariance(&point, [(&left, &reference), (&right, &measured)])
+                    else {
                         continue;
                     };
                     (landmark.point, landmark.covariance, landmark.first_score) =
@@ -196,7 +197,10 @@ impl Estimator {
                     self.followed[pair].push(slot);
                     draft.wanted[pair] -= 1;
                     draft.keyframe.created.push((slot, pair, point));
-                    draft.keyframe.observations.push((slot, Observation { pair, side: Side::Left, measured: host }));
+                    draft
+                        .keyframe
+                        .observations
+                        .push((slot, Observation { pair, side: Side::Left, measured: reference }));
                     slot
                 }
             };
@@ -205,13 +209,13 @@ impl Estimator {
         Stereo::Matched
     }
 
-    /// Replaces a pair's queries by sweeps the other way, which find matches if its images are swapped.
+    /// Replaces a pair's queries by searches the other way, which find matches if its images are swapped.
     pub fn ask_mirrored(&self, draft: &Draft, pair: usize, batch: &mut Batch) {
         let right = self.eyes.right_view(pair, &self.world_from_base, &self.stereo[pair].rotation);
         batch.captures.clear();
         batch.queries.clear();
         batch.queries.extend(draft.targets[pair].iter().filter_map(|target| match target {
-            Target::New(candidate) => stereo::sweep(&draft.candidates[*candidate], &right, true),
+            Target::New(candidate) => stereo::epipolar_query(&draft.candidates[*candidate], &right, true),
             Target::Followed(_) => None,
         }));
     }

@@ -2,7 +2,7 @@
 //!
 //! Around the point the inverse distance is `ρ (1 + slope · (a, b))`. So a step in `(a, b)` moves the pixel by
 //! `B + e slopeᵀ`, where `B` is the projection's derivative by `(a, b)`, and `e`, the parallax, is `ρ` times its
-//! derivative by `ρ`. That matrix, against the host's, is the warp.
+//! derivative by `ρ`. That matrix, against the reference's, is the warp.
 
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
@@ -11,7 +11,7 @@ use crate::frontend::work::{Capture, Match, Query};
 
 /// How far inside its image a landmark must lie for its window to fit.
 pub const MARGIN_PX: f64 = 11.0;
-/// The range of host pixels per pixel within which a patch still looks like itself.
+/// The range of reference pixels per pixel within which a patch still looks like itself.
 const SCALES: std::ops::Range<f64> = 0.42..2.6;
 /// The most that a patch may be squeezed one way against the other.
 const MAX_SQUEEZE: f64 = 2.5;
@@ -23,7 +23,7 @@ pub const MAX_SHEAR_SIGMA: f64 = 0.1;
 const MAX_SLOPE: f64 = 10.0;
 /// At this parallax one measured shear says as much about the slope as the prior does.
 const TELLING_PARALLAX_RAD: f64 = 0.012;
-/// A match this near its host pixel has not moved.
+/// A match this near its reference pixel has not moved.
 const STILL_PX: f32 = 0.3;
 /// A patch has changed once its mismatch has grown by this factor, and by more than rounding and interpolation add.
 const CHANGED_MISMATCH: f32 = 1.6;
@@ -35,8 +35,8 @@ pub struct Landmark {
     pub point: Point,
     /// Of the point's parameters.
     pub covariance: Matrix3<f64>,
-    pub host: Capture,
-    host_pixel_by_direction: Matrix2<f64>,
+    pub reference: Capture,
+    reference_pixel_by_direction: Matrix2<f64>,
     slope: Vector2<f64>,
     /// The longest parallax at which the slope was measured.
     slope_parallax_rad: f64,
@@ -64,16 +64,16 @@ pub struct Expectation {
 }
 
 impl Landmark {
-    /// A landmark at infinity behind a pixel of its host view.
-    pub fn new(view: &View, host: Capture, pair: usize, time_ns: i64) -> Option<Self> {
-        let ray = view.camera.lens.unproject(&host.pixel.map(f64::from).into())?;
+    /// A landmark at infinity behind a pixel of its reference view.
+    pub fn new(view: &View, reference: Capture, pair: usize, time_ns: i64) -> Option<Self> {
+        let ray = view.camera.lens.unproject(&reference.pixel.map(f64::from).into())?;
         let point = Point::along(&view.camera_from_world.inverse(), &ray);
         let by_point = view.project(&point.scaled())?.by_point(view, &point);
         Some(Self {
             point,
             covariance: Matrix3::zeros(),
-            host,
-            host_pixel_by_direction: by_point.fixed_columns::<2>(0).into(),
+            reference,
+            reference_pixel_by_direction: by_point.fixed_columns::<2>(0).into(),
             slope: Vector2::zeros(),
             slope_parallax_rad: TELLING_PARALLAX_RAD,
             followed_by: Some(pair),
@@ -93,7 +93,7 @@ impl Landmark {
         let parallax_px = by_inverse_distance * self.point.inverse_distance();
         let (by_a, by_b) = (by_a + parallax_px * self.slope.x, by_b + parallax_px * self.slope.y);
         let pixel_by_direction = Matrix2::new(by_a.x, by_b.x, by_a.y, by_b.y);
-        let warp = times(&self.host_pixel_by_direction, &pixel_by_direction.try_inverse()?);
+        let warp = times(&self.reference_pixel_by_direction, &pixel_by_direction.try_inverse()?);
         let area = warp.determinant();
         let recognisable = area > SCALES.start.powi(2)
             && area < SCALES.end.powi(2)
@@ -113,7 +113,7 @@ impl Landmark {
         let per_px = (SLOPE_SIGMA / expected.px_per_rad).min(MAX_SHEAR_SIGMA / expected.parallax_px.norm());
         let (warp, area) = (expected.warp.cast::<f32>(), expected.warp.determinant());
         Query {
-            host: self.host,
+            reference: self.reference,
             pixel: expected.pixel.cast().into(),
             warp: [warp.m11, warp.m12, warp.m21, warp.m22],
             parallax: (per_px * expected.parallax_px).cast().into(),
@@ -124,7 +124,7 @@ impl Landmark {
 
     /// Whether a match has stayed on its pixel while its surroundings changed, as a projector's dot does on a passing wall.
     pub fn looks_fixed_to_camera(&self, found: &Match) -> bool {
-        let shift_px = (Vector2::from(found.pixel) - Vector2::from(self.host.pixel).cast()).norm();
+        let shift_px = (Vector2::from(found.pixel) - Vector2::from(self.reference.pixel).cast()).norm();
         let explained = CHANGED_MISMATCH * (1.0 - self.first_score) + ROUNDING_MISMATCH + MISMATCH_PER_PX * shift_px;
         shift_px < STILL_PX && 1.0 - found.score > explained
     }

@@ -39,7 +39,7 @@ impl Map {
     }
 
     pub fn insert(&mut self, landmark: Landmark) -> Slot {
-        let slot = self.slot_of(landmark.host.patch);
+        let slot = self.slot_of(landmark.reference.patch);
         self.slots[slot] = Some(landmark);
         slot
     }

@@ -4,17 +4,17 @@ use nalgebra::{Matrix3, Vector2};
 
 use super::landmark::{Landmark, MAX_SHEAR_SIGMA};
 use super::view::{Measurement, Point, View};
-use crate::frontend::work::{MAX_SWEEP_STEPS, Query};
+use crate::frontend::work::{MAX_EPIPOLAR_STEPS, Query};
 
-/// The sweep ends where the baseline subtends this angle: about three baselines away.
+/// The search ends where the baseline subtends this angle: about three baselines away.
 const MAX_PARALLAX_RAD: f64 = 0.3;
 /// It starts a little beyond infinity, in case the right camera has turned.
 const MIN_PARALLAX_RAD: f64 = -0.007;
-/// The sweep runs on level 1, a pixel at a time.
+/// The search runs on level 1, a pixel at a time.
 const STEP_PX: f64 = 2.0;
 
-/// The sweep along the epipolar curve. `mirrored` looks where the match would be if the images were swapped.
-pub fn sweep(landmark: &Landmark, right: &View, mirrored: bool) -> Option<Query> {
+/// The search along the epipolar curve. `mirrored` looks where the match would be if the images were swapped.
+pub fn epipolar_query(landmark: &Landmark, right: &View, mirrored: bool) -> Option<Query> {
     let per_rad = if mirrored { -1.0 } else { 1.0 } / right.anchor(&landmark.point).norm();
     let pixel_at = |parallax_rad: f64| {
         let mut point = landmark.point;
@@ -22,19 +22,19 @@ pub fn sweep(landmark: &Landmark, right: &View, mirrored: bool) -> Option<Query>
         Some(right.project(&point.scaled())?.value)
     };
     let start = pixel_at(MIN_PARALLAX_RAD)?;
-    // Near the rim of a lens the far end may not project, and a long lens has too many pixels to sweep.
+    // Near the rim of a lens the far end may not project, and a long lens has too many pixels to search.
     let (middle, end) = [1.0, 0.5, 0.25, 0.1, 0.03].iter().find_map(|share| {
         let end_rad = share * MAX_PARALLAX_RAD;
         let (middle, end) = (pixel_at((MIN_PARALLAX_RAD + end_rad) / 2.0)? - start, pixel_at(end_rad)? - start);
-        (end.norm() < STEP_PX * MAX_SWEEP_STEPS as f64).then_some((middle, end))
+        (end.norm() < STEP_PX * MAX_EPIPOLAR_STEPS as f64).then_some((middle, end))
     })?;
     // The curve may start outside the image and enter it.
     let query = landmark.query(&landmark.expect(right, -end.norm())?);
     Some(Query {
         pixel: start.cast().into(),
         parallax: (MAX_SHEAR_SIGMA * end.try_normalize(1e-3)?).cast().into(),
-        sweep: [4.0 * middle - end, 2.0 * end - 4.0 * middle].map(|term| term.cast().into()),
-        sweep_steps: (end.norm() / STEP_PX).ceil() as u32,
+        epipolar_curve: [4.0 * middle - end, 2.0 * end - 4.0 * middle].map(|term| term.cast().into()),
+        epipolar_steps: (end.norm() / STEP_PX).ceil() as u32,
         ..query
     })
 }

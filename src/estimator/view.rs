@@ -215,11 +215,11 @@ mod tests {
         let camera = Camera::new("camera", lens.unwrap(), [640, 480], Isometry3::identity());
         let mount = exp(&Vector6::new(0.2, -0.1, 0.3, 1.2, -1.2, 1.2));
         let pose = exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9));
-        let host = View::new(&camera, &mount, &retract(&pose, &Vector6::new(0.2, 0.1, 0.0, 0.0, 0.02, 0.05)));
+        let reference = View::new(&camera, &mount, &retract(&pose, &Vector6::new(0.2, 0.1, 0.0, 0.0, 0.02, 0.05)));
         let measured = Measurement::new(Vector2::new(300.0, 200.0), &Matrix2::new(0.5, 0.2, 0.2, 0.3)).unwrap();
         for (pixel, inverse_distance) in [([320.0, 240.0], 0.5), ([0.0, 0.0], 0.8), ([639.0, 400.0], 0.0)] {
             let mut point =
-                Point::along(&host.camera_from_world.inverse(), &camera.lens.unproject(&pixel.into()).unwrap());
+                Point::along(&reference.camera_from_world.inverse(), &camera.lens.unproject(&pixel.into()).unwrap());
             point.parameters = Vector3::new(0.01, -0.02, inverse_distance);
             let error = |mount: Isometry3<f64>, pose: Isometry3<f64>, point: Point| {
                 View::new(&camera, &mount, &pose).project(&point.scaled()).unwrap().against(&measured)

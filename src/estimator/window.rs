@@ -61,10 +61,10 @@ pub struct Tracked {
     pub covariance: Matrix3<f64>,
     /// `None` once the tracker has given it up.
     slot: Option<Slot>,
-    pub host_pair: usize,
+    pub reference_pair: usize,
     /// How many the window holds.
     pub observations: usize,
-    /// On the point's parameters, then the host pair's stereo rotation.
+    /// On the point's parameters, then the reference pair's stereo rotation.
     pub prior: Prior<Matrix6<f64>, Vector6<f64>>,
 }
 
@@ -103,9 +103,9 @@ impl Window {
         }
         retired.into_iter().for_each(|slot| self.points[self.index_of_slot[slot]].slot = None);
         let mut index = 0;
-        for (slot, host_pair, point) in created {
+        for (slot, reference_pair, point) in created {
             let (covariance, prior) = (Matrix3::zeros(), Prior::default());
-            let tracked = Tracked { point, covariance, slot: Some(slot), host_pair, observations: 0, prior };
+            let tracked = Tracked { point, covariance, slot: Some(slot), reference_pair, observations: 0, prior };
             index += self.points[index..].iter().take_while(|old| old.slot.is_some() || old.observations > 0).count();
             self.index_of_slot[slot] = index;
             match self.points.get_mut(index) {
@@ -135,11 +135,11 @@ impl Window {
         let views = oldest.views(&self.stereo);
         for (index, observation) in &oldest.observations {
             let tracked = &mut self.points[*index];
-            let rotation = self.stereo[tracked.host_pair].rotation;
+            let rotation = self.stereo[tracked.reference_pair].rotation;
             tracked.fold(&views[observation.pair][observation.side as usize], observation, &rotation);
             tracked.observations -= 1;
             if tracked.observations == 0 {
-                tracked.hand_over(&mut self.stereo_priors[tracked.host_pair], &rotation);
+                tracked.hand_over(&mut self.stereo_priors[tracked.reference_pair], &rotation);
             }
         }
         for prior in &mut self.stereo_priors {
@@ -177,7 +177,7 @@ impl Tracked {
         jacobian.fixed_columns_mut::<3>(0).copy_from(&error.by_point(view, &self.point));
         match observation.side {
             Side::Left => {}
-            Side::Right if observation.pair == self.host_pair => {
+            Side::Right if observation.pair == self.reference_pair => {
                 jacobian.fixed_columns_mut::<3>(3).copy_from(&error.by_stereo_rotation())
             }
             // The prior has no place for another pair's rotation.

@@ -1,14 +1,16 @@
 //! The image work: pyramids, corners and patch alignment. The CPU and the GPU give the same bits.
 
 mod cpu;
-mod crew;
 pub mod gpu;
 mod opener;
+mod pair_set;
 pub mod work;
+mod worker_pool;
 
 pub use cpu::{CpuFrontEnd, Pyramid};
 pub use gpu::GpuFrontEnd;
 pub use opener::Opener;
+pub use pair_set::PairSet;
 use work::{Batch, MAX_PAIRS};
 
 use crate::image::ImageRef;
@@ -36,11 +38,11 @@ pub trait FrontEnd: Send {
     /// Starts to build the pyramids of left images. Host images are not read after it returns.
     fn load(&mut self, lefts: &Images) -> Result<()>;
 
-    /// Finds the corners of the left images of the active pairs, and loads right images meanwhile.
-    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> Result<()>;
+    /// Finds the corners of the left images of `pairs`, and loads right images meanwhile.
+    fn detect(&mut self, pairs: PairSet, rights: &Images, batches: &mut [Batch]) -> Result<()>;
 
-    /// Keeps each active pair's captures, then answers its queries in the image last loaded on that side.
-    fn align(&mut self, side: Side, batches: &mut [Batch]) -> Result<()>;
+    /// Keeps the captures of `pairs`, then answers their queries in the image last loaded on that side.
+    fn align(&mut self, pairs: PairSet, side: Side, batches: &mut [Batch]) -> Result<()>;
 
     /// Ends the leases of the device images loaded so far.
     fn release(&mut self) -> Result<Release>;

@@ -8,12 +8,12 @@ use bytemuck::{Pod, Zeroable};
 pub const MAX_PAIRS: usize = crate::MAX_CAMERAS / 2;
 /// Pyramid levels. Each has half the side of the one before.
 pub const LEVELS: usize = 5;
-/// The side of the square that a landmark keeps from each level of its host image.
+/// The side of the square that a landmark keeps from each level of its reference image.
 pub const PATCH_SIDE: usize = 32;
 /// The side of the tiles that each report their best corner, in pixels of level 1.
 pub const TILE_SIDE: usize = 8;
-/// The most positions that one query may sweep.
-pub const MAX_SWEEP_STEPS: usize = 512;
+/// The most positions that one epipolar search may try.
+pub const MAX_EPIPOLAR_STEPS: usize = 512;
 
 /// One level of a patch, row by row.
 pub type PatchLevel = [u8; PATCH_SIDE * PATCH_SIDE];
@@ -40,18 +40,19 @@ pub struct Capture {
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable)]
 pub struct Query {
-    pub host: Capture,
-    /// Where it is expected, or where the sweep starts.
+    /// The patch, and its pixel in the reference image.
+    pub reference: Capture,
+    /// Where it is expected, or where the epipolar search starts.
     pub pixel: [f32; 2],
-    /// Offsets in the host image per offset in this one, row by row.
+    /// Offsets in the reference image per offset in this one, row by row.
     pub warp: [f32; 4],
     /// A tilt of the surface shears the patch along this vector. Its length is one sigma of that shear.
     pub parallax: [f32; 2],
-    /// The sweep tries `pixel + t * sweep[0] + t² * sweep[1]` for t from 0 to 1.
-    pub sweep: [[f32; 2]; 2],
-    /// Zero for no sweep.
-    pub sweep_steps: u32,
-    /// The host level that has the scale of this image's level 0: -1, 0 or 1.
+    /// The epipolar search tries `pixel + t * curve[0] + t² * curve[1]` for t from 0 to 1.
+    pub epipolar_curve: [[f32; 2]; 2],
+    /// Zero for no epipolar search.
+    pub epipolar_steps: u32,
+    /// The reference level that has the scale of this image's level 0: -1, 0 or 1.
     pub level_shift: i32,
 }
 
@@ -145,11 +146,9 @@ pub struct Shape {
     pub batch_size: usize,
 }
 
-/// One pair's share of a call to the front end.
+/// One pair's share of a call to the front end. A call leaves alone those of the pairs that it is not given.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Batch {
-    /// Whether the pair takes part. The rest is left alone if not.
-    pub active: bool,
     pub captures: Vec<Capture>,
     pub queries: Vec<Query>,
     /// One for each query.

@@ -3,6 +3,7 @@
 use nalgebra::Vector6;
 
 use crate::estimator::Fix;
+use crate::frontend::PairSet;
 use crate::frontend::work::Batch;
 use crate::{Condition, State};
 
@@ -26,12 +27,11 @@ pub struct PairHealth {
     pub stereo_fault: Option<Condition>,
 }
 
-/// Leaves out the pairs that repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
-pub fn exclude_frozen(pairs: &mut [PairHealth], batches: &mut [Batch], twist: &Vector6<f64>) {
+/// Those of `searched` that do not repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
+pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Batch], twist: &Vector6<f64>) -> PairSet {
     let repeats = |pair: &PairHealth, batch: &Batch| pair.fingerprint == Some(batch.fingerprint);
-    let should_change =
-        twist.amax() > MOVING || pairs.iter().zip(&*batches).any(|(pair, batch)| batch.active && !repeats(pair, batch));
-    for (pair, batch) in pairs.iter_mut().zip(batches).filter(|(_, batch)| batch.active) {
+    let should_change = twist.amax() > MOVING || searched.iter().any(|pair| !repeats(&pairs[pair], &batches[pair]));
+    for (pair, batch) in searched.select(pairs.iter_mut().zip(batches)) {
         // A black image repeats too, but it is blind.
         let shows_something = batch.matches.iter().any(|found| found.score > 0.0);
         let is_noisy = pair.noisy_frames == NOISY_FRAMES;
@@ -40,8 +40,8 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], batches: &mut [Batch], twist: &V
             pair.noisy_frames = if twist.amax() < AT_REST && !repeats(pair, batch) { pair.noisy_frames + 1 } else { 0 };
         }
         pair.fingerprint = Some(batch.fingerprint);
-        batch.active = !pair.is_frozen;
     }
+    searched.filter(|pair| !pairs[pair].is_frozen)
 }
 
 /// How one pair's landmarks fared in a frame set.

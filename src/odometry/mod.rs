@@ -168,12 +168,12 @@ impl Odometry {
             self.tracker = successor;
         }
         let (tracker, trajectory) = (&mut self.tracker, &mut self.trajectory);
-        tracker.begin(set, interval, trajectory.twist())?;
+        let loaded = tracker.begin(set, interval, trajectory.twist())?;
         if !trajectory.has_started() {
             // Only a map shows that there is something to track, so the first pose waits for it.
             return Ok((tracker.start_map(set)?.then(|| trajectory.start()), Rest::Nothing));
         }
-        Ok(match tracker.locate(&trajectory.predict(interval), interval, trajectory.twist())? {
+        Ok(match tracker.locate(loaded, &trajectory.predict(interval), interval, trajectory.twist())? {
             Some(fix) => {
                 let step = tracker.estimator.world_from_base().inv_mul(&fix.world_from_base);
                 (Some(trajectory.measured(interval, &step, &fix.step_covariance)), Rest::KeepMap(Box::new(fix)))
@@ -190,9 +190,12 @@ impl Odometry {
         match rest {
             Rest::KeepMap(fix) if self.tracker.estimator.has_map() => {
                 self.tracker.settle(fix);
-                if self.tracker.estimator.keyframe_is_due() && self.tracker.survey(set)? {
-                    self.land();
-                    self.tracker.add_keyframe()?;
+                if self.tracker.estimator.keyframe_is_due() {
+                    let complete = self.tracker.detect(set)?;
+                    if !complete.is_empty() {
+                        self.land();
+                        self.tracker.add_keyframe(complete)?;
+                    }
                 }
             }
             Rest::Nothing if self.tracker.estimator.has_map() || !self.trajectory.has_started() => {}

@@ -7,7 +7,7 @@ use super::clock::Interval;
 use super::health::{PairHealth, Tally, exclude_frozen};
 use crate::estimator::{Estimator, Fix, Stereo, looks_swapped};
 use crate::frontend::work::{Batch, MAX_PAIRS};
-use crate::frontend::{FrontEnd, Images, Side};
+use crate::frontend::{FrontEnd, Images, PairSet, Side};
 use crate::image::{Frame, ImageRef};
 use crate::{Condition, FrameSet, Pair, PairStatus, Result, Rig, Track};
 
@@ -76,7 +76,8 @@ impl Tracker {
     }
 
     /// Starts a frame set: loads its left images, and tells the estimator when each image was taken.
-    pub fn begin(&mut self, set: &FrameSet, interval: Interval, twist: &Vector6<f64>) -> Result<()> {
+    /// Returns the pairs that have a left image.
+    pub fn begin(&mut self, set: &FrameSet, interval: Interval, twist: &Vector6<f64>) -> Result<PairSet> {
         let submitted = std::mem::take(&mut self.submitted);
         let frames: [_; MAX_PAIRS] =
             std::array::from_fn(|pair| [Side::Left, Side::Right].map(|side| self.frame(set, pair, side)));
@@ -84,32 +85,32 @@ impl Tracker {
             frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
         });
         let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
-        self.batches.iter_mut().zip(frames).for_each(|(batch, [left, _])| batch.active = left.is_some());
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.begin(interval.ns, twist, |pair, side| {
             frames[pair][side as usize].map_or(0.0, |frame| newest_ns.abs_diff(frame.stamp_ns) as f64 * 1e-9)
         });
-        loading
+        loading.map(|()| PairSet::from_fn(|pair| frames[pair][0].is_some()))
     }
 
     /// Finds the pose, given the predicted motion from the last one.
     pub fn locate(
         &mut self,
+        loaded: PairSet,
         predicted: &Isometry3<f64>,
         interval: Interval,
         twist: &Vector6<f64>,
     ) -> Result<Option<Fix>> {
         let last = *self.estimator.world_from_base();
         let guess = last * predicted;
-        self.search(&guess)?;
-        exclude_frozen(&mut self.health, &mut self.batches, twist);
-        let mut fix = trace_span!("solve").in_scope(|| self.estimator.solve(&guess, &self.batches));
+        self.search(loaded, &guess)?;
+        let live = exclude_frozen(&mut self.health, loaded, &self.batches, twist);
+        let mut fix = trace_span!("solve").in_scope(|| self.estimator.solve(live, &guess, &self.batches));
         if fix.is_none() && self.estimator.has_map() {
             // The rig may have stopped dead. During a gap it may have turned any way.
             let rings = if interval.is_gap { GAP_RINGS } else { 0 };
             for guess in self.estimator.guesses_around(&last, rings) {
-                self.search(&guess)?;
-                fix = self.estimator.solve(&guess, &self.batches);
+                self.search(live, &guess)?;
+                fix = self.estimator.solve(live, &guess, &self.batches);
                 if fix.is_some() {
                     break;
                 }
@@ -118,13 +119,13 @@ impl Tracker {
         let Some(better) = fix.as_ref().filter(|fix| fix.is_surprising).map(|fix| fix.world_from_base) else {
             return Ok(fix);
         };
-        self.search(&better)?;
-        Ok(self.estimator.solve(&better, &self.batches))
+        self.search(live, &better)?;
+        Ok(self.estimator.solve(live, &better, &self.batches))
     }
 
-    fn search(&mut self, guess: &Isometry3<f64>) -> Result<()> {
-        trace_span!("predict").in_scope(|| self.estimator.ask(guess, &mut self.batches));
-        trace_span!("align").in_scope(|| self.frontend.align(Side::Left, &mut self.batches))
+    fn search(&mut self, pairs: PairSet, guess: &Isometry3<f64>) -> Result<()> {
+        trace_span!("predict").in_scope(|| self.estimator.ask(pairs, guess, &mut self.batches));
+        trace_span!("align").in_scope(|| self.frontend.align(pairs, Side::Left, &mut self.batches))
     }
 
     pub fn settle(&mut self, fix: &Fix) {
@@ -140,51 +141,44 @@ impl Tracker {
 
     /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.
     pub fn start_map(&mut self, set: &FrameSet) -> Result<bool> {
-        if !self.survey(set)? {
+        let complete = self.detect(set)?;
+        if complete.is_empty() {
             return Ok(false);
         }
-        if !self
-            .batches
-            .iter()
-            .enumerate()
-            .any(|(pair, batch)| batch.active && self.estimator.has_texture(pair, &batch.corners))
-        {
+        if !complete.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
             self.health.iter_mut().for_each(|pair| pair.stereo_fault = None);
             return Ok(false);
         }
         self.estimator.forget_map();
-        self.add_keyframe()?;
+        self.add_keyframe(complete)?;
         Ok(self.estimator.has_map())
     }
 
-    /// Loads the right images and finds corners. False if no pair has both of its images.
-    pub fn survey(&mut self, set: &FrameSet) -> Result<bool> {
+    /// Loads the right images and finds corners. Returns the pairs that have both images and are not frozen.
+    pub fn detect(&mut self, set: &FrameSet) -> Result<PairSet> {
+        let complete = PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen);
         let rights: Images = std::array::from_fn(|pair| {
-            let is_usable = self.is_complete(set, pair) && !self.health[pair].is_frozen;
-            self.frame(set, pair, Side::Right).filter(|_| is_usable).map(|frame| frame.source)
+            self.frame(set, pair, Side::Right).filter(|_| complete.contains(pair)).map(|frame| frame.source)
         });
-        self.batches.iter_mut().zip(&rights).for_each(|(batch, right)| batch.active = right.is_some());
-        trace_span!("survey").in_scope(|| self.frontend.survey(&rights, &mut self.batches))?;
-        Ok(rights.iter().any(Option::is_some))
+        trace_span!("detect").in_scope(|| self.frontend.detect(complete, &rights, &mut self.batches))?;
+        Ok(complete)
     }
 
-    /// Makes the surveyed frame set a keyframe.
-    pub fn add_keyframe(&mut self) -> Result<()> {
+    /// Makes a keyframe of the pairs whose corners were detected.
+    pub fn add_keyframe(&mut self, complete: PairSet) -> Result<()> {
         let _span = trace_span!("keyframe").entered();
-        let mut draft = self.estimator.draft_keyframe(&mut self.batches);
-        self.frontend.align(Side::Right, &mut self.batches)?;
-        for (pair, batch) in self.batches.iter_mut().enumerate().filter(|(_, batch)| batch.active) {
-            batch.active = self.estimator.accept_stereo(&mut draft, pair, batch) == Stereo::Mismatched;
+        let mut draft = self.estimator.draft_keyframe(complete, &mut self.batches);
+        self.frontend.align(complete, Side::Right, &mut self.batches)?;
+        let mismatched = complete.filter(|pair| {
             self.health[pair].stereo_fault = None;
-            if batch.active {
-                self.estimator.ask_mirrored(&draft, pair, batch);
-            }
-        }
+            self.estimator.accept_stereo(&mut draft, pair, &self.batches[pair]) == Stereo::Mismatched
+        });
+        mismatched.iter().for_each(|pair| self.estimator.ask_mirrored(&draft, pair, &mut self.batches[pair]));
         self.estimator.commit(draft);
-        if self.batches.iter().any(|batch| batch.active) {
-            self.frontend.align(Side::Right, &mut self.batches)?;
+        if !mismatched.is_empty() {
+            self.frontend.align(mismatched, Side::Right, &mut self.batches)?;
         }
-        for (pair, batch) in self.health.iter_mut().zip(&self.batches).filter(|(_, batch)| batch.active) {
+        for (pair, batch) in mismatched.select(self.health.iter_mut().zip(&self.batches)) {
             pair.stereo_fault = Some(if looks_swapped(batch) { Condition::Swapped } else { Condition::Misaligned });
         }
         Ok(())

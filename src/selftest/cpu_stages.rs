@@ -6,13 +6,13 @@ use super::Course;
 use crate::Settings;
 use crate::estimator::Estimator;
 use crate::frontend::work::Batch;
-use crate::frontend::{CpuFrontEnd, FrontEnd, Images, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, Images, PairSet, Side};
 use crate::image::ImageRef;
 
 pub struct CpuStages {
     course: Course,
     frontend: CpuFrontEnd,
-    /// The captures and sweeps of the first frame, and the tracks of the second.
+    /// The captures and epipolar searches of the first frame, and the tracks of the second.
     stereo: [Batch; 1],
     tracks: [Batch; 1],
 }
@@ -26,15 +26,14 @@ impl CpuStages {
     pub fn new(size: [usize; 2]) -> Result<Self> {
         let course = Course::new(1, size, 2)?;
         let mut estimator = Estimator::new(&course.rig, &Settings::default(), |_| None);
-        let (mut frontend, mut stereo) =
-            (CpuFrontEnd::new(&estimator.shape(), 1), [Batch { active: true, ..Batch::default() }]);
+        let (mut frontend, mut stereo) = (CpuFrontEnd::new(&estimator.shape(), 1), [Batch::default()]);
         frontend.load(&image(&course, 0, Side::Left)?)?;
-        frontend.survey(&image(&course, 0, Side::Right)?, &mut stereo)?;
-        let mut draft = estimator.draft_keyframe(&mut stereo);
-        frontend.align(Side::Right, &mut stereo)?;
+        frontend.detect(PairSet::only(0), &image(&course, 0, Side::Right)?, &mut stereo)?;
+        let mut draft = estimator.draft_keyframe(PairSet::only(0), &mut stereo);
+        frontend.align(PairSet::only(0), Side::Right, &mut stereo)?;
         estimator.accept_stereo(&mut draft, 0, &stereo[0]);
         let mut tracks = stereo.clone();
-        estimator.ask(&Default::default(), &mut tracks);
+        estimator.ask(PairSet::only(0), &Default::default(), &mut tracks);
         Ok(Self { course, frontend, stereo, tracks })
     }
 
@@ -43,16 +42,16 @@ impl CpuStages {
     }
 
     pub fn corners(&mut self) -> Result<()> {
-        Ok(self.frontend.survey(&Images::default(), &mut self.stereo)?)
+        Ok(self.frontend.detect(PairSet::only(0), &Images::default(), &mut self.stereo)?)
     }
 
     /// With the pyramid of frame 0.
     pub fn stereo(&mut self) -> Result<()> {
-        Ok(self.frontend.align(Side::Right, &mut self.stereo)?)
+        Ok(self.frontend.align(PairSet::only(0), Side::Right, &mut self.stereo)?)
     }
 
     /// With the pyramid of frame 1. No motion is predicted, so most tracks take the coarse levels too.
     pub fn track(&mut self) -> Result<()> {
-        Ok(self.frontend.align(Side::Left, &mut self.tracks)?)
+        Ok(self.frontend.align(PairSet::only(0), Side::Left, &mut self.tracks)?)
     }
 }

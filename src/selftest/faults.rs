@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Course;
 use crate::cuda::{Context, Sabotage, Trial};
 use crate::frontend::work::{Batch, Layout, Shape};
-use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, PairSet, Side};
 use crate::image::ImageRef;
 use crate::selftest::placed::{Memory, Shelf};
 use crate::{Backend, Error, Estimate, FrameSet, Odometry, OnGpuFault, Release, Result, Settings, State};
@@ -35,12 +35,12 @@ impl FrontEnd for Doomed {
         self.next()?.load(lefts)
     }
 
-    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> Result<()> {
-        self.next()?.survey(rights, batches)
+    fn detect(&mut self, pairs: PairSet, rights: &Images, batches: &mut [Batch]) -> Result<()> {
+        self.next()?.detect(pairs, rights, batches)
     }
 
-    fn align(&mut self, side: Side, batches: &mut [Batch]) -> Result<()> {
-        self.next()?.align(side, batches)
+    fn align(&mut self, pairs: PairSet, side: Side, batches: &mut [Batch]) -> Result<()> {
+        self.next()?.align(pairs, side, batches)
     }
 
     fn release(&mut self) -> Result<Release> {

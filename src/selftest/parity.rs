@@ -10,7 +10,7 @@ use crate::frontend::Opener;
 use crate::frontend::gpu::kernels::Kernels;
 use crate::frontend::gpu::tensor_maps::Probe;
 use crate::frontend::work::{Batch, LEVELS, Layout, Match, PatchId, Query, Shape};
-use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Pyramid, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, PairSet, Pyramid, Side};
 use crate::image::ImageRef;
 use crate::image::OwnedImage;
 use crate::selftest::placed::{Memory, Placed, Shelf};
@@ -69,10 +69,10 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
             unreachable!("the shelf is on the GPU")
         };
         let look = |frontend: &mut dyn FrontEnd, source| {
-            let mut batches = [Batch { active: true, ..Batch::default() }];
+            let mut batches = [Batch::default()];
             frontend.load(&[Some(source), None, None, None])?;
-            frontend.survey(&Images::default(), &mut batches)?;
-            frontend.align(Side::Left, &mut batches).map(|()| batches)
+            frontend.detect(PairSet::only(0), &Images::default(), &mut batches)?;
+            frontend.align(PairSet::only(0), Side::Left, &mut batches).map(|()| batches)
         };
         let same = look(&mut gpu, ImageRef::Device(image))? == look(&mut cpu, ImageRef::Host(picture.view()?))?;
         ensure!(same, "the luma of {encoding:?} differs from the CPU's");
@@ -80,14 +80,15 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
 
     let mut queries = vec![Query::default(); shape.batch_size];
     random.fill_bytes(bytemuck::cast_slice_mut(&mut queries));
-    // Most are made to pass the first checks, so that their wild warps and sweeps are used.
+    // Most are made to pass the first checks, so that their wild warps and curves are used.
     for (query, index) in queries.iter_mut().zip(0u16..).skip(100) {
-        query.host.patch = PatchId { bank: 0, slot: index % 5 };
-        (query.level_shift, query.sweep_steps) = (i32::from(index % 3) - 1, query.sweep_steps * u32::from(index % 2));
+        query.reference.patch = PatchId { bank: 0, slot: index % 5 };
+        (query.level_shift, query.epipolar_steps) =
+            (i32::from(index % 3) - 1, query.epipolar_steps * u32::from(index % 2));
         query.pixel = [f32::from(index % 131) - 20.0, f32::from(index % 139) - 20.0];
     }
-    let mut batches = [Batch { active: true, queries, ..Batch::default() }];
-    gpu.align(Side::Left, &mut batches)?;
+    let mut batches = [Batch { queries, ..Batch::default() }];
+    gpu.align(PairSet::only(0), Side::Left, &mut batches)?;
     ensure!(batches[0].matches.iter().all(|found| *found == Match::default()), "an empty patch was found somewhere");
     Ok(())
 }
@@ -134,12 +135,12 @@ impl FrontEnd for Twins {
         self.both("pyramids", &mut [], |frontend, _| frontend.load(lefts))
     }
 
-    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> crate::Result<()> {
-        self.both("corners", batches, |frontend, batches| frontend.survey(rights, batches))
+    fn detect(&mut self, pairs: PairSet, rights: &Images, batches: &mut [Batch]) -> crate::Result<()> {
+        self.both("corners", batches, |frontend, batches| frontend.detect(pairs, rights, batches))
     }
 
-    fn align(&mut self, side: Side, batches: &mut [Batch]) -> crate::Result<()> {
-        self.both("matches", batches, |frontend, batches| frontend.align(side, batches))
+    fn align(&mut self, pairs: PairSet, side: Side, batches: &mut [Batch]) -> crate::Result<()> {
+        self.both("matches", batches, |frontend, batches| frontend.align(pairs, side, batches))
     }
 
     fn release(&mut self) -> crate::Result<Release> {

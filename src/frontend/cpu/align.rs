@@ -2,10 +2,10 @@
 
 use multiversion::multiversion;
 
+use super::epipolar;
 use super::patch::{Template, from_level, to_level};
 use super::pyramid::Pyramid;
 use super::refine::{self, Fit};
-use super::sweep::sweep;
 use crate::frontend::work::{LEVELS, Match, Patch, Query};
 
 /// A coarse level that fits worse is ignored: it may be dominated by another surface.
@@ -24,8 +24,10 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
     let finest = (-query.level_shift).max(0);
     let near = finest + 1;
     let mut start = query.pixel;
-    if query.sweep_steps > 0 {
-        let Some(found) = sweep(pyramid.plane(near as usize), Template::new(patch, query, near), query, near) else {
+    if query.epipolar_steps > 0 {
+        let Some(found) =
+            epipolar::search(pyramid.plane(near as usize), Template::new(patch, query, near), query, near)
+        else {
             return Match::default();
         };
         start = found.map(|coordinate| from_level(coordinate, near));
@@ -45,7 +47,7 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
         let fit =
             refine::fine(pyramid.plane(finest as usize), Template::new(patch, query, finest), query.parallax, on_level);
         best = if fit.score > best.score { fit } else { best };
-        if best.score > CONVINCING_SCORE || query.sweep_steps > 0 {
+        if best.score > CONVINCING_SCORE || query.epipolar_steps > 0 {
             break;
         }
     }

@@ -4,17 +4,17 @@
 
 mod align;
 mod corners;
+mod epipolar;
 mod patch;
 mod pyramid;
 mod refine;
-mod sweep;
 
 use bytemuck::Zeroable;
 pub use pyramid::Pyramid;
 
-use super::crew::Crew;
 use super::work::{Batch, Corner, Match, Patch, Shape};
-use super::{FrontEnd, Images, Side};
+use super::worker_pool::WorkerPool;
+use super::{FrontEnd, Images, PairSet, Side};
 use crate::image::ImageRef;
 use crate::{Backend, Error, Release, Result};
 
@@ -23,7 +23,7 @@ const USEFUL_THREADS: usize = 6;
 const QUERIES_PER_ITEM: usize = 8;
 
 pub struct CpuFrontEnd {
-    crew: Crew,
+    workers: WorkerPool,
     pyramids: Vec<[Pyramid; 2]>,
     banks: Vec<Vec<Patch>>,
 }
@@ -31,7 +31,7 @@ pub struct CpuFrontEnd {
 impl CpuFrontEnd {
     pub fn new(shape: &Shape, threads: usize) -> Self {
         Self {
-            crew: Crew::new(threads, USEFUL_THREADS),
+            workers: WorkerPool::new(threads, USEFUL_THREADS),
             pyramids: shape.pairs.iter().map(|layouts| layouts.map(Pyramid::new)).collect(),
             banks: vec![vec![Patch::zeroed(); shape.bank_slots]; shape.pairs.len()],
         }
@@ -42,7 +42,7 @@ impl CpuFrontEnd {
             Some(ImageRef::Host(image)) => Some((&mut pyramids[side as usize], *image)),
             _ => None,
         });
-        self.crew.for_each(work, |(pyramid, image)| pyramid.build(image));
+        self.workers.for_each(work, |(pyramid, image)| pyramid.build(image));
     }
 }
 
@@ -65,35 +65,33 @@ impl FrontEnd for CpuFrontEnd {
         Ok(())
     }
 
-    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> Result<()> {
+    fn detect(&mut self, pairs: PairSet, rights: &Images, batches: &mut [Batch]) -> Result<()> {
         self.build(Side::Right, rights);
-        let active = batches.iter_mut().zip(&self.pyramids).filter(|(batch, _)| batch.active);
-        let tile_rows = active.flat_map(|(batch, [left, _])| {
+        let tile_rows = pairs.select(batches.iter_mut().zip(&self.pyramids)).flat_map(|(batch, [left, _])| {
             let [columns, rows] = left.layout().tiles();
             batch.corners.resize(columns * rows, Corner::default());
             batch.corners.chunks_mut(columns).enumerate().map(move |(row, corners)| (left, row, corners))
         });
-        self.crew.for_each(tile_rows, |(left, row, corners)| corners::best_of_tiles(left.plane(1), row, corners));
+        self.workers.for_each(tile_rows, |(left, row, corners)| corners::best_of_tiles(left.plane(1), row, corners));
         Ok(())
     }
 
-    fn align(&mut self, side: Side, batches: &mut [Batch]) -> Result<()> {
-        for ((batch, [left, _]), bank) in batches.iter().zip(&self.pyramids).zip(&mut self.banks) {
-            for capture in batch.captures.iter().filter(|_| batch.active) {
+    fn align(&mut self, pairs: PairSet, side: Side, batches: &mut [Batch]) -> Result<()> {
+        for ((batch, [left, _]), bank) in pairs.select(batches.iter().zip(&self.pyramids).zip(&mut self.banks)) {
+            for capture in &batch.captures {
                 patch::capture(left, capture.pixel, &mut bank[usize::from(capture.patch.slot)]);
             }
         }
-        let active = batches.iter_mut().zip(&self.pyramids).filter(|(batch, _)| batch.active);
-        let items = active.flat_map(|(batch, pyramids)| {
+        let items = pairs.select(batches.iter_mut().zip(&self.pyramids)).flat_map(|(batch, pyramids)| {
             let pyramid = &pyramids[side as usize];
             batch.fingerprint = pyramid.fingerprint();
             batch.matches.resize(batch.queries.len(), Match::default());
             let chunks = batch.queries.chunks(QUERIES_PER_ITEM).zip(batch.matches.chunks_mut(QUERIES_PER_ITEM));
             chunks.map(move |(queries, matches)| (pyramid, queries, matches))
         });
-        self.crew.for_each(items, |(pyramid, queries, matches)| {
+        self.workers.for_each(items, |(pyramid, queries, matches)| {
             for (query, found) in queries.iter().zip(matches) {
-                let id = query.host.patch;
+                let id = query.reference.patch;
                 let patch = self.banks.get(usize::from(id.bank)).and_then(|bank| bank.get(usize::from(id.slot)));
                 *found = patch.map_or_else(Match::default, |patch| align::find(pyramid, patch, query));
             }

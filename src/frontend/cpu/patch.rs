@@ -1,4 +1,4 @@
-//! Host patches: taking them, and sampling them through a warp. The twin of `kernels/patch.cuh`.
+//! Reference patches: taking them, and sampling them through a warp. The twin of `kernels/patch.cuh`.
 
 use super::pyramid::Pyramid;
 use crate::frontend::work::{LEVELS, PATCH_SIDE, Patch, PatchLevel, Query};
@@ -41,13 +41,13 @@ pub struct Template<'a> {
 impl<'a> Template<'a> {
     #[inline(always)]
     pub fn new(patch: &'a Patch, query: &Query, level: i32) -> Self {
-        let host_level = (level + query.level_shift).clamp(0, LEVELS as i32 - 1);
-        let scale = (1 << level) as f32 / (1 << host_level) as f32;
-        let centre = query.host.pixel.map(|coordinate| {
-            let on_level = to_level(f32::from(coordinate), host_level);
+        let reference_level = (level + query.level_shift).clamp(0, LEVELS as i32 - 1);
+        let scale = (1 << level) as f32 / (1 << reference_level) as f32;
+        let centre = query.reference.pixel.map(|coordinate| {
+            let on_level = to_level(f32::from(coordinate), reference_level);
             on_level - on_level.floor() + CENTRE as f32
         });
-        Self { pixels: &patch[host_level as usize], centre, warp: query.warp.map(|entry| entry * scale) }
+        Self { pixels: &patch[reference_level as usize], centre, warp: query.warp.map(|entry| entry * scale) }
     }
 
     /// Bilinear samples for a window of `side` columns whose first pixel is `first` from the landmark.

@@ -27,21 +27,21 @@ pub struct Fit {
     pub score: f32,
 }
 
-/// Shift only, over 8x8 pixels. Near the border the window slides inward.
+/// Translation only, over 8x8 pixels. Near the border the window slides inward.
 #[inline(always)]
 pub fn coarse(plane: Plane, template: Template, start: [f32; 2]) -> Fit {
-    refine::<8, 64, 2>(plane, template, [0.0; 2], start, Limits { iterations: 5, settled_px: 0.1, reach_px: 4.0 })
+    refine::<8, 64, 2>(plane, template, [0.0; 2], start, Limits { iterations: 5, converged_px: 0.1, reach_px: 4.0 })
 }
 
-/// Shift and shear, over a soft disc of 16 pixels, which must lie inside the image.
+/// Translation and shear, over a soft disc of 16 pixels, which must lie inside the image.
 #[inline(always)]
 pub fn fine(plane: Plane, template: Template, parallax: [f32; 2], start: [f32; 2]) -> Fit {
-    refine::<16, 256, 4>(plane, template, parallax, start, Limits { iterations: 8, settled_px: 0.01, reach_px: 2.5 })
+    refine::<16, 256, 4>(plane, template, parallax, start, Limits { iterations: 8, converged_px: 0.01, reach_px: 2.5 })
 }
 
 struct Limits {
     iterations: usize,
-    settled_px: f32,
+    converged_px: f32,
     reach_px: f32,
 }
 
@@ -166,11 +166,11 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
 
         let mut step = [0.0; 4];
         for k in 0..UNKNOWNS {
-            let pull =
+            let gradient =
                 gain * (dot(&weighted, &window.basis[k]) - mean * window.basis_sums[k]) - window.basis_by_image[k];
-            let pull = if k < 2 { pull } else { pull - SHEAR_PRIOR * fit.shear[k - 2] };
+            let gradient = if k < 2 { gradient } else { gradient - SHEAR_PRIOR * fit.shear[k - 2] };
             for l in 0..UNKNOWNS {
-                step[l] += window.inverse_hessian[l][k] * pull;
+                step[l] += window.inverse_hessian[l][k] * gradient;
             }
         }
         fit.position = [fit.position[0] + step[0], fit.position[1] + step[1]];
@@ -180,7 +180,7 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
             return Fit::default();
         }
         let sheared_by = squared(step[2], step[3]) * squared(parallax[0], parallax[1]);
-        if squared(step[0], step[1]) + sheared_by < limits.settled_px * limits.settled_px {
+        if squared(step[0], step[1]) + sheared_by < limits.converged_px * limits.converged_px {
             break;
         }
     }

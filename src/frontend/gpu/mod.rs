@@ -14,9 +14,9 @@ use kernels::{Kernels, TensorMapPyramid};
 use stages::{CameraStages, Stages};
 use staging::stage;
 
-use super::crew::Crew;
 use super::work::{Batch, Shape};
-use super::{FrontEnd, Images, Side};
+use super::worker_pool::WorkerPool;
+use super::{FrontEnd, Images, PairSet, Side};
 use crate::cuda::{Context, Executor, Fault, In, Launcher, Out, Plan, Trial};
 use crate::image::ImageRef;
 use crate::{Backend, Error, Release, Result, Settings, TensorMaps};
@@ -29,7 +29,7 @@ pub struct GpuFrontEnd {
     executor: Executor,
     stages: Stages,
     kernels: Kernels,
-    crew: Crew,
+    workers: WorkerPool,
     context: Context,
     /// Whether tensor maps failed their check, and are not used.
     pub has_broken_tensor_maps: bool,
@@ -63,8 +63,8 @@ impl GpuFrontEnd {
         let stages = Stages::declare(&mut plan, shape);
         let has_broken_tensor_maps = settings.tensor_maps == TensorMaps::Auto
             && tensor_maps::keep_if_better(context, &mut kernels, &shape.pairs[0][0]).is_err();
-        let (executor, crew) = (Executor::new(context, plan)?, Crew::new(settings.threads, USEFUL_THREADS));
-        Ok(Self { executor, stages, kernels, crew, context: context.clone(), has_broken_tensor_maps })
+        let (executor, workers) = (Executor::new(context, plan)?, WorkerPool::new(settings.threads, USEFUL_THREADS));
+        Ok(Self { executor, stages, kernels, workers, context: context.clone(), has_broken_tensor_maps })
     }
 
     pub fn on_trial(mut self, trial: Trial) -> Result<Self, Fault> {
@@ -72,16 +72,16 @@ impl GpuFrontEnd {
         Ok(self)
     }
 
-    /// While the helpers stage one image, this thread puts the upload of the one before on its stream.
+    /// While the workers stage one image, this thread puts the upload of the one before on its stream.
     fn build(&mut self, side: Side, images: &Images) -> Result<(), Fault> {
-        let Self { executor, kernels, crew, .. } = self;
+        let Self { executor, kernels, workers, .. } = self;
         let upload = |camera: &CameraStages, gpu: &Launcher, (staging, mut pyramid): (In<_, _>, Out<_, _>)| {
             gpu.copy(&staging, &mut pyramid)?;
             kernels.pyramid(gpu, &mut pyramid, &camera.layout)
         };
         let mut staged: Option<&CameraStages> = None;
         for (index, (pair, source)) in self.stages.pairs.iter().zip(images).enumerate() {
-            crew.announce(images[index + 1..].iter().any(|image| matches!(image, Some(ImageRef::Host(_)))));
+            workers.announce(images[index + 1..].iter().any(|image| matches!(image, Some(ImageRef::Host(_)))));
             let camera = &pair.cameras[side as usize];
             match source {
                 None => {}
@@ -89,13 +89,13 @@ impl GpuFrontEnd {
                     let pitch = camera.layout.0[0].pitch as usize;
                     match staged.replace(camera) {
                         None => executor.run_on_host(&camera.stage, |host, mut staging| {
-                            stage(crew, image, staging.slice_mut(host), pitch, || {})
+                            stage(workers, image, staging.slice_mut(host), pitch, || {})
                         })?,
                         Some(before) => executor.run_beside(
                             &before.upload,
                             |gpu, ports| upload(before, gpu, ports),
                             &camera.stage,
-                            |host, mut staging, enqueue| stage(crew, image, staging.slice_mut(host), pitch, enqueue),
+                            |host, mut staging, enqueue| stage(workers, image, staging.slice_mut(host), pitch, enqueue),
                         )?,
                     }
                 }
@@ -134,8 +134,8 @@ impl FrontEnd for GpuFrontEnd {
         Ok(self.build(Side::Left, lefts)?)
     }
 
-    fn survey(&mut self, rights: &Images, batches: &mut [Batch]) -> Result<()> {
-        for (pair, _) in self.stages.pairs.iter().zip(&*batches).filter(|(_, batch)| batch.active) {
+    fn detect(&mut self, pairs: PairSet, rights: &Images, batches: &mut [Batch]) -> Result<()> {
+        for pair in pairs.select(&self.stages.pairs) {
             let layout = &pair.cameras[0].layout;
             self.executor
                 .run(&pair.detect, |gpu, (left, mut corners)| self.kernels.corners(gpu, &left, layout, &mut corners))?;
@@ -143,16 +143,16 @@ impl FrontEnd for GpuFrontEnd {
         self.executor.run(&self.stages.corners.join, |_, _| Ok(()))?;
         self.build(Side::Right, rights)?;
         Ok(self.executor.run_on_host(&self.stages.corners.collect, |host, (results, _)| {
-            for (batch, corners) in batches.iter_mut().zip(results.iter().flatten()).filter(|(batch, _)| batch.active) {
+            for (batch, corners) in pairs.select(batches.iter_mut().zip(results.iter().flatten())) {
                 corners.slice(host).clone_into(&mut batch.corners);
             }
         })?)
     }
 
-    fn align(&mut self, side: Side, batches: &mut [Batch]) -> Result<()> {
+    fn align(&mut self, pairs: PairSet, side: Side, batches: &mut [Batch]) -> Result<()> {
         let Self { executor, stages, kernels, .. } = self;
-        let active = || stages.pairs.iter().zip(&*batches).filter(|(_, batch)| batch.active);
-        for (pair, batch) in active() {
+        let selected = || pairs.select(stages.pairs.iter().zip(&*batches));
+        for (pair, batch) in selected() {
             executor.run_on_host(&pair.ask, |host, (mut queries, mut captures)| {
                 queries.slice_mut(host)[..batch.queries.len()].copy_from_slice(&batch.queries);
                 captures.slice_mut(host)[..batch.captures.len()].copy_from_slice(&batch.captures);
@@ -164,7 +164,7 @@ impl FrontEnd for GpuFrontEnd {
             }
         }
         // Searches read every bank, so a capture after one of them would have to wait for it.
-        for (pair, batch) in active() {
+        for (pair, batch) in selected() {
             let camera = &pair.cameras[side as usize];
             executor.run(&camera.align, |gpu, (search, answers)| {
                 kernels.align(gpu, search, answers, &camera.layout, batch.queries.len())
@@ -173,9 +173,7 @@ impl FrontEnd for GpuFrontEnd {
         executor.run(&stages.matches.join, |_, _| Ok(()))?;
 
         Ok(executor.run_on_host(&stages.matches.collect, |host, (results, _)| {
-            for (batch, (matches, fingerprint)) in
-                batches.iter_mut().zip(results.iter().flatten()).filter(|(batch, _)| batch.active)
-            {
+            for (batch, (matches, fingerprint)) in pairs.select(batches.iter_mut().zip(results.iter().flatten())) {
                 matches.slice(host)[..batch.queries.len()].clone_into(&mut batch.matches);
                 batch.fingerprint = fingerprint.slice(host)[0];
             }

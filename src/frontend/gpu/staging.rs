@@ -3,17 +3,17 @@
 #![allow(unsafe_code)]
 
 use crate::Image;
-use crate::frontend::crew::Crew;
+use crate::frontend::worker_pool::WorkerPool;
 use crate::image::Luma;
 
 /// About how much of an image a thread stages at a time.
 const PIECE_BYTES: usize = 32 * 1024;
 
-/// Writes an image as luma, in rows `pitch` apart. The caller does `meanwhile` before it joins its helpers.
-pub fn stage(crew: &mut Crew, image: &Image, staging: &mut [u8], pitch: usize, meanwhile: impl FnOnce()) {
+/// Writes an image as luma, in rows `pitch` apart. The caller does `meanwhile` before it joins the workers.
+pub fn stage(workers: &mut WorkerPool, image: &Image, staging: &mut [u8], pitch: usize, meanwhile: impl FnOnce()) {
     let (luma, rows) = (Luma::new(*image), PIECE_BYTES.div_ceil(pitch));
     let pieces = staging.chunks_mut(rows * pitch).zip((0..).step_by(rows));
-    crew.for_each_after(meanwhile, pieces, |(piece, first_row)| {
+    workers.for_each_after(meanwhile, pieces, |(piece, first_row)| {
         if let Some(packed) = image.packed_luma(first_row, piece.len(), pitch) {
             return copy_past_caches(packed, piece);
         }
@@ -88,7 +88,7 @@ mod tests {
             let (image, pitch) =
                 (Image::new(&pixels, width, 300, stride, Encoding::Mono8).unwrap(), width.next_multiple_of(16));
             let (mut staging, mut calls) = (vec![0; pitch * 300], 0);
-            stage(&mut Crew::new(3, 3), &image, &mut staging, pitch, || calls += 1);
+            stage(&mut WorkerPool::new(3, 3), &image, &mut staging, pitch, || calls += 1);
             assert_eq!(calls, 1);
             assert!(staging.chunks(pitch).zip(pixels.chunks(stride)).all(|(a, b)| a[..width] == b[..width]));
         }

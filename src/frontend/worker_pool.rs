@@ -1,7 +1,7 @@
 //! A few threads that help the caller through a short burst of work.
 //!
-//! A general pool makes the caller sleep until every helper has woken and reported back, which takes longer than
-//! staging an image. Here the caller works too, and waits only for items that a helper has already taken.
+//! A general pool makes the caller sleep until every worker has woken and reported back, which takes longer than
+//! staging an image. Here the caller works too, and waits only for items that a worker has already taken.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-/// How long a helper stays awake for a job that was announced. It bridges the gap between two images.
+/// How long a worker stays awake for a job that was announced. It bridges the gap between two images.
 const LINGER: Duration = Duration::from_micros(200);
 
 /// Waking a thread takes about 6 µs, and it runs 60 µs later. So the caller wakes only this many, and each of them one more.
@@ -21,7 +21,7 @@ type Job<'a> = &'a (dyn Fn() + Sync);
 
 #[derive(Default)]
 struct Board {
-    /// A helper holds the read lock for as long as it runs the job.
+    /// A worker holds the read lock for as long as it runs the job.
     job: RwLock<Option<Job<'static>>>,
     posted: AtomicU64,
     more_follows: AtomicBool,
@@ -39,11 +39,11 @@ impl Board {
                 Err(TryLockError::WouldBlock) => break,
             }
         }
-        // The helper has lost its core, and may need this one.
+        // The worker has lost its core, and may need this one.
         *self.job.write().unwrap_or_else(PoisonError::into_inner) = job;
     }
 
-    /// `next` is the helper that this one wakes.
+    /// `next` is the worker that this one wakes.
     fn help(&self, next: Option<&Thread>) {
         let (mut seen, mut idle_since) = (0, Instant::now());
         while !self.dismissed.load(Ordering::Acquire) {
@@ -75,30 +75,30 @@ impl Drop for Posted<'_> {
     }
 }
 
-/// The caller and its helpers.
-pub struct Crew {
+/// The caller and its workers.
+pub struct WorkerPool {
     board: Arc<Board>,
-    helpers: Vec<JoinHandle<()>>,
+    workers: Vec<JoinHandle<()>>,
 }
 
-impl Crew {
+impl WorkerPool {
     /// `threads` counts the caller. Zero means one per free core, up to `useful`.
     pub fn new(threads: usize, useful: usize) -> Self {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores.min(useful) } else { threads };
         let board = Arc::new(Board::default());
-        let mut helpers: Vec<JoinHandle<()>> = Vec::new();
+        let mut workers: Vec<JoinHandle<()>> = Vec::new();
         for _ in 1..threads {
-            let next = helpers.iter().nth_back(WOKEN_BY_CALLER - 1).map(|helper| helper.thread().clone());
+            let next = workers.iter().nth_back(WOKEN_BY_CALLER - 1).map(|worker| worker.thread().clone());
             let board = Arc::clone(&board);
-            // A helper that cannot start only makes the work slower.
-            helpers
+            // A worker that cannot start only makes the work slower.
+            workers
                 .extend(thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help(next.as_ref())));
         }
-        Self { board, helpers }
+        Self { board, workers }
     }
 
-    /// Says whether the next job has another close behind it, for which the helpers should stay awake.
+    /// Says whether the next job has another close behind it, for which the workers should stay awake.
     pub fn announce(&self, more_follows: bool) {
         self.board.more_follows.store(more_follows, Ordering::Relaxed);
     }
@@ -108,7 +108,7 @@ impl Crew {
         self.for_each_after(|| {}, items, work);
     }
 
-    /// The same, but the caller does `errand` while the helpers start on the items.
+    /// The same, but the caller does `errand` while the workers start on the items.
     pub fn for_each_after<I: Iterator + Send>(
         &mut self,
         errand: impl FnOnce(),
@@ -119,11 +119,11 @@ impl Crew {
         let next = || items.lock().ok()?.next();
         let job: Job = &|| std::iter::from_fn(next).for_each(&work);
         let posted = Posted(&self.board);
-        // SAFETY: helpers use the job only under the read lock, and dropping `posted` removes it under the write
-        // lock before this function returns or unwinds. So no helper sees it outside its real lifetime.
+        // SAFETY: workers use the job only under the read lock, and dropping `posted` removes it under the write
+        // lock before this function returns or unwinds. So no worker sees it outside its real lifetime.
         self.board.replace(Some(unsafe { std::mem::transmute::<Job, Job<'static>>(job) }));
         self.board.posted.fetch_add(1, Ordering::Release);
-        self.helpers.iter().rev().take(WOKEN_BY_CALLER).for_each(|helper| helper.thread().unpark());
+        self.workers.iter().rev().take(WOKEN_BY_CALLER).for_each(|worker| worker.thread().unpark());
         errand();
         job();
         drop(posted);
@@ -131,12 +131,12 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for WorkerPool {
     fn drop(&mut self) {
         self.board.dismissed.store(true, Ordering::Release);
-        for helper in self.helpers.drain(..) {
-            helper.thread().unpark();
-            helper.join().ok();
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            worker.join().ok();
         }
     }
 }
@@ -147,17 +147,17 @@ mod tests {
 
     #[test]
     fn every_item_is_done_once_before_the_call_returns() {
-        let mut crew = Crew::new(4, 4);
+        let mut pool = WorkerPool::new(4, 4);
         let mut counts = vec![0u32; 257];
         for round in 1..=500 {
-            crew.for_each(counts.chunks_mut(3), |chunk| chunk.iter_mut().for_each(|count| *count += 1));
+            pool.for_each(counts.chunks_mut(3), |chunk| chunk.iter_mut().for_each(|count| *count += 1));
             assert!(counts.iter().all(|&count| count == round));
         }
     }
 
     #[test]
     fn a_panic_in_any_item_reaches_the_caller() {
-        let mut crew = Crew::new(3, 3);
-        assert!(catch_unwind(AssertUnwindSafe(|| crew.for_each(0..64, |item| assert_ne!(item, 40)))).is_err());
+        let mut pool = WorkerPool::new(3, 3);
+        assert!(catch_unwind(AssertUnwindSafe(|| pool.for_each(0..64, |item| assert_ne!(item, 40)))).is_err());
     }
 }

@@ -3,18 +3,18 @@
 #include "patch.cuh"
 
 // False unless the template fits clearly best at one position, which is then in `found`.
-__device__ __forceinline__ bool sweep(const Plane& plane, const Template& patch, const Query& query, int level, float2& found) {
+__device__ __forceinline__ bool epipolar_search(const Plane& plane, const Template& patch, const Query& query, int level, float2& found) {
   constexpr int SIDE = 8, AREA = SIDE * SIDE, BEFORE = SIDE / 2 - 1;
   constexpr float MIN_SCORE = .6f, MAX_MISMATCH_RATIO = .6f;
   __shared__ int wanted[AREA];
-  __shared__ float scores[MAX_SWEEP_STEPS];
-  const int steps = min(query.sweep_steps, MAX_SWEEP_STEPS);
+  __shared__ float scores[MAX_EPIPOLAR_STEPS];
+  const int steps = min(query.epipolar_steps, MAX_EPIPOLAR_STEPS);
   const auto phase = [&](int axis) {
     const float start = to_level(query.pixel[axis], level);
     return start - floorf(start);
   };
   const auto pixel_at = [&](int step, int axis) {
-    const float t = float(step) / steps, along = query.pixel[axis] + t * (query.sweep[0][axis] + t * query.sweep[1][axis]);
+    const float t = float(step) / steps, along = query.pixel[axis] + t * (query.epipolar_curve[0][axis] + t * query.epipolar_curve[1][axis]);
     return int(fminf(fmaxf(floorf(to_level(along, level) - phase(axis) + .5f), -1e6f), 1e6f));
   };
 
@@ -35,8 +35,8 @@ __device__ __forceinline__ bool sweep(const Plane& plane, const Template& patch,
       int sum = 0, squares = 0, cross = 0;
 #pragma unroll
       for (int at = 0; at < AREA; at++) {
-        const int seen = plane.at(left + at % SIDE, top + at / SIDE);
-        sum += seen, squares += seen * seen, cross += seen * wanted[at];
+        const int pixel = plane.at(left + at % SIDE, top + at / SIDE);
+        sum += pixel, squares += pixel * pixel, cross += pixel * wanted[at];
       }
       score = float(AREA * cross - sum * wanted_sum) / sqrtf(float(AREA * squares - sum * sum) * wanted_energy + 1);
     }

@@ -1,8 +1,8 @@
-//! The search along an epipolar curve for a landmark of unknown depth. The twin of `kernels/sweep.cuh`.
+//! The search along an epipolar curve for a landmark of unknown depth. The twin of `kernels/epipolar.cuh`.
 
 use super::patch::{Template, to_level};
 use super::pyramid::Plane;
-use crate::frontend::work::{MAX_SWEEP_STEPS, Query};
+use crate::frontend::work::{MAX_EPIPOLAR_STEPS, Query};
 
 const SIDE: usize = 8;
 const AREA: usize = SIDE * SIDE;
@@ -14,13 +14,13 @@ const MAX_MISMATCH_RATIO: f32 = 0.6;
 
 /// The position on `level` where the template fits clearly best.
 #[inline(always)]
-pub fn sweep(plane: Plane, template: Template, query: &Query, level: i32) -> Option<[f32; 2]> {
-    let steps = (query.sweep_steps as usize).min(MAX_SWEEP_STEPS);
+pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Option<[f32; 2]> {
+    let steps = (query.epipolar_steps as usize).min(MAX_EPIPOLAR_STEPS);
     let phase = query.pixel.map(|coordinate| to_level(coordinate, level)).map(|start| start - start.floor());
     let pixel_at = |step: usize| {
         let t = step as f32 / steps as f32;
         [0, 1].map(|axis| {
-            let along = query.pixel[axis] + t * (query.sweep[0][axis] + t * query.sweep[1][axis]);
+            let along = query.pixel[axis] + t * (query.epipolar_curve[0][axis] + t * query.epipolar_curve[1][axis]);
             (to_level(along, level) - phase[axis] + 0.5).floor().clamp(-1e6, 1e6) as i32
         })
     };
@@ -29,20 +29,20 @@ pub fn sweep(plane: Plane, template: Template, query: &Query, level: i32) -> Opt
     let wanted_sum: i32 = wanted.iter().sum();
     let wanted_energy = AREA as i32 * wanted.iter().map(|value| value * value).sum::<i32>() - wanted_sum * wanted_sum;
 
-    let mut scores = [0.0f32; MAX_SWEEP_STEPS];
+    let mut scores = [0.0f32; MAX_EPIPOLAR_STEPS];
     for (step, score) in scores[..steps].iter_mut().enumerate() {
         let [left, top] = pixel_at(step).map(|coordinate| coordinate - BEFORE);
         if left < 0 || top < 0 || left + SIDE as i32 > plane.width || top + SIDE as i32 > plane.height {
             continue;
         }
-        let mut seen = [0u8; AREA];
-        for (row, y) in seen.chunks_exact_mut(SIDE).zip(top..) {
+        let mut window = [0u8; AREA];
+        for (row, y) in window.chunks_exact_mut(SIDE).zip(top..) {
             row.copy_from_slice(&plane.row(y)[left as usize..][..SIDE]);
         }
         let (mut sum, mut squares, mut cross) = (0, 0, 0);
-        for (&seen, wanted) in seen.iter().zip(&wanted) {
-            let seen = i32::from(seen);
-            (sum, squares, cross) = (sum + seen, squares + seen * seen, cross + seen * wanted);
+        for (&pixel, wanted) in window.iter().zip(&wanted) {
+            let pixel = i32::from(pixel);
+            (sum, squares, cross) = (sum + pixel, squares + pixel * pixel, cross + pixel * wanted);
         }
         let energies = (AREA as i32 * squares - sum * sum) as f32 * wanted_energy as f32;
         *score = (AREA as i32 * cross - sum * wanted_sum) as f32 / (energies + 1.0).sqrt();
