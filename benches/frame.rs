@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rigodom::internals::Course;
+use rigodom::internals::Clip;
 use rigodom::{Odometry, Settings};
 use tracing::span::Id;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -31,13 +31,13 @@ impl Layer<Registry> for Stopwatch {
 fn main() -> anyhow::Result<()> {
     tracing::subscriber::set_global_default(Registry::default().with(Stopwatch))?;
     // Enough frames that none is still in a cache when its turn comes again.
-    let course = Course::new(3, [1280, 720], 120)?;
+    let clip = Clip::new(3, [1280, 720], 120)?;
     for (name, frames, pause) in [("back to back", 1000, Duration::ZERO), ("at 30 Hz", 120, Duration::from_millis(33))]
     {
-        let mut odometry = Odometry::new(course.rig.clone(), &Settings::default())?;
+        let mut odometry = Odometry::new(clip.rig.clone(), &Settings::default())?;
         for frame in 0..frames {
             std::thread::sleep(pause);
-            odometry.step(&course.set(frame)?)?;
+            odometry.step(&clip.set(frame)?)?;
         }
         println!("{name}, on the {:?}:", odometry.backend());
         for (stage, mut durations) in std::mem::take(&mut *DURATIONS.lock().unwrap()) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use rigodom::State;
-use rigodom::internals::{Calls, Context, Course, Neighbour, Ordering, Trial};
+use rigodom::internals::{Calls, Clip, Context, Injection, Neighbour, Ordering};
 
 const SIZE: [usize; 2] = [1280, 720];
 const RENDERED_FRAMES: usize = 61;
@@ -33,8 +33,8 @@ struct Outcome {
 
 struct Soak {
     context: Context,
-    moving: Course,
-    at_rest: Course,
+    moving: Clip,
+    at_rest: Clip,
 }
 
 fn resident_mib() -> Result<f64> {
@@ -50,8 +50,8 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 impl Soak {
     /// The rig moves for `moving` frames, rounded to where it is back at its start, and then stands still.
-    fn run(&self, frames: usize, moving: usize, trial: Trial) -> Result<Outcome> {
-        let mut odometry = self.moving.on_trial(&self.context, trial)?;
+    fn run(&self, frames: usize, moving: usize, injection: Injection) -> Result<Outcome> {
+        let mut odometry = self.moving.gpu_tracker(&self.context, injection)?;
         let (mut poses, mut parts) = (DefaultHasher::new(), Vec::new());
         let moving = moving.next_multiple_of(2 * (RENDERED_FRAMES - 1));
         let (result, calls) = Calls::during(|| {
@@ -77,8 +77,8 @@ impl Soak {
         result.map(|()| Outcome { poses: poses.finish(), parts, calls })
     }
 
-    fn report(&self, name: &str, frames: usize, moving: usize, trial: Trial) -> Result<Outcome> {
-        let outcome = self.run(frames, moving, trial)?;
+    fn report(&self, name: &str, frames: usize, moving: usize, injection: Injection) -> Result<Outcome> {
+        let outcome = self.run(frames, moving, injection)?;
         let Outcome { poses, parts, calls } = &outcome;
         let per_frame = |count: u64| count as f64 / frames as f64;
         let span = |figure: fn(&Part) -> f64| {
@@ -101,26 +101,26 @@ impl Soak {
 
 fn main() -> Result<()> {
     let long_run = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(200_000);
-    let (moving, at_rest) = (Course::new(3, SIZE, RENDERED_FRAMES)?, Course::at_rest(3, SIZE, RENDERED_FRAMES)?);
+    let (moving, at_rest) = (Clip::new(3, SIZE, RENDERED_FRAMES)?, Clip::at_rest(3, SIZE, RENDERED_FRAMES)?);
     let soak = Soak { context: Context::current_or_primary()?, moving, at_rest };
     println!("{}, {}", soak.context.describe()?, soak.context.driver_version()?);
-    let late = || Trial { max_delay: MAX_DELAY, seed: 1, ..Trial::default() };
+    let late = || Injection { max_delay: MAX_DELAY, seed: 1, ..Injection::default() };
 
-    let short = |name, trial| soak.report(name, SHORT_RUN, SHORT_RUN, trial).map(|outcome| outcome.poses);
-    let poses = short("events", Trial::default())?;
+    let short = |name, injection| soak.report(name, SHORT_RUN, SHORT_RUN, injection).map(|outcome| outcome.poses);
+    let poses = short("events", Injection::default())?;
     ensure!(
-        short("barriers", Trial { ordering: Ordering::Barriers, ..Trial::default() })? == poses,
+        short("barriers", Injection { ordering: Ordering::Barriers, ..Injection::default() })? == poses,
         "the poses differ"
     );
     ensure!(short("late stages", late())? == poses, "the poses differ");
     let neighbour = Neighbour::start(&soak.context);
-    ensure!(short("beside a busy thread", Trial::default())? == poses, "the poses differ");
+    ensure!(short("beside a busy thread", Injection::default())? == poses, "the poses differ");
     println!("  that thread allocated, launched and synchronised {} times", neighbour.stop()?);
 
     if long_run >= 20 {
-        let long = |name, trial| soak.report(name, long_run, long_run / 2, trial).map(|outcome| outcome.poses);
+        let long = |name, injection| soak.report(name, long_run, long_run / 2, injection).map(|outcome| outcome.poses);
         ensure!(
-            long("half moving, half still", Trial::default())? == long("the same with late stages", late())?,
+            long("half moving, half still", Injection::default())? == long("the same with late stages", late())?,
             "the poses differ"
         );
     }

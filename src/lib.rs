@@ -71,6 +71,6 @@ pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::cuda::{Calls, Context, Executor, Fault, Ordering, Plan, Trial};
-    pub use crate::selftest::{Course, CpuStages, Neighbour};
+    pub use crate::cuda::{Calls, Context, Executor, Fault, Injection, Ordering, Plan};
+    pub use crate::selftest::{Clip, CpuStages, Neighbour};
 }

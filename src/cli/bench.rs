@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use crate::selftest::placed::{Memory, Placed, Shelf};
+use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
 use anyhow::{Context as _, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
@@ -47,7 +47,27 @@ pub struct Arguments {
     frames: Option<u32>,
     /// Where the images wait
     #[arg(long, default_value = "host")]
-    memory: Memory,
+    memory: MemoryChoice,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MemoryChoice {
+    /// Ordinary pageable memory, as a ROS message has
+    Host,
+    /// Page-locked host memory, which the GPU reads directly
+    Pinned,
+    /// GPU memory, as a hardware decoder has
+    Device,
+}
+
+impl From<MemoryChoice> for MemoryKind {
+    fn from(choice: MemoryChoice) -> Self {
+        match choice {
+            MemoryChoice::Host => Self::Pageable,
+            MemoryChoice::Pinned => Self::Pinned,
+            MemoryChoice::Device => Self::Device,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -66,7 +86,7 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     let mut trajectory = Staged::create(&arguments.out, "trajectory.tum")?;
     let mut throw_away = Odometry::new(rig.clone(), &settings)?;
     let wanted = arguments.frames.map(|frames| frames as usize);
-    let sets = load(&recording, &params, &inputs, wanted.unwrap_or(usize::MAX), arguments.memory)?;
+    let sets = load(&recording, &params, &inputs, wanted.unwrap_or(usize::MAX), arguments.memory.into())?;
     ensure!(sets.len() >= 2, "{}: a benchmark needs at least two frame sets", arguments.input.display());
     let count = wanted.unwrap_or(sets.len());
 
@@ -123,9 +143,9 @@ fn load(
     params: &Params,
     inputs: &[usize],
     count: usize,
-    memory: Memory,
-) -> Result<Vec<Vec<Shot<Placed>>>> {
-    let mut shelf = Shelf::new(memory)?;
+    memory: MemoryKind,
+) -> Result<Vec<Vec<Shot<StoredImage>>>> {
+    let mut store = ImageStore::new(memory)?;
     let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
     recording.play(params.num_cameras, |events| {
@@ -134,14 +154,14 @@ fn load(
             let Event::Image { camera: input, image, .. } = event else { continue };
             let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
             let message = image.with_context(|| recording.cameras[input].image.clone())?;
-            synchronizer.push(camera, message.header.stamp.ns(), shelf.place(message.into_image()?)?);
+            synchronizer.push(camera, message.header.stamp.ns(), store.insert(message.into_image()?)?);
             sets.extend(std::iter::from_fn(|| synchronizer.pop()));
             bar.set_position(sets.len() as u64);
         }
         Ok(())
     })?;
     synchronizer.flush();
-    let shot = |(camera, slot): (usize, Option<Stamped<Placed>>)| {
+    let shot = |(camera, slot): (usize, Option<Stamped<StoredImage>>)| {
         slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })
     };
     let sets = sets.into_iter().chain(std::iter::from_fn(|| synchronizer.pop())).take(count);
@@ -149,8 +169,8 @@ fn load(
 }
 
 /// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.
-fn back_and_forth(sets: &[Vec<Shot<Placed>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
-    let newest = |shots: &[Shot<Placed>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
+fn back_and_forth(sets: &[Vec<Shot<StoredImage>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
+    let newest = |shots: &[Shot<StoredImage>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
     let mut recorded_ns = newest(&sets[0]);
     let mut played_ns = recorded_ns;
     sets.iter().chain(sets[1..sets.len() - 1].iter().rev()).cycle().map(move |shots| {

@@ -140,7 +140,7 @@ impl Context {
         Ok((kind != 0).then_some(MemoryRange { addresses: start..start + size as u64, is_of_another_context }))
     }
 
-    /// A device barrier. Only trials use one.
+    /// A device barrier. Only fault injection uses one.
     pub fn synchronize(&self) -> Result<(), Fault> {
         Calls::count(|calls| calls.barriers += 1);
         // SAFETY: it takes no arguments.

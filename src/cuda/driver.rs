@@ -158,7 +158,7 @@ impl Stream {
         event.wait()
     }
 
-    /// A stream barrier. Only trials use one.
+    /// A stream barrier. Only fault injection uses one.
     pub(super) fn synchronize(&self) -> Result<(), Fault> {
         Calls::count(|calls| calls.barriers += 1);
         // SAFETY: the stream is alive.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::context::Context;
 use super::driver::{Event, Memory, Stream, has_hung};
 use super::fault::Fault;
+use super::injection::{Injection, Injector};
 use super::launch::Launcher;
 use super::order::{Order, Wait};
 use super::plan::{HOST, HostStage, Plan, Stage};
 use super::ports::{Buffers, OnHost, Ports};
 use super::release::Release;
-use super::trial::{Referee, Trial};
 
 pub struct Executor {
     plan: Plan,
@@ -21,7 +21,7 @@ pub struct Executor {
 
 struct Resources {
     on_gpu: OnGpu,
-    referee: Option<Referee>,
+    injector: Option<Injector>,
 }
 
 struct OnGpu {
@@ -49,14 +49,14 @@ impl Executor {
             // SAFETY: nothing else knows the buffer yet, and the stream is drained below.
             unsafe { streams[0].fill(memory.address(), 0, memory.bytes()) }?;
         }
-        let resources = Resources { on_gpu: OnGpu { streams, events, buffers }, referee: None };
+        let resources = Resources { on_gpu: OnGpu { streams, events, buffers }, injector: None };
         resources.on_gpu.streams[0].drain().map_err(|fault| fault.during("clearing the buffers"))?;
         Ok(Self { order: Order::new(&plan), plan, resources, has_failed: false })
     }
 
-    /// From now on runs as the trial says. Tracking never calls this.
-    pub fn put_on_trial(&mut self, context: &Context, trial: Trial) -> Result<(), Fault> {
-        self.resources.referee = Some(Referee::new(context, trial, &self.resources.on_gpu.streams[0])?);
+    /// From now on runs as the injection says. Tracking never calls this.
+    pub fn inject(&mut self, context: &Context, injection: Injection) -> Result<(), Fault> {
+        self.resources.injector = Some(Injector::new(context, injection, &self.resources.on_gpu.streams[0])?);
         Ok(())
     }
 
@@ -67,8 +67,8 @@ impl Executor {
         work: impl for<'s> FnOnce(&Launcher<'s>, P::Open<'s>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         self.admit(stage.index)?;
-        let Resources { on_gpu, referee } = &mut self.resources;
-        on_gpu.enqueue(referee, &self.plan, stage, work).map_err(|fault| self.fail(stage.index, fault))
+        let Resources { on_gpu, injector } = &mut self.resources;
+        on_gpu.enqueue(injector, &self.plan, stage, work).map_err(|fault| self.fail(stage.index, fault))
     }
 
     /// Waits until a stage's buffers are free, and runs it on this thread.
@@ -97,11 +97,11 @@ impl Executor {
         assert!(!self.order.conflict(stage.index, host_stage.index), "stages side by side share no written buffer");
         self.admit(stage.index)?;
         self.admit(host_stage.index)?;
-        let Resources { on_gpu, referee } = &mut self.resources;
+        let Resources { on_gpu, injector } = &mut self.resources;
         let (mut work, mut enqueued) = (Some(work), Ok(()));
         let mut errand = || {
             if let Some(work) = work.take() {
-                enqueued = on_gpu.enqueue(referee, &self.plan, stage, work);
+                enqueued = on_gpu.enqueue(injector, &self.plan, stage, work);
             }
         };
         host_work(&OnHost(()), host_stage.ports.open(Buffers(&on_gpu.buffers)), &mut errand);
@@ -125,8 +125,8 @@ impl Executor {
     }
 
     fn end_on_host(&mut self, stage: usize) {
-        let Resources { on_gpu, referee } = &mut self.resources;
-        referee.iter_mut().for_each(|referee| referee.after_host(&self.plan.stages[stage], &on_gpu.buffers));
+        let Resources { on_gpu, injector } = &mut self.resources;
+        injector.iter_mut().for_each(|injector| injector.after_host(&self.plan.stages[stage], &on_gpu.buffers));
     }
 
     fn fail(&mut self, stage: usize, fault: Fault) -> Fault {
@@ -140,8 +140,8 @@ impl Executor {
 
 impl Resources {
     fn wait(&mut self, lane: usize, wait: &Wait) -> Result<(), Fault> {
-        if let Some(referee) = &mut self.referee
-            && referee.replaces(wait)?
+        if let Some(injector) = &mut self.injector
+            && injector.replaces(wait)?
         {
             return Ok(());
         }
@@ -154,16 +154,16 @@ impl OnGpu {
     /// The stage must have been admitted.
     fn enqueue<P: Ports>(
         &self,
-        referee: &mut Option<Referee>,
+        injector: &mut Option<Injector>,
         plan: &Plan,
         stage: &Stage<P>,
         work: impl for<'s> FnOnce(&Launcher<'s>, P::Open<'s>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let spec = &plan.stages[stage.index];
         let gpu = Launcher(&self.streams[spec.lane - 1]);
-        referee.iter_mut().try_for_each(|referee| referee.before(&gpu))?;
+        injector.iter_mut().try_for_each(|injector| injector.before(&gpu))?;
         work(&gpu, stage.ports.open(Buffers(&self.buffers)))?;
-        referee.iter_mut().try_for_each(|referee| referee.after(&gpu, spec, &self.buffers))?;
+        injector.iter_mut().try_for_each(|injector| injector.after(&gpu, spec, &self.buffers))?;
         gpu.0.record(&self.events[stage.index])
     }
 }
@@ -171,9 +171,9 @@ impl OnGpu {
 impl Drop for Executor {
     /// The buffers are freed after this. By then the GPU is done with them, or dead, or has hung and they are leaked.
     fn drop(&mut self) {
-        let Resources { on_gpu: OnGpu { streams, .. }, referee } = &mut self.resources;
+        let Resources { on_gpu: OnGpu { streams, .. }, injector } = &mut self.resources;
         if !has_hung() && streams.iter().all(|stream| stream.drain().is_ok()) {
-            referee.iter_mut().for_each(|referee| referee.close(&streams[0]));
+            injector.iter_mut().for_each(|injector| injector.close(&streams[0]));
         }
     }
 }

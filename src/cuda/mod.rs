@@ -59,13 +59,13 @@ mod context;
 mod driver;
 mod executor;
 mod fault;
+mod injection;
 mod launch;
 mod order;
 mod plan;
 mod ports;
 mod release;
 mod tensor_map;
-mod trial;
 
 pub use context::Context;
 #[cfg(any(test, feature = "internals"))]
@@ -73,6 +73,9 @@ pub use driver::Calls;
 pub use driver::{Kernel, Memory, Module, Stream};
 pub use executor::Executor;
 pub use fault::Fault;
+#[cfg(test)]
+pub use injection::Failure;
+pub use injection::{Injection, Ordering, RunLog};
 pub use launch::{Grid, Launcher, Value};
 #[cfg(test)]
 pub use order::Order;
@@ -81,6 +84,3 @@ pub use plan::{Buffer, HostStage, OnDevice, Pinned, Plan, Stage, StreamId};
 pub use ports::{In, Out, Ports, Read, Write};
 pub use release::Release;
 pub use tensor_map::TileLoad;
-#[cfg(test)]
-pub use trial::Sabotage;
-pub use trial::{Ordering, Trial, TrialLog};

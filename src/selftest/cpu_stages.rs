@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Course;
+use super::Clip;
 use crate::Settings;
 use crate::estimator::Estimator;
 use crate::frontend::work::Batch;
@@ -10,35 +10,35 @@ use crate::frontend::{CpuFrontEnd, FrontEnd, Images, PairSet, Side};
 use crate::image::ImageRef;
 
 pub struct CpuStages {
-    course: Course,
+    clip: Clip,
     frontend: CpuFrontEnd,
     /// The captures and epipolar searches of the first frame, and the tracks of the second.
     stereo: [Batch; 1],
     tracks: [Batch; 1],
 }
 
-fn image(course: &Course, frame: usize, side: Side) -> Result<Images<'_>> {
-    Ok([Some(ImageRef::Host(course.shots(frame)[side as usize].content.view()?)), None, None, None])
+fn image(clip: &Clip, frame: usize, side: Side) -> Result<Images<'_>> {
+    Ok([Some(ImageRef::Host(clip.shots(frame)[side as usize].content.view()?)), None, None, None])
 }
 
 impl CpuStages {
     /// On one thread.
     pub fn new(size: [usize; 2]) -> Result<Self> {
-        let course = Course::new(1, size, 2)?;
-        let mut estimator = Estimator::new(&course.rig, &Settings::default(), |_| None);
+        let clip = Clip::new(1, size, 2)?;
+        let mut estimator = Estimator::new(&clip.rig, &Settings::default(), |_| None);
         let (mut frontend, mut stereo) = (CpuFrontEnd::new(&estimator.shape(), 1), [Batch::default()]);
-        frontend.load(&image(&course, 0, Side::Left)?)?;
-        frontend.detect(PairSet::only(0), &image(&course, 0, Side::Right)?, &mut stereo)?;
+        frontend.load(&image(&clip, 0, Side::Left)?)?;
+        frontend.detect(PairSet::only(0), &image(&clip, 0, Side::Right)?, &mut stereo)?;
         let mut draft = estimator.draft_keyframe(PairSet::only(0), &mut stereo);
         frontend.align(PairSet::only(0), Side::Right, &mut stereo)?;
         estimator.accept_stereo(&mut draft, 0, &stereo[0]);
         let mut tracks = stereo.clone();
         estimator.ask(PairSet::only(0), &Default::default(), &mut tracks);
-        Ok(Self { course, frontend, stereo, tracks })
+        Ok(Self { clip, frontend, stereo, tracks })
     }
 
     pub fn pyramid(&mut self, frame: usize) -> Result<()> {
-        Ok(self.frontend.load(&image(&self.course, frame, Side::Left)?)?)
+        Ok(self.frontend.load(&image(&self.clip, frame, Side::Left)?)?)
     }
 
     pub fn corners(&mut self) -> Result<()> {

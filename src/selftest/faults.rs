@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::Course;
-use crate::cuda::{Context, Sabotage, Trial};
+use super::Clip;
+use crate::cuda::{Context, Failure, Injection};
 use crate::frontend::work::{Batch, Layout, Shape};
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, PairSet, Side};
 use crate::image::ImageRef;
-use crate::selftest::placed::{Memory, Shelf};
+use crate::selftest::storage::{ImageStore, MemoryKind};
 use crate::{Backend, Error, Estimate, FrameSet, Odometry, OnGpuFault, Release, Result, Settings, State};
 
 const FRAMES: usize = 14;
@@ -48,27 +48,27 @@ impl FrontEnd for Doomed {
     }
 }
 
-fn doomed(course: &Course, on_gpu_fault: OnGpuFault, calls: usize) -> Odometry {
+fn doomed(clip: &Clip, on_gpu_fault: OnGpuFault, calls: usize) -> Odometry {
     let (settings, mut only_once) = (Settings { on_gpu_fault, ..Settings::default() }, Some(calls));
     let opener = Opener::of_gpu(&settings, move |shape, _| {
         let calls = only_once.take().ok_or_else(|| Error::Gpu("doom".into()))?;
         Ok(Box::new(Doomed(CpuFrontEnd::new(shape, 1), calls)))
     });
-    Odometry::with_opener(course.rig.clone(), &settings, opener).unwrap()
+    Odometry::with_opener(clip.rig.clone(), &settings, opener).unwrap()
 }
 
-fn run(course: &Course, odometry: &mut Odometry) -> Result<Vec<Estimate>> {
+fn run(clip: &Clip, odometry: &mut Odometry) -> Result<Vec<Estimate>> {
     let step = |frame| {
-        odometry.submit(0, Course::stamp_ns(frame), course.shots(frame)[0].content.view()?)?;
-        odometry.step(&course.set(frame).unwrap())
+        odometry.submit(0, Clip::stamp_ns(frame), clip.shots(frame)[0].content.view()?)?;
+        odometry.step(&clip.set(frame).unwrap())
     };
     (0..FRAMES).map(step).collect()
 }
 
 /// Every frame has a pose, at most one is predicted, and none is more than 5 mm off that of a run without the fault.
 #[track_caller]
-fn assert_survives(course: &Course, mut odometry: Odometry, clean: &[Estimate]) {
-    let estimates = run(course, &mut odometry).unwrap();
+fn assert_survives(clip: &Clip, mut odometry: Odometry, clean: &[Estimate]) {
+    let estimates = run(clip, &mut odometry).unwrap();
     assert_eq!(odometry.backend(), Backend::Cpu);
     assert!(estimates.iter().filter(|estimate| estimate.state != State::Tracking).count() <= 1);
     for (estimate, clean) in estimates.iter().zip(clean) {
@@ -78,45 +78,45 @@ fn assert_survives(course: &Course, mut odometry: Odometry, clean: &[Estimate]) 
     }
 }
 
-fn clean_run() -> (Course, Vec<Estimate>) {
-    let course = Course::new(1, [320, 240], FRAMES).unwrap();
-    let estimates = run(&course, &mut doomed(&course, OnGpuFault::Exit, usize::MAX)).unwrap();
-    (course, estimates)
+fn clean_run() -> (Clip, Vec<Estimate>) {
+    let clip = Clip::new(1, [320, 240], FRAMES).unwrap();
+    let estimates = run(&clip, &mut doomed(&clip, OnGpuFault::Exit, usize::MAX)).unwrap();
+    (clip, estimates)
 }
 
 #[test]
 fn tracking_goes_on_after_a_fault_in_any_call() {
-    let (course, clean) = clean_run();
+    let (clip, clean) = clean_run();
     // A fault in the second frame has no twist to coast on, so that frame's calls are left out.
     for calls in (0..4).chain(7..3 * FRAMES) {
-        assert_survives(&course, doomed(&course, OnGpuFault::Cpu, calls), &clean);
+        assert_survives(&clip, doomed(&clip, OnGpuFault::Cpu, calls), &clean);
     }
 }
 
 #[test]
 fn with_exit_the_fault_is_returned_from_then_on() {
-    let course = Course::new(1, [320, 240], FRAMES).unwrap();
-    let mut odometry = doomed(&course, OnGpuFault::Exit, 9);
-    assert_eq!(run(&course, &mut odometry), Err(Error::Gpu("doom".into())));
-    assert_eq!(odometry.step(&course.set(99).unwrap()), Err(Error::Gpu("doom".into())));
+    let clip = Clip::new(1, [320, 240], FRAMES).unwrap();
+    let mut odometry = doomed(&clip, OnGpuFault::Exit, 9);
+    assert_eq!(run(&clip, &mut odometry), Err(Error::Gpu("doom".into())));
+    assert_eq!(odometry.step(&clip.set(99).unwrap()), Err(Error::Gpu("doom".into())));
 }
 
 #[test]
 fn a_new_rig_goes_to_the_cpu_if_the_gpu_has_no_room_for_it() {
-    let (course, clean) = clean_run();
-    let mut odometry = doomed(&course, OnGpuFault::Cpu, usize::MAX);
-    odometry.set_rig(course.rig.clone()).unwrap();
-    assert_survives(&course, odometry, &clean);
+    let (clip, clean) = clean_run();
+    let mut odometry = doomed(&clip, OnGpuFault::Cpu, usize::MAX);
+    odometry.set_rig(clip.rig.clone()).unwrap();
+    assert_survives(&clip, odometry, &clean);
 }
 
-fn sabotaged(course: &Course, on_gpu_fault: OnGpuFault, sabotage: Sabotage) -> Odometry {
+fn failing(clip: &Clip, on_gpu_fault: OnGpuFault, failure: Failure) -> Odometry {
     let (context, settings) =
         (Context::current_or_primary().unwrap(), Settings { on_gpu_fault, ..Settings::default() });
-    let trial = Trial { sabotage: Some((20, sabotage)), ..Trial::default() };
+    let injection = Injection { failure: Some((20, failure)), ..Injection::default() };
     let opener = Opener::of_gpu(&settings, move |shape, settings| {
-        Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.on_trial(trial.clone())?))
+        Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.with_injection(injection.clone())?))
     });
-    Odometry::with_opener(course.rig.clone(), &settings, opener).unwrap()
+    Odometry::with_opener(clip.rig.clone(), &settings, opener).unwrap()
 }
 
 /// Runs the calling test again in a process of its own, as what it does would break CUDA for the other tests.
@@ -136,8 +136,8 @@ fn in_own_process(test: impl FnOnce()) {
 #[ignore = "needs an NVIDIA GPU"]
 fn tracking_goes_on_after_a_real_illegal_address() {
     in_own_process(|| {
-        let (course, clean) = clean_run();
-        assert_survives(&course, sabotaged(&course, OnGpuFault::Cpu, Sabotage::IllegalAddress), &clean);
+        let (clip, clean) = clean_run();
+        assert_survives(&clip, failing(&clip, OnGpuFault::Cpu, Failure::IllegalAddress), &clean);
     });
 }
 
@@ -145,19 +145,20 @@ fn tracking_goes_on_after_a_real_illegal_address() {
 #[ignore = "needs an NVIDIA GPU"]
 fn device_images_are_lost_with_the_gpu_and_the_error_names_the_stage() {
     in_own_process(|| {
-        let (course, mut shelf) = (Course::new(1, [320, 240], FRAMES).unwrap(), Shelf::new(Memory::Device).unwrap());
-        let placed: Vec<Vec<_>> = course
+        let (clip, mut store) =
+            (Clip::new(1, [320, 240], FRAMES).unwrap(), ImageStore::new(MemoryKind::Device).unwrap());
+        let stored: Vec<Vec<_>> = clip
             .sets
             .iter()
-            .map(|set| set.iter().map(|shot| shelf.place(shot.content.clone()).unwrap()).collect())
+            .map(|set| set.iter().map(|shot| store.insert(shot.content.clone()).unwrap()).collect())
             .collect();
-        let mut odometry = sabotaged(&course, OnGpuFault::Cpu, Sabotage::IllegalAddress);
-        let error = placed.iter().enumerate().find_map(|(frame, images)| {
+        let mut odometry = failing(&clip, OnGpuFault::Cpu, Failure::IllegalAddress);
+        let error = stored.iter().enumerate().find_map(|(frame, images)| {
             let mut set = FrameSet::new();
             images
                 .iter()
                 .enumerate()
-                .for_each(|(camera, image)| image.insert_into(&mut set, camera, Course::stamp_ns(frame)).unwrap());
+                .for_each(|(camera, image)| image.insert_into(&mut set, camera, Clip::stamp_ns(frame)).unwrap());
             odometry.step(&set).err()
         });
         let message = error.unwrap().to_string();
@@ -167,7 +168,7 @@ fn device_images_are_lost_with_the_gpu_and_the_error_names_the_stage() {
                 .all(|part| message.contains(part)),
             "{message}"
         );
-        let states = [FRAMES, FRAMES + 1].map(|frame| odometry.step(&course.set(frame).unwrap()).unwrap().state);
+        let states = [FRAMES, FRAMES + 1].map(|frame| odometry.step(&clip.set(frame).unwrap()).unwrap().state);
         assert_eq!(states, [State::Coasting, State::Tracking]);
     });
 }
@@ -176,12 +177,12 @@ fn device_images_are_lost_with_the_gpu_and_the_error_names_the_stage() {
 #[ignore = "needs an NVIDIA GPU"]
 fn a_gpu_that_never_answers_is_a_fault() {
     in_own_process(|| {
-        let (course, clean) = clean_run();
-        let hang = Sabotage::Hang(Duration::from_secs(8));
-        let (context, survivor) = (Context::current_or_primary().unwrap(), sabotaged(&course, OnGpuFault::Cpu, hang));
-        let mut quitter = sabotaged(&course, OnGpuFault::Exit, hang);
-        assert_survives(&course, survivor, &clean);
-        assert!(run(&course, &mut quitter).unwrap_err().to_string().contains("the GPU did not answer within 2s"));
+        let (clip, clean) = clean_run();
+        let hang = Failure::Hang(Duration::from_secs(8));
+        let (context, survivor) = (Context::current_or_primary().unwrap(), failing(&clip, OnGpuFault::Cpu, hang));
+        let mut quitter = failing(&clip, OnGpuFault::Exit, hang);
+        assert_survives(&clip, survivor, &clean);
+        assert!(run(&clip, &mut quitter).unwrap_err().to_string().contains("the GPU did not answer within 2s"));
         // Freeing would wait for the kernel. So after a deadline nothing is freed.
         let used = context.used_bytes().unwrap();
         drop(quitter);
@@ -192,10 +193,9 @@ fn a_gpu_that_never_answers_is_a_fault() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_failed_launch_and_a_failed_allocation_are_named() {
-    let (course, clean) = clean_run();
-    assert_survives(&course, sabotaged(&course, OnGpuFault::Cpu, Sabotage::FailedLaunch), &clean);
-    let message =
-        run(&course, &mut sabotaged(&course, OnGpuFault::Exit, Sabotage::FailedLaunch)).unwrap_err().to_string();
+    let (clip, clean) = clean_run();
+    assert_survives(&clip, failing(&clip, OnGpuFault::Cpu, Failure::FailedLaunch), &clean);
+    let message = run(&clip, &mut failing(&clip, OnGpuFault::Exit, Failure::FailedLaunch)).unwrap_err().to_string();
     assert!(
         message.contains("at stage \"") && message.contains("cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"),
         "{message}"
@@ -213,8 +213,8 @@ fn a_failed_launch_and_a_failed_allocation_are_named() {
 #[ignore = "needs an NVIDIA GPU"]
 #[allow(unsafe_code)]
 fn a_device_image_that_the_gpu_cannot_read_is_refused() {
-    let (context, course) = (Context::current_or_primary().unwrap(), Course::new(1, [320, 240], 2).unwrap());
-    let mut odometry = course.on_trial(&context, Trial::default()).unwrap();
+    let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(1, [320, 240], 2).unwrap());
+    let mut odometry = clip.gpu_tracker(&context, Injection::default()).unwrap();
     let (pageable, small) = (vec![0u8; 320 * 240], crate::cuda::Memory::device(&context, 320 * 200).unwrap());
     for (address, problem) in [(pageable.as_ptr() as u64, "neither device memory"), (small.address(), "past the end")] {
         let mut set = FrameSet::new();

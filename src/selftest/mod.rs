@@ -1,6 +1,6 @@
 //! Checks that the GPU path is right on the GPU at hand, with no data files.
 
-mod course;
+mod clip;
 #[cfg(feature = "internals")]
 mod cpu_stages;
 #[cfg(test)]
@@ -9,11 +9,11 @@ mod faults;
 mod neighbour;
 mod ordering;
 mod parity;
-pub mod placed;
+pub mod storage;
 mod synthetic;
 
 use anyhow::{Result, ensure};
-pub use course::Course;
+pub use clip::Clip;
 #[cfg(feature = "internals")]
 pub use cpu_stages::CpuStages;
 #[cfg(any(test, feature = "internals"))]
@@ -55,12 +55,12 @@ impl Report {
     pub fn of_this_gpu() -> Result<Self> {
         let context = Context::current_or_primary()?;
         let (device, driver) = (context.describe()?, context.driver_version()?);
-        let course = Course::new(3, SIZES[1], 24)?;
+        let clip = Clip::new(3, SIZES[1], 24)?;
         // Tensor maps come last: if they fault, CUDA is dead for this process.
         let outcomes = [
-            ("kernel parity", parity::check(&context, &course).map(Some)),
-            ("stream ordering", ordering::check(&context, &course).map(Some)),
-            ("negative control", ordering::control(&context, &course).map(Some)),
+            ("kernel parity", parity::check(&context, &clip).map(Some)),
+            ("stream ordering", ordering::check(&context, &clip).map(Some)),
+            ("negative control", ordering::control(&context, &clip).map(Some)),
             ("tensor maps", tensor_maps(&context)),
         ];
         let check = |(name, outcome): (_, Result<_>)| match outcome {
@@ -97,7 +97,7 @@ fn tensor_maps(context: &Context) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cuda::{Calls, Ordering, Trial};
+    use crate::cuda::{Calls, Injection, Ordering};
 
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
@@ -110,12 +110,12 @@ mod tests {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn a_frame_has_one_wait_before_its_pose_and_no_barrier_or_allocation() {
-        let (context, course) = (Context::current_or_primary().unwrap(), Course::new(3, [640, 360], 30).unwrap());
+        let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(3, [640, 360], 30).unwrap());
         for ordering in [Ordering::Events, Ordering::Barriers] {
-            let mut odometry = course.on_trial(&context, Trial { ordering, ..Trial::default() }).unwrap();
-            odometry.step(&course.set(0).unwrap()).unwrap();
+            let mut odometry = clip.gpu_tracker(&context, Injection { ordering, ..Injection::default() }).unwrap();
+            odometry.step(&clip.set(0).unwrap()).unwrap();
             for frame in 1..100 {
-                let set = course.set(frame).unwrap();
+                let set = clip.set(frame).unwrap();
                 let (tracked, before) = Calls::during(|| odometry.track(&set).unwrap());
                 let (_, after) = Calls::during(|| tracked.finish().unwrap());
                 if ordering == Ordering::Events {
@@ -131,8 +131,8 @@ mod tests {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn another_thread_that_launches_synchronises_and_allocates_changes_no_pose() {
-        let (context, course) = (Context::current_or_primary().unwrap(), Course::new(2, [640, 360], 30).unwrap());
-        let run = || course.play(&mut course.on_trial(&context, Trial::default()).unwrap()).unwrap();
+        let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(2, [640, 360], 30).unwrap());
+        let run = || clip.play(&mut clip.gpu_tracker(&context, Injection::default()).unwrap()).unwrap();
         let alone = run();
         let neighbour = Neighbour::start(&context);
         assert_eq!(run(), alone);

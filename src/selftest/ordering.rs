@@ -5,30 +5,30 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Course, synthetic};
+use super::{Clip, synthetic};
 use crate::Estimate;
-use crate::cuda::{Context, EdgeKind, Hazard, Ordering, Trial, TrialLog};
+use crate::cuda::{Context, EdgeKind, Hazard, Injection, Ordering, RunLog};
 
 /// Longer than anything the host does between two stages, so that a late stage really is overtaken.
 const MAX_DELAY: Duration = Duration::from_millis(2);
 const SEEDS: u64 = 3;
 
 /// Runs something under an ordering, and returns its result and the checksums of its stages.
-fn logged<T>(ordering: Ordering, seed: u64, run: impl FnOnce(Trial) -> Result<T>) -> Result<(T, TrialLog)> {
-    let log = Arc::new(Mutex::new(TrialLog::default()));
+fn logged<T>(ordering: Ordering, seed: u64, run: impl FnOnce(Injection) -> Result<T>) -> Result<(T, RunLog)> {
+    let log = Arc::new(Mutex::new(RunLog::default()));
     let max_delay = if ordering == Ordering::Serial { Duration::ZERO } else { MAX_DELAY };
-    let result = run(Trial { ordering, max_delay, seed, log: Some(Arc::clone(&log)), sabotage: None })?;
+    let result = run(Injection { ordering, max_delay, seed, log: Some(Arc::clone(&log)), failure: None })?;
     let log = log.lock().map(|log| log.clone()).unwrap_or_default();
     ensure!(!log.checksums.is_empty(), "no checksums came back from the GPU");
     Ok((result, log))
 }
 
-fn track(context: &Context, course: &Course, ordering: Ordering, seed: u64) -> Result<(Vec<Estimate>, TrialLog)> {
-    logged(ordering, seed, |trial| course.play(&mut course.on_trial(context, trial)?))
+fn track(context: &Context, clip: &Clip, ordering: Ordering, seed: u64) -> Result<(Vec<Estimate>, RunLog)> {
+    logged(ordering, seed, |injection| clip.play(&mut clip.gpu_tracker(context, injection)?))
 }
 
-fn synthetic(context: &Context, kind: EdgeKind, ordering: Ordering) -> Result<TrialLog> {
-    Ok(logged(ordering, 0, |trial| Ok(synthetic::run(context, kind, trial)?))?.1)
+fn synthetic(context: &Context, kind: EdgeKind, ordering: Ordering) -> Result<RunLog> {
+    Ok(logged(ordering, 0, |injection| Ok(synthetic::run(context, kind, injection)?))?.1)
 }
 
 fn all_kinds() -> impl Iterator<Item = EdgeKind> {
@@ -36,12 +36,12 @@ fn all_kinds() -> impl Iterator<Item = EdgeKind> {
     hazards.into_iter().flat_map(|hazard| [false, true].map(|on_host| EdgeKind { hazard, on_host }))
 }
 
-pub fn check(context: &Context, course: &Course) -> Result<String> {
-    let serial = track(context, course, Ordering::Serial, 0)?;
+pub fn check(context: &Context, clip: &Clip) -> Result<String> {
+    let serial = track(context, clip, Ordering::Serial, 0)?;
     ensure!(serial.0.iter().all(|estimate| estimate.inliers > 0), "the serial run does not track");
     for seed in 0..SEEDS {
         ensure!(
-            track(context, course, Ordering::Events, seed)? == serial,
+            track(context, clip, Ordering::Events, seed)? == serial,
             "a run with late stages differs from the serial one"
         );
     }
@@ -53,10 +53,10 @@ pub fn check(context: &Context, course: &Course) -> Result<String> {
     Ok(format!("{poses} poses and {stages} stage checksums equal a serial run's, under {SEEDS} seeds of delays"))
 }
 
-pub fn control(context: &Context, course: &Course) -> Result<String> {
-    let (_, serial) = track(context, course, Ordering::Serial, 0)?;
+pub fn control(context: &Context, clip: &Clip) -> Result<String> {
+    let (_, serial) = track(context, clip, Ordering::Serial, 0)?;
     for &kind in &serial.edge_kinds {
-        let (_, broken) = track(context, course, Ordering::Without(kind), 0)?;
+        let (_, broken) = track(context, clip, Ordering::Without(kind), 0)?;
         ensure!(
             broken.checksums != serial.checksums,
             "tracking without {kind:?} showed no stale data: the test proves nothing here"

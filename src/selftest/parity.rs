@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::{Course, SIZES};
+use super::{Clip, SIZES};
 use crate::cuda::Context;
 use crate::frontend::Opener;
 use crate::frontend::gpu::kernels::Kernels;
@@ -13,16 +13,16 @@ use crate::frontend::work::{Batch, LEVELS, Layout, Match, PatchId, Query, Shape}
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, PairSet, Pyramid, Side};
 use crate::image::ImageRef;
 use crate::image::OwnedImage;
-use crate::selftest::placed::{Memory, Placed, Shelf};
+use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
 use crate::{Backend, Encoding, Error, Image, Odometry, OnGpuFault, Release, Settings, TensorMaps};
 
-pub fn check(context: &Context, course: &Course) -> Result<String> {
+pub fn check(context: &Context, clip: &Clip) -> Result<String> {
     let settings = Settings { on_gpu_fault: OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
     pyramids(context)?;
     leases_and_wild_queries(context, &settings)?;
     let context = context.clone();
     let opener = Opener::of_gpu(&settings, move |shape, settings| Ok(Box::new(Twins::new(&context, shape, settings)?)));
-    let estimates = course.play(&mut Odometry::with_opener(course.rig.clone(), &settings, opener)?)?;
+    let estimates = clip.play(&mut Odometry::with_opener(clip.rig.clone(), &settings, opener)?)?;
     let inliers: usize = estimates.iter().map(|estimate| estimate.inliers).sum();
     ensure!(inliers > 0, "nothing was tracked");
     Ok(format!("luma, pyramids, corners and the matches of {inliers} tracks have the CPU's bits"))
@@ -49,7 +49,7 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
     let [width, height] = SIZES[0];
     let shape = Shape { pairs: vec![[Layout::new(width, height); 2]], bank_slots: 4, batch_size: 1024 };
     let Twins { mut cpu, mut gpu } = Twins::new(context, &shape, settings)?;
-    let (mut random, mut shelf) = (Pcg32::seed_from_u64(2), Shelf::new(Memory::Device)?);
+    let (mut random, mut store) = (Pcg32::seed_from_u64(2), ImageStore::new(MemoryKind::Device)?);
     let encodings = [
         Encoding::Mono8,
         Encoding::Nv12,
@@ -65,8 +65,8 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
         let stride = width * encoding.pixel_bytes() + 3;
         let mut picture = OwnedImage { data: vec![0; stride * height], width, height, stride, encoding };
         random.fill_bytes(&mut picture.data);
-        let Placed::Leased { image, _slab } = shelf.place(picture.clone())? else {
-            unreachable!("the shelf is on the GPU")
+        let StoredImage::Leased { image, _slab } = store.insert(picture.clone())? else {
+            unreachable!("the store is on the GPU")
         };
         let look = |frontend: &mut dyn FrontEnd, source| {
             let mut batches = [Batch::default()];

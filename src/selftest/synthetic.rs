@@ -1,6 +1,6 @@
 //! A small schedule for each kind of edge, as tracking does not have them all.
 
-use crate::cuda::{Buffer, Context, EdgeKind, Executor, Fault, Hazard, Pinned, Plan, Trial};
+use crate::cuda::{Buffer, Context, EdgeKind, Executor, Fault, Hazard, Injection, Pinned, Plan};
 
 const ROUNDS: u32 = 40;
 const WORDS: usize = 256;
@@ -8,7 +8,7 @@ const WORDS: usize = 256;
 type Words = Buffer<u32, Pinned>;
 
 /// Each round, two stages on different lanes conflict over one buffer, and only an edge of `kind` orders them.
-pub fn run(context: &Context, kind: EdgeKind, trial: Trial) -> Result<(), Fault> {
+pub fn run(context: &Context, kind: EdgeKind, injection: Injection) -> Result<(), Fault> {
     let mut plan = Plan::default();
     let buffers: [Words; 4] = ["shared", "first input", "second input", "output"].map(|name| plan.pinned(name, WORDS));
     let [shared, first_input, second_input, output] = buffers;
@@ -28,7 +28,7 @@ pub fn run(context: &Context, kind: EdgeKind, trial: Trial) -> Result<(), Fault>
     let refill = plan.host_stage("refill", buffers.map(Buffer::write));
 
     let mut executor = Executor::new(context, plan)?;
-    executor.put_on_trial(context, trial)?;
+    executor.inject(context, injection)?;
     for round in 0..ROUNDS {
         executor.run_on_host(&refill, |host, buffers| {
             buffers.into_iter().zip(4 * round..).for_each(|(mut buffer, value)| buffer.slice_mut(host).fill(value));

@@ -17,7 +17,7 @@ use staging::stage;
 use super::work::{Batch, Shape};
 use super::worker_pool::WorkerPool;
 use super::{FrontEnd, Images, PairSet, Side};
-use crate::cuda::{Context, Executor, Fault, In, Launcher, Out, Plan, Trial};
+use crate::cuda::{Context, Executor, Fault, In, Injection, Launcher, Out, Plan};
 use crate::image::ImageRef;
 use crate::{Backend, Error, Release, Result, Settings, TensorMaps};
 
@@ -67,8 +67,8 @@ impl GpuFrontEnd {
         Ok(Self { executor, stages, kernels, workers, context: context.clone(), has_broken_tensor_maps })
     }
 
-    pub fn on_trial(mut self, trial: Trial) -> Result<Self, Fault> {
-        self.executor.put_on_trial(&self.context, trial)?;
+    pub fn with_injection(mut self, injection: Injection) -> Result<Self, Fault> {
+        self.executor.inject(&self.context, injection)?;
         Ok(self)
     }
 

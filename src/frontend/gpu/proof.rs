@@ -12,7 +12,7 @@ use crate::frontend::work::{Layout, Shape};
 
 /// What happens in one frame set.
 #[derive(Debug, Clone)]
-struct Frame {
+struct Scenario {
     /// The pairs whose left images are loaded, in order. A pair that is named twice had an image replaced.
     arrivals: Vec<usize>,
     /// At a keyframe, the pairs that have a right image too.
@@ -30,7 +30,7 @@ fn schedule(pairs: usize) -> (Plan, Stages) {
 }
 
 /// The stages that the front end runs for a frame.
-fn sequence(stages: &Stages, frame: &Frame) -> Vec<usize> {
+fn sequence(stages: &Stages, frame: &Scenario) -> Vec<usize> {
     let load = |camera: &CameraStages| {
         if frame.on_device { vec![camera.ingest.index] } else { vec![camera.stage.0.index, camera.upload.index] }
     };
@@ -57,9 +57,9 @@ fn sequence(stages: &Stages, frame: &Frame) -> Vec<usize> {
     sequence
 }
 
-fn frame() -> impl Strategy<Value = Frame> {
+fn frame() -> impl Strategy<Value = Scenario> {
     let pairs = || prop::collection::vec(0..4usize, 0..7);
-    (pairs(), prop::option::of(pairs()), any::<bool>()).prop_map(|(arrivals, rights, on_device)| Frame {
+    (pairs(), prop::option::of(pairs()), any::<bool>()).prop_map(|(arrivals, rights, on_device)| Scenario {
         arrivals,
         rights,
         on_device,
@@ -126,7 +126,7 @@ fn diagram(plan: &Plan, runs: &[Run]) -> String {
 #[test]
 fn the_diagram_in_the_docs_is_that_of_the_schedule() {
     let (plan, stages) = schedule(2);
-    let keyframe = Frame { arrivals: vec![0, 1], rights: Some(vec![0, 1]), on_device: false };
+    let keyframe = Scenario { arrivals: vec![0, 1], rights: Some(vec![0, 1]), on_device: false };
     let diagram = diagram(&plan, &derive(&plan, sequence(&stages, &keyframe)));
     let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/gpu.md")).unwrap_or_default();
     assert!(docs.contains(&diagram), "put this into docs/gpu.md:\n{diagram}");

@@ -1,4 +1,4 @@
-// Kernels that put a schedule on trial. Tracking never loads them.
+// The kernels of fault injection. Tracking never loads them.
 #include "work.cuh"
 
 // Makes whatever follows it on its stream late.

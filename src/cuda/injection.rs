@@ -1,4 +1,4 @@
-//! Ways to put the executor on trial: late stages, dropped edges, barriers and faults. No setting reaches them.
+//! Fault injection: late stages, dropped edges, barriers and failures. No setting reaches it.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -36,7 +36,7 @@ pub enum Ordering {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[cfg_attr(not(test), allow(dead_code))]
-pub enum Sabotage {
+pub enum Failure {
     /// A kernel reads an address that is not mapped, which ends CUDA in this process.
     IllegalAddress,
     /// A launch with more threads than a block may have.
@@ -46,62 +46,62 @@ pub enum Sabotage {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Trial {
+pub struct Injection {
     pub ordering: Ordering,
     /// One stage in three starts late by up to this long.
     pub max_delay: Duration,
     pub seed: u64,
     /// Filled in when the executor is dropped.
-    pub log: Option<Arc<Mutex<TrialLog>>>,
+    pub log: Option<Arc<Mutex<RunLog>>>,
     /// Happens before the run on a stream that has this number.
-    pub sabotage: Option<(u64, Sabotage)>,
+    pub failure: Option<(u64, Failure)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct TrialLog {
+pub struct RunLog {
     /// For each run in turn, a sum of all that a stream's stage wrote, or all that a host stage used.
     pub checksums: Vec<u32>,
     /// The kinds of the waits that were derived.
     pub edge_kinds: BTreeSet<EdgeKind>,
 }
 
-pub(super) struct Referee {
-    trial: Trial,
+pub(super) struct Injector {
+    injection: Injection,
     context: Context,
     random: Pcg32,
     delay: Kernel,
     checksum: Kernel,
     /// The sums of runs on streams. Each run has its own word, so they need no ordering.
     sums: Memory,
-    log: TrialLog,
+    log: RunLog,
     runs: u64,
     has_new_output: bool,
 }
 
-impl Referee {
-    pub fn new(context: &Context, trial: Trial, stream: &Stream) -> Result<Self, Fault> {
-        let module = Module::load(context, include_str!("../../kernels/ptx/trial.ptx"))?;
+impl Injector {
+    pub fn new(context: &Context, injection: Injection, stream: &Stream) -> Result<Self, Fault> {
+        let module = Module::load(context, include_str!("../../kernels/ptx/injection.ptx"))?;
         let mut sums = Memory::device(context, 4 * MAX_CHECKSUMS)?;
         sums.write(stream, &vec![0; sums.bytes()])?;
         let (delay, checksum) = (module.kernel(c"delay")?, module.kernel(c"checksum")?);
-        let random = Pcg32::seed_from_u64(trial.seed);
+        let random = Pcg32::seed_from_u64(injection.seed);
         Ok(Self {
-            trial,
+            injection,
             context: context.clone(),
             random,
             delay,
             checksum,
             sums,
-            log: TrialLog::default(),
+            log: RunLog::default(),
             runs: 0,
             has_new_output: false,
         })
     }
 
-    /// Whether the trial leaves out a wait, or has done something else in its place.
+    /// Whether the injection leaves out a wait, or has done something else in its place.
     pub fn replaces(&mut self, wait: &Wait) -> Result<bool, Fault> {
         self.log.edge_kinds.insert(wait.kind);
-        match self.trial.ordering {
+        match self.injection.ordering {
             Ordering::Events => Ok(false),
             Ordering::Serial => Ok(true),
             Ordering::Barriers if wait.kind.on_host || std::mem::take(&mut self.has_new_output) => {
@@ -114,12 +114,12 @@ impl Referee {
 
     pub fn before(&mut self, gpu: &Launcher) -> Result<(), Fault> {
         self.runs += 1;
-        let is_late = self.random.random_ratio(1, 3) && !self.trial.max_delay.is_zero();
-        let (grid, duration) = match self.trial.sabotage.filter(|(run, _)| *run == self.runs) {
-            Some((_, Sabotage::IllegalAddress)) => return self.sum(gpu, 0, 8, 4),
-            Some((_, Sabotage::FailedLaunch)) => (Grid { threads: [4096, 1], ..ONE_THREAD }, Duration::ZERO),
-            Some((_, Sabotage::Hang(duration))) => (ONE_THREAD, duration),
-            None if is_late => (ONE_THREAD, self.trial.max_delay.mul_f64(self.random.random())),
+        let is_late = self.random.random_ratio(1, 3) && !self.injection.max_delay.is_zero();
+        let (grid, duration) = match self.injection.failure.filter(|(run, _)| *run == self.runs) {
+            Some((_, Failure::IllegalAddress)) => return self.sum(gpu, 0, 8, 4),
+            Some((_, Failure::FailedLaunch)) => (Grid { threads: [4096, 1], ..ONE_THREAD }, Duration::ZERO),
+            Some((_, Failure::Hang(duration))) => (ONE_THREAD, duration),
+            None if is_late => (ONE_THREAD, self.injection.max_delay.mul_f64(self.random.random())),
             None => return Ok(()),
         };
         // SAFETY: the kernel takes one integer and touches no memory.
@@ -131,7 +131,7 @@ impl Referee {
             let mut written = stage.writes.iter().map(|&buffer| &buffers[buffer]);
             written.try_for_each(|memory| self.sum(gpu, run, memory.address(), memory.bytes()))?;
         }
-        match self.trial.ordering {
+        match self.injection.ordering {
             Ordering::Serial => self.context.synchronize(),
             Ordering::Barriers if stage.writes.iter().any(|&buffer| !buffers[buffer].is_pinned()) => {
                 self.has_new_output = true;
@@ -154,7 +154,7 @@ impl Referee {
 
     /// Hands over the log. All streams must have drained.
     pub fn close(&mut self, stream: &Stream) {
-        let Some(Ok(mut log)) = self.trial.log.as_deref().map(Mutex::lock) else { return };
+        let Some(Ok(mut log)) = self.injection.log.as_deref().map(Mutex::lock) else { return };
         let mut sums = vec![0u32; MAX_CHECKSUMS];
         // SAFETY: both ranges have this size. A copy to pageable memory has ended when the call returns.
         if unsafe { stream.copy(self.sums.address(), sums.as_mut_ptr() as u64, self.sums.bytes()) }.is_ok() {
@@ -165,12 +165,12 @@ impl Referee {
 
     fn next_checksum(&mut self) -> Option<usize> {
         let run = self.log.checksums.len();
-        (self.trial.log.is_some() && run < MAX_CHECKSUMS).then(|| self.log.checksums.push(0)).map(|()| run)
+        (self.injection.log.is_some() && run < MAX_CHECKSUMS).then(|| self.log.checksums.push(0)).map(|()| run)
     }
 
     fn sum(&self, gpu: &Launcher, run: usize, address: u64, bytes: usize) -> Result<(), Fault> {
         let (sum, words) = (Value(self.sums.address() + 4 * run as u64), Value((bytes / 4) as u32));
-        // SAFETY: the kernel reads that many words and adds to one. The sabotage's address faults, as it is meant to.
+        // SAFETY: the kernel reads that many words and adds to one. The illegal address faults, as it is meant to.
         unsafe {
             gpu.launch(&self.checksum, Grid { blocks: [32, 1], threads: [256, 1] }, &[&sum, &Value(address), &words])
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::cuda::{Context, Trial};
+use crate::cuda::{Context, Injection};
 use crate::frontend::{GpuFrontEnd, Opener};
 use crate::image::Shot;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
@@ -12,12 +12,12 @@ const INTERVAL_NS: i64 = 33_333_333;
 /// By then the path is up to speed.
 const START_S: f64 = 2.0;
 
-pub struct Course {
+pub struct Clip {
     pub rig: Rig,
     pub(crate) sets: Vec<Vec<Shot>>,
 }
 
-impl Course {
+impl Clip {
     pub fn new(pairs: usize, size: [usize; 2], frames: usize) -> Result<Self> {
         Self::along(pairs, size, (0..frames).map(|frame| START_S + (frame as i64 * INTERVAL_NS) as f64 * 1e-9))
     }
@@ -57,12 +57,12 @@ impl Course {
     }
 
     /// A tracker on the GPU that reports faults and does not hide them. Tensor maps have a check of their own.
-    pub fn on_trial(&self, context: &Context, trial: Trial) -> Result<Odometry> {
+    pub fn gpu_tracker(&self, context: &Context, injection: Injection) -> Result<Odometry> {
         let settings =
             Settings { on_gpu_fault: crate::OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
         let context = context.clone();
         let opener = Opener::of_gpu(&settings, move |shape, settings| {
-            Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.on_trial(trial.clone())?))
+            Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.with_injection(injection.clone())?))
         });
         Ok(Odometry::with_opener(self.rig.clone(), &settings, opener)?)
     }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::cuda::{self, Context, Stream};
+use crate::cuda::{Context, Memory, Stream};
 use crate::image::OwnedImage;
 use crate::{DeviceImage, FrameSet, Result};
 
@@ -12,41 +12,38 @@ use crate::{DeviceImage, FrameSet, Result};
 const SLAB_BYTES: usize = 64 << 20;
 
 /// The kind of memory that holds the images.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Memory {
-    /// Ordinary pageable memory, as a ROS message has
-    Host,
-    /// Page-locked host memory, which the GPU reads directly
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemoryKind {
+    Pageable,
     Pinned,
-    /// GPU memory, as a hardware decoder has
     Device,
 }
 
 /// One image, at an address of its own.
-pub enum Placed {
+pub enum StoredImage {
     Pageable(OwnedImage),
-    Leased { image: DeviceImage<'static>, _slab: Arc<cuda::Memory> },
+    Leased { image: DeviceImage<'static>, _slab: Arc<Memory> },
 }
 
 /// Puts images into one kind of memory.
-pub struct Shelf {
-    memory: Memory,
+pub struct ImageStore {
+    kind: MemoryKind,
     gpu: Option<(Context, Stream)>,
     /// The latest allocation, and the bytes of it that are taken.
-    slab: Option<(Arc<cuda::Memory>, usize)>,
+    slab: Option<(Arc<Memory>, usize)>,
 }
 
-impl Shelf {
-    pub fn new(memory: Memory) -> Result<Self> {
+impl ImageStore {
+    pub fn new(kind: MemoryKind) -> Result<Self> {
         let open = || Context::current_or_primary().and_then(|context| Ok((context.clone(), Stream::new(&context)?)));
-        Ok(Self { memory, gpu: (memory != Memory::Host).then(open).transpose()?, slab: None })
+        Ok(Self { kind, gpu: (kind != MemoryKind::Pageable).then(open).transpose()?, slab: None })
     }
 
-    pub fn place(&mut self, picture: OwnedImage) -> Result<Placed> {
-        let Some((context, stream)) = &self.gpu else { return Ok(Placed::Pageable(picture)) };
+    pub fn insert(&mut self, picture: OwnedImage) -> Result<StoredImage> {
+        let Some((context, stream)) = &self.gpu else { return Ok(StoredImage::Pageable(picture)) };
         picture.view()?;
         let bytes = picture.data.len();
-        let allocate = if self.memory == Memory::Pinned { cuda::Memory::pinned } else { cuda::Memory::device };
+        let allocate = if self.kind == MemoryKind::Pinned { Memory::pinned } else { Memory::device };
         let (slab, offset) = match self.slab.take() {
             Some((slab, taken)) if taken + bytes <= slab.bytes() => (slab, taken),
             _ => (Arc::new(allocate(context, bytes.max(SLAB_BYTES))?), 0),
@@ -59,11 +56,11 @@ impl Shelf {
             stream.drain()?;
             DeviceImage::new(address, picture.width, picture.height, picture.stride, picture.encoding)?
         };
-        Ok(Placed::Leased { image, _slab: slab })
+        Ok(StoredImage::Leased { image, _slab: slab })
     }
 }
 
-impl Placed {
+impl StoredImage {
     pub fn insert_into<'a>(&'a self, set: &mut FrameSet<'a>, camera: usize, stamp_ns: i64) -> Result<()> {
         match self {
             Self::Pageable(picture) => set.insert(camera, stamp_ns, picture.view()?),
