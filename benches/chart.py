@@ -23,10 +23,11 @@ STYLE = {
     "svg.hashsalt": "rigodom",  # else the ids in the file are random
 }
 BAR = 0.36
+PEER_NOTE = "cuVSLAM is a third party's build of a fork, prepared for this GPU as docs/performance.md describes."
 
 
 def draw(cases: dict[str, dict[str, list[float]]]) -> Figure:
-    figure = Figure(figsize=(7, 1 + 0.52 * len(cases)), layout="constrained")
+    figure = Figure(figsize=(7, 1.2 + 0.52 * len(cases)), layout="constrained")
     axes = figure.subplots()
     for row, trackers in enumerate(cases.values()):
         for offset, (name, colour) in zip((-BAR / 2, BAR / 2), COLOURS.items(), strict=True):
@@ -43,6 +44,7 @@ def draw(cases: dict[str, dict[str, list[float]]]) -> Figure:
     keys = [Patch(color=colour, label=f"{name} p50") for name, colour in COLOURS.items()]
     mark = Line2D([], [], color=INK, linestyle="", marker="|", markeredgewidth=1.5, label="p99")
     figure.legend(handles=[*keys, mark], loc="outside upper center", ncols=3, frameon=False)
+    figure.supxlabel(PEER_NOTE, size=8.5)
     return figure
 
 

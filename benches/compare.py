@@ -6,6 +6,7 @@
   stress     the paced case on two cores and beside a busy GPU; rigodom's scaling and time to the first pose
 
 Prints a table and writes every figure to --json. Leave out --rigodom to measure cuVSLAM alone.
+cuVSLAM's library is a third party's build of a fork, changed as cuvslam_prepare.py describes.
 """
 
 import argparse
@@ -116,6 +117,7 @@ def main() -> None:
     add("--keep", action="store_true", help="keep the rendered accuracy scenes for the next run")
     add("--json", type=Path)
     args = parser.parse_args()
+    print("cuVSLAM is a third party's build of a fork: docs/performance.md says how it is prepared")
     rows = {"accuracy": accuracy, "speed": speed, "stress": stress}[args.what](args)
     if args.json:
         args.json.write_text(json.dumps(rows, indent=1) + "\n")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run NVIDIA cuVSLAM 17.0.0 as a benchmark peer, using the library in the PyPI wheel dim-odom.
+"""Run cuVSLAM 17.0.0 as a benchmark peer. The library is a third party's build of a fork: see cuvslam_prepare.py.
 
   prepare DIR        download the pinned wheel and write DIR/libcuvslam.so.xz (needs pip and zstd)
   run DIR SEQ OUT    track SEQ; write OUT.tum and OUT.json (needs an NVIDIA GPU and CUDA 13)

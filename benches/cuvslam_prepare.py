@@ -1,4 +1,4 @@
-"""Make the cuVSLAM library of the wheel dim-odom run on another GPU.
+"""Make the cuVSLAM library of the wheel dim-odom, a third party's build of a fork, run on another GPU.
 
 `prepare` changes the library in three ways, none of them to the algorithm:
   1. The wheel has machine code for sm_89 and sm_120 only. The PTX it also ships is assembled for

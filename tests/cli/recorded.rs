@@ -1,4 +1,6 @@
 //! Recorded sequences: no lost frame, and at most 1.5 times the error of cuVSLAM in its best mode.
+//!
+//! That is a third party's build of a fork, prepared as `docs/performance.md` says.
 
 use serde_json::Value;
 
