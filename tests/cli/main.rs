@@ -9,6 +9,7 @@ mod limits;
 mod manifest;
 mod mutations;
 mod recorded;
+mod release;
 mod results;
 mod support;
 mod tuning;
