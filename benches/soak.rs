@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use rigodom::State;
-use rigodom::internals::{Calls, Clip, Context, Injection, Neighbour, Ordering};
+use rigodom::internals::{Calls, Clip, Context, Injection, MayRace, Neighbour, Ordering};
 
 const SIZE: [usize; 2] = [1280, 720];
 const RENDERED_FRAMES: usize = 61;
@@ -108,10 +108,10 @@ fn main() -> Result<()> {
 
     let short = |name, injection| soak.report(name, SHORT_RUN, SHORT_RUN, injection).map(|outcome| outcome.poses);
     let poses = short("events", Injection::default())?;
-    ensure!(
-        short("barriers", Injection { ordering: Ordering::Barriers, ..Injection::default() })? == poses,
-        "the poses differ"
-    );
+    #[allow(unsafe_code)]
+    // SAFETY: the tracker's kernels check each index that they read.
+    let ordering = Ordering::Barriers(unsafe { MayRace::accept() });
+    ensure!(short("barriers", Injection { ordering, ..Injection::default() })? == poses, "the poses differ");
     ensure!(short("late stages", late())? == poses, "the poses differ");
     let neighbour = Neighbour::start(&soak.context);
     ensure!(short("beside a busy thread", Injection::default())? == poses, "the poses differ");

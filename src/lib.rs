@@ -67,10 +67,11 @@ pub use odometry::{Condition, Estimate, Motion, Odometry, PairStatus, State, Tra
 pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Region, Rig};
 pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
 
-/// For the project's own benchmarks and compile-fail tests. Nothing here is stable.
+/// For the project's own benchmarks. Nothing here is stable.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::cuda::{Calls, Context, Executor, Fault, Injection, Ordering, Plan};
+    pub use crate::cuda::Context;
+    pub use crate::cuda::injection::{Calls, Injection, MayRace, Ordering};
     pub use crate::selftest::{Clip, CpuStages, Neighbour};
 }

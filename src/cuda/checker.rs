@@ -1,17 +1,42 @@
 //! Checks a run of a plan for races. It shares no logic with `order`: it builds the happens-before graph of single
 //! runs, as CUDA defines it, and looks for a path between every two that conflict.
 
-use super::plan::{HOST, Plan};
+use std::fmt::Write;
+
+use super::order::Order;
+use super::plan::{HOST, HostStage, Plan, Stage};
+
+impl<P> Stage<P> {
+    /// The number by which the checker knows it.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+}
+
+impl<P> HostStage<P> {
+    pub fn index(&self) -> usize {
+        self.0.index
+    }
+}
+
+pub fn stage_count(plan: &Plan) -> usize {
+    plan.stages.len()
+}
+
+/// Whether the executor keeps two stages apart.
+pub fn conflict(plan: &Plan, stage: usize, other: usize) -> bool {
+    Order::new(plan).conflict(stage, other)
+}
 
 /// One run of a stage, and the stages whose events it waited for.
 #[derive(Debug, Clone)]
-pub struct Run {
-    pub stage: usize,
-    pub waits: Vec<usize>,
+struct Run {
+    stage: usize,
+    waits: Vec<usize>,
 }
 
 /// The first two runs that conflict and are not ordered.
-pub fn find_race(plan: &Plan, runs: &[Run]) -> Option<String> {
+fn find_race(plan: &Plan, runs: &[Run]) -> Option<String> {
     let spec = |run: usize| &plan.stages[runs[run].stage];
     // For each run, whether each earlier one has ended before it starts.
     let mut comes_after: Vec<Vec<bool>> = Vec::new();
@@ -41,12 +66,40 @@ pub fn find_race(plan: &Plan, runs: &[Run]) -> Option<String> {
 }
 
 /// The stages in this sequence, with the waits that the executor would give them.
-pub fn derive(plan: &Plan, stages: impl IntoIterator<Item = usize>) -> Vec<Run> {
-    let mut order = super::order::Order::new(plan);
-    stages
-        .into_iter()
-        .map(|stage| Run { stage, waits: order.admit(stage).iter().map(|wait| wait.stage).collect() })
+fn derive(plan: &Plan, sequence: &[usize]) -> Vec<Run> {
+    let mut order = Order::new(plan);
+    sequence
+        .iter()
+        .map(|&stage| Run { stage, waits: order.admit(stage).iter().map(|wait| wait.stage).collect() })
         .collect()
+}
+
+/// The sequence has no race, and has one without any one of its waits.
+pub fn assert_sound_and_minimal(plan: &Plan, sequence: &[usize]) {
+    let runs = derive(plan, sequence);
+    assert_eq!(find_race(plan, &runs), None);
+    for (index, run) in runs.iter().enumerate() {
+        for wait in 0..run.waits.len() {
+            let mut broken = runs[..=index].to_vec();
+            let dropped = broken[index].waits.remove(wait);
+            let [waiter, producer] = [run.stage, dropped].map(|stage| &plan.stages[stage].name);
+            assert!(find_race(plan, &broken).is_some(), "{waiter} need not wait for {producer}");
+        }
+    }
+}
+
+/// A Mermaid sequence diagram: a note for each stage, and an arrow for each wait.
+pub fn diagram(plan: &Plan, sequence: &[usize]) -> String {
+    let mut text = String::from("sequenceDiagram\n");
+    plan.lanes.iter().enumerate().for_each(|(lane, name)| writeln!(text, "  participant L{lane} as {name}").unwrap());
+    for run in derive(plan, sequence) {
+        let stage = &plan.stages[run.stage];
+        for producer in run.waits.iter().map(|&producer| &plan.stages[producer]) {
+            writeln!(text, "  L{}->>L{}: {}", producer.lane, stage.lane, producer.name).unwrap();
+        }
+        writeln!(text, "  Note over L{}: {}", stage.lane, stage.name).unwrap();
+    }
+    text
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
 
-use super::driver::{Calls, call, has_hung};
+use super::driver::call;
 use super::fault::Fault;
 
 /// The oldest GPUs that the PTX runs on: Turing.
@@ -104,20 +104,11 @@ impl Context {
         Ok(format!("{name} (sm_{})", self.capability()?))
     }
 
-    /// The newest CUDA version that the driver serves.
-    pub fn driver_version(&self) -> Result<String, Fault> {
-        let mut version = 0;
-        // SAFETY: it writes one integer.
-        unsafe { call!(cuDriverGetVersion(&mut version)) }?;
-        Ok(format!("CUDA {}.{}", version / 1000, version % 1000 / 10))
-    }
-
-    /// The device memory in use by all processes.
-    pub fn used_bytes(&self) -> Result<usize, Fault> {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: it writes two integers.
-        self.enter(|| unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) })?;
-        Ok(total - free)
+    /// No other context of this process has had it, or will.
+    pub(super) fn id(&self) -> Result<u64, Fault> {
+        let mut id = 0;
+        // SAFETY: the context is alive, and it writes one integer.
+        unsafe { call!(cuCtxGetId(self.0.raw, &mut id)) }.map(|()| id)
     }
 
     /// `None` for an address that CUDA does not know.
@@ -139,10 +130,30 @@ impl Context {
         let is_of_another_context = is_on_device && !owner.is_null() && owner != self.0.raw.cast();
         Ok((kind != 0).then_some(MemoryRange { addresses: start..start + size as u64, is_of_another_context }))
     }
+}
 
-    /// A device barrier. Only fault injection uses one.
+/// For the selftest and the benchmark.
+#[cfg(feature = "cli")]
+impl Context {
+    /// The newest CUDA version that the driver serves.
+    pub fn driver_version(&self) -> Result<String, Fault> {
+        let mut version = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(cuDriverGetVersion(&mut version)) }?;
+        Ok(format!("CUDA {}.{}", version / 1000, version % 1000 / 10))
+    }
+
+    /// The device memory in use by all processes.
+    pub fn used_bytes(&self) -> Result<usize, Fault> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: it writes two integers.
+        self.enter(|| unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) })?;
+        Ok(total - free)
+    }
+
+    /// A device barrier.
     pub fn synchronize(&self) -> Result<(), Fault> {
-        Calls::count(|calls| calls.barriers += 1);
+        super::calls::Calls::count(|calls| calls.barriers += 1);
         // SAFETY: it takes no arguments.
         self.enter(|| unsafe { call!(cuCtxSynchronize()) })
     }
@@ -150,8 +161,9 @@ impl Context {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.is_retained && !has_hung() {
-            // SAFETY: it was retained once, and every object of it held this handle.
+        if self.is_retained {
+            // SAFETY: it was retained once, and every object of it held this handle. So does an overdue event, so this
+            // is never the last release of a stalled context, which would block.
             unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
         }
     }

@@ -3,30 +3,24 @@
 //! cudarc's own wrappers order work by tracking one reader per buffer, and free memory in stream order. Here ordering
 //! is the schedule's job, so only its bindings are used.
 
-use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
 
+use super::calls::Calls;
 use super::context::Context;
 use super::fault::{Fault, check};
+use super::stall;
 
 /// A frame's work ends well within this. Spinning adds about 10 µs to it, where blocking would add over 200.
 const SPIN: Duration = Duration::from_micros(400);
 const NAP: Duration = Duration::from_micros(20);
 /// A GPU that is shared still answers in tens of milliseconds.
 const DEADLINE: Duration = Duration::from_secs(2);
-
-/// Set once a deadline has passed. From then on nothing is freed, as freeing waits for the GPU.
-static HAS_HUNG: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn has_hung() -> bool {
-    HAS_HUNG.load(Ordering::Acquire)
-}
 
 /// Calls the driver and names the call in any fault.
 macro_rules! call {
@@ -36,44 +30,28 @@ macro_rules! call {
 }
 pub(super) use call;
 
-/// How often this thread has made the driver calls that a frame should avoid.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Calls {
-    /// Stream and device synchronisations.
-    pub barriers: u64,
-    /// Waits of the host for an event.
-    pub host_waits: u64,
-    pub allocations: u64,
-}
-
-thread_local!(static CALLS: Cell<Calls> = Cell::default());
-
-impl Calls {
-    /// The calls that `work` makes.
-    #[cfg(any(test, feature = "internals"))]
-    pub fn during<T>(work: impl FnOnce() -> T) -> (T, Self) {
-        CALLS.take();
-        (work(), CALLS.take())
-    }
-
-    pub(super) fn count(add: impl FnOnce(&mut Self)) {
-        let mut calls = CALLS.get();
-        add(&mut calls);
-        CALLS.set(calls);
-    }
-}
-
 /// A driver object and the call that frees it.
-struct Owned<T: Copy> {
+struct Object<T: Copy> {
     raw: T,
     context: Context,
     free: unsafe fn(T) -> sys::CUresult,
 }
 
 // SAFETY: the driver's objects may be used from any thread.
-unsafe impl<T: Copy> Send for Owned<T> {}
+unsafe impl<T: Copy> Send for Object<T> {}
 // SAFETY: as above.
-unsafe impl<T: Copy> Sync for Owned<T> {}
+unsafe impl<T: Copy> Sync for Object<T> {}
+
+impl<T: Copy> Drop for Object<T> {
+    fn drop(&mut self) {
+        Calls::count(|calls| calls.frees += 1);
+        // SAFETY: this value owns the object, and `free` is the call for its kind.
+        self.context.enter(|| check("freeing", unsafe { (self.free)(self.raw) })).ok();
+    }
+}
+
+/// An object that is freed when it is dropped, or else when its context's stall is over.
+struct Owned<T: Copy + 'static>(ManuallyDrop<Object<T>>);
 
 impl<T: Copy> Owned<T> {
     fn new(
@@ -82,23 +60,36 @@ impl<T: Copy> Owned<T> {
         create: impl FnOnce(&mut T) -> Result<(), Fault>,
         free: unsafe fn(T) -> sys::CUresult,
     ) -> Result<Self, Fault> {
+        // What a past stall kept may be the room that this needs.
+        stall::poll(context);
         Calls::count(|calls| calls.allocations += 1);
         context.enter(|| create(&mut raw))?;
-        Ok(Self { raw, context: context.clone(), free })
+        Ok(Self(ManuallyDrop::new(Object { raw, context: context.clone(), free })))
+    }
+}
+
+impl<T: Copy> std::ops::Deref for Owned<T> {
+    type Target = Object<T>;
+
+    fn deref(&self) -> &Object<T> {
+        &self.0
     }
 }
 
 impl<T: Copy> Drop for Owned<T> {
     fn drop(&mut self) {
-        if has_hung() {
-            return;
-        }
-        // SAFETY: this value owns the object, and `free` is the call for its kind.
-        self.context.enter(|| check("freeing", unsafe { (self.free)(self.raw) })).ok();
+        // SAFETY: the field is not used again.
+        let object = unsafe { ManuallyDrop::take(&mut self.0) };
+        stall::drop_when_over(&object.context.clone(), object);
     }
 }
 
-pub struct Stream(Owned<sys::CUstream>);
+/// Drop it before the memory and the modules that its work uses.
+pub struct Stream {
+    owned: Owned<sys::CUstream>,
+    /// Made with the stream, so that no failed allocation can keep it from draining.
+    end: Event,
+}
 
 impl Stream {
     /// It does not wait for the default stream, which other code in the process may use, and it goes before their work.
@@ -106,20 +97,20 @@ impl Stream {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: it writes one handle. A priority beyond the device's range means the highest.
         let create = |raw: &mut _| unsafe { call!(cuStreamCreateWithPriority(raw, flags, -100)) };
-        Owned::new(context, null_mut(), create, sys::cuStreamDestroy_v2).map(Self)
+        Ok(Self { owned: Owned::new(context, null_mut(), create, sys::cuStreamDestroy_v2)?, end: Event::new(context)? })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
-        self.0.raw
+        self.owned.raw
     }
 
     pub(super) fn context(&self) -> &Context {
-        &self.0.context
+        &self.owned.context
     }
 
     pub fn record(&self, event: &Event) -> Result<(), Fault> {
         // SAFETY: both objects are alive.
-        self.0.context.enter(|| unsafe { call!(cuEventRecord(event.0.raw, self.0.raw)) })
+        self.context().enter(|| unsafe { call!(cuEventRecord(event.0.raw, self.raw())) })
     }
 
     pub fn wait_for(&self, event: &Event) -> Result<(), Fault> {
@@ -132,15 +123,16 @@ impl Stream {
     /// `event` must be a live `CUevent`.
     pub unsafe fn wait_for_raw(&self, event: *mut c_void) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the event.
-        self.0.context.enter(|| unsafe { call!(cuStreamWaitEvent(self.0.raw, event.cast(), 0)) })
+        self.context().enter(|| unsafe { call!(cuStreamWaitEvent(self.raw(), event.cast(), 0)) })
     }
 
     /// # Safety
     ///
-    /// Both ranges must stay allocated, and be ordered against other accesses, until the copy has run.
+    /// Both ranges must lie in a [`Memory`], never in pageable memory. They must stay allocated, and be ordered against
+    /// other accesses, until the copy has run.
     pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the ranges.
-        self.0.context.enter(|| unsafe { call!(cuMemcpyAsync(to, from, bytes, self.0.raw)) })
+        self.context().enter(|| unsafe { call!(cuMemcpyAsync(to, from, bytes, self.raw())) })
     }
 
     /// # Safety
@@ -148,36 +140,52 @@ impl Stream {
     /// As for [`copy`](Self::copy).
     pub unsafe fn fill(&self, to: u64, value: u8, bytes: usize) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the range.
-        self.0.context.enter(|| unsafe { call!(cuMemsetD8Async(to, value, bytes, self.0.raw)) })
+        self.context().enter(|| unsafe { call!(cuMemsetD8Async(to, value, bytes, self.raw())) })
     }
 
     /// Waits for all work so far, within the deadline. It is for start-up, not for frames.
     pub fn drain(&self) -> Result<(), Fault> {
-        let event = Event::new(&self.0.context)?;
-        self.record(&event)?;
-        event.wait()
-    }
-
-    /// A stream barrier. Only fault injection uses one.
-    pub(super) fn synchronize(&self) -> Result<(), Fault> {
-        Calls::count(|calls| calls.barriers += 1);
-        // SAFETY: the stream is alive.
-        self.0.context.enter(|| unsafe { call!(cuStreamSynchronize(self.0.raw)) })
+        self.record(&self.end)?;
+        self.end.wait()
     }
 }
 
-pub struct Event(Owned<sys::CUevent>);
+impl Drop for Stream {
+    /// After this its work has ended, or the context is dead, or stalled until the work ends.
+    fn drop(&mut self) {
+        if !stall::poll(self.context()) {
+            self.drain().ok();
+        } else if self.record(&self.end).is_ok() {
+            stall::report(&self.end);
+        }
+    }
+}
+
+/// A shared handle.
+#[derive(Clone)]
+pub struct Event(Arc<Owned<sys::CUevent>>);
 
 impl Event {
     pub fn new(context: &Context) -> Result<Self, Fault> {
         // SAFETY: it writes one handle.
         let create =
             |raw: &mut _| unsafe { call!(cuEventCreate(raw, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) };
-        Owned::new(context, null_mut(), create, sys::cuEventDestroy_v2).map(Self)
+        Owned::new(context, null_mut(), create, sys::cuEventDestroy_v2).map(Arc::new).map(Self)
     }
 
     pub fn raw(&self) -> *mut c_void {
         self.0.raw.cast()
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Whether work before it may still run. In a dead context none does.
+    pub fn is_pending(&self) -> bool {
+        // SAFETY: the event is alive.
+        let status = self.context().enter(|| Ok(unsafe { sys::cuEventQuery(self.0.raw) }));
+        status == Ok(sys::CUresult::CUDA_ERROR_NOT_READY)
     }
 
     /// Polls, because the driver's own wait has no deadline.
@@ -195,7 +203,7 @@ impl Event {
                         std::thread::sleep(NAP.max(waited / 16))
                     }
                     sys::CUresult::CUDA_ERROR_NOT_READY => {
-                        HAS_HUNG.store(true, Ordering::Release);
+                        stall::report(self);
                         return Err(Fault::no_answer(DEADLINE));
                     }
                     status => return check("cuEventQuery", status),
@@ -235,14 +243,6 @@ impl Memory {
             Ok(())
         };
         Ok(Self { owned: Owned::new(context, 0, create, free)?, is_pinned: true, bytes })
-    }
-
-    /// Copies bytes to its start, and waits for that.
-    pub fn write(&mut self, stream: &Stream, bytes: &[u8]) -> Result<(), Fault> {
-        assert!(bytes.len() <= self.bytes);
-        // SAFETY: both ranges are borrowed until the stream has drained.
-        unsafe { stream.copy(bytes.as_ptr() as u64, self.address(), bytes.len()) }?;
-        stream.drain()
     }
 
     pub fn address(&self) -> u64 {

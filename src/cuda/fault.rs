@@ -28,6 +28,10 @@ impl Fault {
         Self::new(format!("the GPU did not answer within {waited:?}"), CHECK_HEALTH)
     }
 
+    pub(super) fn unfinished_stage() -> Self {
+        Self::new("an earlier stage failed or panicked, so no other may run", "make a new tracker")
+    }
+
     /// Says which step it happened in.
     pub fn during(self, step: impl std::fmt::Display) -> Self {
         Self { what: format!("{step}: {}", self.what), ..self }

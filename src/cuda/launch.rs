@@ -1,4 +1,4 @@
-//! What a running stage can put on its stream: copies and kernels. It has no way to name an event or a stream.
+//! What a running stage can put on its stream: copies and kernels. It cannot name the plan's events or streams.
 
 use std::ffi::c_void;
 
@@ -6,12 +6,11 @@ use bytemuck::Pod;
 
 use super::driver::{Kernel, Stream, call};
 use super::fault::Fault;
-use super::ports::{In, Out};
-use crate::DeviceImage;
+use super::ports::{Brand, In, Out};
 
 const MAX_ARGUMENTS: usize = 12;
 
-pub struct Launcher<'stage>(pub(super) &'stage Stream);
+pub struct Launcher<'stage>(pub(super) &'stage Stream, Brand<'stage>);
 
 /// Blocks, and threads in each, along x and y.
 #[derive(Debug, Clone, Copy)]
@@ -20,70 +19,66 @@ pub struct Grid {
     pub threads: [u32; 2],
 }
 
-/// A kernel's parameter. Only the handles of a running stage yield a buffer's address.
-pub trait Argument {
+/// A kernel's parameter. Only the handles of the running stage yield a buffer's address.
+pub trait Argument<'stage> {
     fn bytes(&self) -> *const c_void;
 }
 
 /// A parameter passed by value.
 pub struct Value<T: Pod>(pub T);
 
-impl<T: Pod> Argument for Value<T> {
+impl<T: Pod> Argument<'_> for Value<T> {
     fn bytes(&self) -> *const c_void {
         (&raw const self.0).cast()
     }
 }
 
-impl<T, Place> Argument for In<'_, T, Place> {
+impl<'stage, T, Place> Argument<'stage> for In<'stage, T, Place> {
     fn bytes(&self) -> *const c_void {
         (&raw const self.address).cast()
     }
 }
 
-impl<T, Place> Argument for Out<'_, T, Place> {
+impl<'stage, T, Place> Argument<'stage> for Out<'stage, T, Place> {
     fn bytes(&self) -> *const c_void {
         self.0.bytes()
     }
 }
 
 /// A null pointer where there is no buffer.
-impl<T, Place> Argument for Option<In<'_, T, Place>> {
+impl<'stage, T, Place> Argument<'stage> for Option<In<'stage, T, Place>> {
     fn bytes(&self) -> *const c_void {
         static NULL: Value<u64> = Value(0);
         self.as_ref().map_or(NULL.bytes(), Argument::bytes)
     }
 }
 
-/// A leased image whose ready event the stream has waited for.
-pub struct Leased<'stage>(&'stage u64);
-
-impl Argument for Leased<'_> {
-    fn bytes(&self) -> *const c_void {
-        std::ptr::from_ref(self.0).cast()
+impl<'stage> Launcher<'stage> {
+    pub(super) fn on(stream: &'stage Stream) -> Self {
+        Self(stream, Brand::default())
     }
-}
 
-impl Launcher<'_> {
     /// Copies as much as both buffers hold.
-    pub fn copy<T, From, To>(&self, from: &In<T, From>, to: &mut Out<T, To>) -> Result<(), Fault> {
+    pub fn copy<T, From, To>(&self, from: &In<'stage, T, From>, to: &mut Out<'stage, T, To>) -> Result<(), Fault> {
         // SAFETY: the executor owns both buffers until their stages have ended, and has ordered this one.
         unsafe { self.0.copy(from.address, to.0.address, from.bytes.min(to.0.bytes)) }
     }
 
-    /// Orders the rest of the stage after the image's producer.
-    pub fn lease<'a>(&'a self, image: &'a DeviceImage) -> Result<Leased<'a>, Fault> {
-        if image.ready != 0 {
-            // SAFETY: `DeviceImage::ready_after` demands a live event.
-            unsafe { self.0.wait_for_raw(image.ready as *mut c_void) }?;
-        }
-        Ok(Leased(&image.address))
+    /// Orders the rest of the stage after work outside the plan.
+    ///
+    /// # Safety
+    ///
+    /// `event` must be a live `CUevent`.
+    pub unsafe fn wait_for_foreign(&self, event: *mut c_void) -> Result<(), Fault> {
+        // SAFETY: the caller vouches for the event.
+        unsafe { self.0.wait_for_raw(event) }
     }
 
     /// # Safety
     ///
     /// The arguments must match the kernel's parameters. With this grid, the kernel must stay within the buffers, and
     /// write only to those given as [`Out`].
-    pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, arguments: &[&dyn Argument]) -> Result<(), Fault> {
+    pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, arguments: &[&dyn Argument<'stage>]) -> Result<(), Fault> {
         let mut pointers = [std::ptr::null_mut(); MAX_ARGUMENTS];
         pointers[..arguments.len()]
             .iter_mut()

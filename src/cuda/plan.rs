@@ -1,6 +1,7 @@
 //! A schedule as plain data: streams, buffers, and stages with what each reads and writes. It needs no GPU.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 
@@ -14,8 +15,13 @@ pub enum OnDevice {}
 /// Marks a buffer in host memory that the GPU reaches too.
 pub enum Pinned {}
 
+/// Tells plans apart, as an index means another buffer, stream or stage in each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PlanId(u64);
+
 /// The name of a buffer of `T`. It gives no access: only a stage that declares it gets that.
 pub struct Buffer<T, Place> {
+    pub(super) plan: PlanId,
     pub(super) index: usize,
     kind: PhantomData<fn() -> (T, Place)>,
 }
@@ -40,25 +46,29 @@ impl<T, Place> Buffer<T, Place> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct StreamId(usize);
+pub struct StreamId {
+    plan: PlanId,
+    lane: usize,
+}
 
 /// Work on a stream.
 pub struct Stage<P> {
-    pub index: usize,
+    pub(super) plan: PlanId,
+    pub(super) index: usize,
     pub(super) ports: P,
 }
 
 /// Work that the calling thread does on pinned buffers.
-pub struct HostStage<P>(pub Stage<P>);
+pub struct HostStage<P>(pub(super) Stage<P>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct BufferSpec {
     pub name: String,
     pub bytes: usize,
     pub is_pinned: bool,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct StageSpec {
     pub name: String,
     pub lane: usize,
@@ -66,23 +76,27 @@ pub struct StageSpec {
     pub writes: Vec<usize>,
 }
 
-#[derive(Debug, Clone)]
+/// It is not `Clone`: two copies could grow apart under one id.
+#[derive(Debug)]
 pub struct Plan {
-    pub(crate) lanes: Vec<String>,
-    pub(crate) buffers: Vec<BufferSpec>,
-    pub(crate) stages: Vec<StageSpec>,
+    pub(super) id: PlanId,
+    pub(super) lanes: Vec<String>,
+    pub(super) buffers: Vec<BufferSpec>,
+    pub(super) stages: Vec<StageSpec>,
 }
 
 impl Default for Plan {
     fn default() -> Self {
-        Self { lanes: vec!["host".into()], buffers: Vec::new(), stages: Vec::new() }
+        static PLANS: AtomicU64 = AtomicU64::new(0);
+        let id = PlanId(PLANS.fetch_add(1, Ordering::Relaxed));
+        Self { id, lanes: vec!["host".into()], buffers: Vec::new(), stages: Vec::new() }
     }
 }
 
 impl Plan {
     pub fn stream(&mut self, name: impl Into<String>) -> StreamId {
         self.lanes.push(name.into());
-        StreamId(self.lanes.len() - 1)
+        StreamId { plan: self.id, lane: self.lanes.len() - 1 }
     }
 
     /// It starts as zeros.
@@ -96,16 +110,17 @@ impl Plan {
     }
 
     pub fn stage<P: Ports>(&mut self, name: impl Into<String>, stream: StreamId, ports: P) -> Stage<P> {
-        let mut spec = StageSpec { name: name.into(), lane: stream.0, ..StageSpec::default() };
-        ports.declare(&mut spec);
+        let mut spec = StageSpec { name: name.into(), lane: stream.lane, ..StageSpec::default() };
+        assert!(stream.plan == self.id, "{} is on a stream of another plan", spec.name);
+        ports.declare(self.id, &mut spec);
         let uses = |buffer| spec.reads.iter().chain(&spec.writes).filter(|&used| used == buffer).count();
         assert!(spec.writes.iter().all(|buffer| uses(buffer) == 1), "{} aliases a buffer that it writes", spec.name);
         self.stages.push(spec);
-        Stage { index: self.stages.len() - 1, ports }
+        Stage { plan: self.id, index: self.stages.len() - 1, ports }
     }
 
     pub fn host_stage<P: Ports>(&mut self, name: impl Into<String>, ports: P) -> HostStage<P> {
-        let stage = self.stage(name, StreamId(HOST), ports);
+        let stage = self.stage(name, StreamId { plan: self.id, lane: HOST }, ports);
         let StageSpec { name, reads, writes, .. } = &self.stages[stage.index];
         assert!(reads.iter().chain(writes).all(|&buffer| self.buffers[buffer].is_pinned), "{name} names device memory");
         HostStage(stage)
@@ -113,6 +128,6 @@ impl Plan {
 
     fn buffer<T, Place>(&mut self, name: String, count: usize, is_pinned: bool) -> Buffer<T, Place> {
         self.buffers.push(BufferSpec { name, bytes: count * size_of::<T>(), is_pinned });
-        Buffer { index: self.buffers.len() - 1, kind: PhantomData }
+        Buffer { plan: self.id, index: self.buffers.len() - 1, kind: PhantomData }
     }
 }

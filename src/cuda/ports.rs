@@ -1,11 +1,18 @@
 //! What a stage declares, and the handles that it gets for that while it runs.
+//!
+//! Each run has a lifetime `'stage` of its own, which can be neither shortened nor lengthened. So a handle cannot leave
+//! its run, nor be used with the launcher or the [`OnHost`] of another executor's run around it.
 
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
 use super::driver::Memory;
-use super::plan::{Buffer, Pinned, StageSpec};
+use super::plan::{Buffer, Pinned, PlanId, StageSpec};
+use sealed::Declaration;
+
+/// Makes a type invariant in `'stage`.
+pub type Brand<'stage> = PhantomData<fn(&'stage ()) -> &'stage ()>;
 
 pub struct Read<T, Place>(pub(super) Buffer<T, Place>);
 pub struct Write<T, Place>(pub(super) Buffer<T, Place>);
@@ -14,7 +21,7 @@ pub struct Write<T, Place>(pub(super) Buffer<T, Place>);
 pub struct In<'stage, T, Place> {
     pub(super) address: u64,
     pub(super) bytes: usize,
-    kind: PhantomData<&'stage (T, Place)>,
+    kind: PhantomData<(Brand<'stage>, T, Place)>,
 }
 
 /// A buffer that the running stage may write.
@@ -25,15 +32,24 @@ pub struct Out<'stage, T, Place>(pub(super) In<'stage, T, Place>);
 pub struct Buffers<'stage>(pub(super) &'stage [Memory]);
 
 /// Proof that a host stage is running, so that no GPU work conflicts with its buffers.
-pub struct OnHost(pub(super) ());
+pub struct OnHost<'stage>(pub(super) Brand<'stage>);
 
 /// A declaration: a [`Read`], a [`Write`], or a tuple, array or option of declarations.
-pub trait Ports {
-    type Open<'stage>;
+pub trait Ports: Declaration {}
 
-    fn declare(&self, stage: &mut StageSpec);
+impl<P: Declaration> Ports for P {}
 
-    fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage>;
+/// No other file can name the trait, and so none can open more than it declared.
+mod sealed {
+    use super::{Buffers, PlanId, StageSpec};
+
+    pub trait Declaration {
+        type Open<'stage>;
+
+        fn declare(&self, plan: PlanId, stage: &mut StageSpec);
+
+        fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage>;
+    }
 }
 
 impl<T, Place> In<'_, T, Place> {
@@ -52,26 +68,31 @@ impl<'stage, T, Place> std::ops::Deref for Out<'stage, T, Place> {
     }
 }
 
-impl<T: Pod> In<'_, T, Pinned> {
-    pub fn slice(&self, _: &OnHost) -> &[T] {
+impl<'stage, T: Pod> In<'stage, T, Pinned> {
+    pub fn slice(&self, _: &OnHost<'stage>) -> &[T] {
         // SAFETY: the memory is pinned, aligned by the driver and initialised, any bits are a `T`, and the executor
         // has waited for every stage that writes it.
         unsafe { std::slice::from_raw_parts(self.address as *const T, self.count()) }
     }
 }
 
-impl<T: Pod> Out<'_, T, Pinned> {
-    pub fn slice_mut(&mut self, _: &OnHost) -> &mut [T] {
+impl<'stage, T: Pod> Out<'stage, T, Pinned> {
+    pub fn slice_mut(&mut self, _: &OnHost<'stage>) -> &mut [T] {
         // SAFETY: as for `In`. The executor has waited for its readers too, and a stage names it only once.
         unsafe { std::slice::from_raw_parts_mut(self.0.address as *mut T, self.count()) }
     }
 }
 
-impl<T: Pod, Place: 'static> Ports for Read<T, Place> {
+fn index_in<T, Place>(plan: PlanId, buffer: Buffer<T, Place>, stage: &StageSpec) -> usize {
+    assert!(buffer.plan == plan, "{} names a buffer of another plan", stage.name);
+    buffer.index
+}
+
+impl<T: Pod, Place: 'static> Declaration for Read<T, Place> {
     type Open<'stage> = In<'stage, T, Place>;
 
-    fn declare(&self, stage: &mut StageSpec) {
-        stage.reads.push(self.0.index);
+    fn declare(&self, plan: PlanId, stage: &mut StageSpec) {
+        stage.reads.push(index_in(plan, self.0, stage));
     }
 
     fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
@@ -80,11 +101,11 @@ impl<T: Pod, Place: 'static> Ports for Read<T, Place> {
     }
 }
 
-impl<T: Pod, Place: 'static> Ports for Write<T, Place> {
+impl<T: Pod, Place: 'static> Declaration for Write<T, Place> {
     type Open<'stage> = Out<'stage, T, Place>;
 
-    fn declare(&self, stage: &mut StageSpec) {
-        stage.writes.push(self.0.index);
+    fn declare(&self, plan: PlanId, stage: &mut StageSpec) {
+        stage.writes.push(index_in(plan, self.0, stage));
     }
 
     fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
@@ -92,11 +113,11 @@ impl<T: Pod, Place: 'static> Ports for Write<T, Place> {
     }
 }
 
-impl<P: Ports> Ports for Option<P> {
+impl<P: Ports> Declaration for Option<P> {
     type Open<'stage> = Option<P::Open<'stage>>;
 
-    fn declare(&self, stage: &mut StageSpec) {
-        self.iter().for_each(|ports| ports.declare(stage));
+    fn declare(&self, plan: PlanId, stage: &mut StageSpec) {
+        self.iter().for_each(|ports| ports.declare(plan, stage));
     }
 
     fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
@@ -104,11 +125,11 @@ impl<P: Ports> Ports for Option<P> {
     }
 }
 
-impl<P: Ports, const N: usize> Ports for [P; N] {
+impl<P: Ports, const N: usize> Declaration for [P; N] {
     type Open<'stage> = [P::Open<'stage>; N];
 
-    fn declare(&self, stage: &mut StageSpec) {
-        self.iter().for_each(|ports| ports.declare(stage));
+    fn declare(&self, plan: PlanId, stage: &mut StageSpec) {
+        self.iter().for_each(|ports| ports.declare(plan, stage));
     }
 
     fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {
@@ -118,11 +139,11 @@ impl<P: Ports, const N: usize> Ports for [P; N] {
 
 macro_rules! tuple_ports {
     ($($name:ident $field:tt),+) => {
-        impl<$($name: Ports),+> Ports for ($($name,)+) {
+        impl<$($name: Ports),+> Declaration for ($($name,)+) {
             type Open<'stage> = ($($name::Open<'stage>,)+);
 
-            fn declare(&self, stage: &mut StageSpec) {
-                $(self.$field.declare(stage);)+
+            fn declare(&self, plan: PlanId, stage: &mut StageSpec) {
+                $(self.$field.declare(plan, stage);)+
             }
 
             fn open<'stage>(&self, buffers: Buffers<'stage>) -> Self::Open<'stage> {

@@ -1,7 +1,6 @@
 //! The end of a lease on device images.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use super::driver::Event;
 use crate::Result;
@@ -11,24 +10,24 @@ use crate::Result;
 /// It may be sent to the thread that owns the images, and may outlive the tracker. A tracker records one
 /// event again for each set, so a release that is kept past later sets waits for those too.
 #[derive(Clone, Default)]
-pub struct Release(Option<Arc<Event>>);
+pub struct Release(Option<Event>);
 
 impl Release {
-    pub(super) fn at(event: Arc<Event>) -> Self {
+    pub(super) fn at(event: Event) -> Self {
         Self(Some(event))
     }
 
     /// The `CUevent` to make the writing stream wait for. It is already recorded, and lives as long as this value.
     /// `None` if the set had no device images.
     pub fn event(&self) -> Option<*mut c_void> {
-        self.0.as_deref().map(Event::raw)
+        self.0.as_ref().map(Event::raw)
     }
 
     /// Blocks until the images are free.
     pub fn wait(&self) -> Result<()> {
         Ok(self
             .0
-            .as_deref()
+            .as_ref()
             .map_or(Ok(()), Event::wait)
             .map_err(|fault| fault.during("GPU fault at stage \"release\""))?)
     }

@@ -11,7 +11,7 @@ use super::driver::call;
 use super::fault::Fault;
 use super::launch::{Argument, Launcher};
 use super::plan::OnDevice;
-use super::ports::Out;
+use super::ports::{Brand, Out};
 
 /// How a kernel loads tiles of an image. All sizes are in bytes, which are also pixels.
 #[derive(Debug, Clone, Copy)]
@@ -46,14 +46,14 @@ pub enum BrokenRule {
     BarrierCount(usize, usize),
 }
 
-/// A descriptor for a `__grid_constant__` parameter. It borrows its buffer's handle, so it cannot outlive the stage.
+/// A descriptor for a `__grid_constant__` parameter. Like its buffer's handle, it cannot leave the stage.
 #[repr(C, align(128))]
-pub struct TensorMap<'a> {
+pub struct TensorMap<'stage> {
     raw: sys::CUtensorMap,
-    buffer: std::marker::PhantomData<&'a ()>,
+    stage: Brand<'stage>,
 }
 
-impl Argument for TensorMap<'_> {
+impl<'stage> Argument<'stage> for TensorMap<'stage> {
     fn bytes(&self) -> *const c_void {
         (&raw const self.raw).cast()
     }
@@ -90,10 +90,10 @@ impl TileLoad {
     }
 
     /// The descriptor of the image at the start of a buffer. What lies outside the image loads as zero.
-    pub fn encode<'a>(&self, gpu: &Launcher, buffer: &'a Out<u8, OnDevice>) -> Result<TensorMap<'a>, Fault> {
+    pub fn encode<'s>(&self, gpu: &Launcher<'s>, buffer: &Out<'s, u8, OnDevice>) -> Result<TensorMap<'s>, Fault> {
         let broken = |rule: BrokenRule| Fault::new(format!("invalid tensor map: {rule}"), "set tensor_maps to off");
         self.check(buffer.0.address, buffer.0.bytes).map_err(broken)?;
-        let mut map = TensorMap { raw: sys::CUtensorMap { opaque: [0; 16] }, buffer: std::marker::PhantomData };
+        let mut map = TensorMap { raw: sys::CUtensorMap { opaque: [0; 16] }, stage: Brand::default() };
         let (size, pitch, tile) =
             (self.size.map(|side| side as u64), self.pitch as u64, self.tile.map(|side| side as u32));
         // SAFETY: it reads two sizes, one stride, two box sides and two steps, and writes the descriptor.

@@ -15,13 +15,14 @@ use crate::{Error, Region, Result};
 /// that owns the memory is current. After a GPU fault the lease has no end, as a GPU that hung may still read the image.
 #[derive(Debug, Clone, Copy)]
 pub struct DeviceImage<'a> {
-    pub(crate) address: u64,
+    // Private even to the crate: a kernel trusts them, as only unsafe code can have set them.
+    address: u64,
     width: usize,
     height: usize,
-    pub(crate) pitch: usize,
-    pub(crate) encoding: Encoding,
+    pitch: usize,
+    encoding: Encoding,
     /// A `CUevent`, or zero.
-    pub(crate) ready: usize,
+    ready: usize,
     lease: PhantomData<&'a ()>,
 }
 
@@ -76,6 +77,22 @@ impl DeviceImage<'_> {
     /// In pixels.
     pub fn height(&self) -> usize {
         self.height
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub(crate) fn pitch(&self) -> usize {
+        self.pitch
+    }
+
+    pub(crate) fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    pub(crate) fn ready(&self) -> Option<*mut c_void> {
+        (self.ready != 0).then_some(self.ready as *mut c_void)
     }
 
     /// From the first pixel to the last.

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 
-use crate::cuda::{Context, Injection};
+use super::strict_settings;
+use crate::cuda::Context;
+use crate::cuda::injection::Injection;
 use crate::frontend::{GpuFrontEnd, Opener};
 use crate::image::Shot;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
-use crate::{Estimate, FrameSet, Odometry, Rig, Settings, TensorMaps};
+use crate::{Estimate, FrameSet, Odometry, Rig};
 
 const INTERVAL_NS: i64 = 33_333_333;
 /// By then the path is up to speed.
@@ -56,13 +58,11 @@ impl Clip {
         Ok(set)
     }
 
-    /// A tracker on the GPU that reports faults and does not hide them. Tensor maps have a check of their own.
+    /// A tracker on the GPU that reports faults and does not hide them.
     pub fn gpu_tracker(&self, context: &Context, injection: Injection) -> Result<Odometry> {
-        let settings =
-            Settings { on_gpu_fault: crate::OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
-        let context = context.clone();
+        let (settings, context) = (strict_settings(), context.clone());
         let opener = Opener::of_gpu(&settings, move |shape, settings| {
-            Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.with_injection(injection.clone())?))
+            Ok(Box::new(GpuFrontEnd::with_injection(&context, shape, settings, injection.clone())?))
         });
         Ok(Odometry::with_opener(self.rig.clone(), &settings, opener)?)
     }

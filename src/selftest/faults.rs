@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::Clip;
-use crate::cuda::{Context, Failure, Injection};
+use super::decoder::{Decoder, Handshake};
+use super::{Clip, leases};
+use crate::cuda::injection::{Calls, Failure, Injection};
+use crate::cuda::{Context, Memory};
 use crate::frontend::work::{Batch, Layout, Shape};
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, PairSet, Side};
 use crate::image::ImageRef;
@@ -112,9 +114,9 @@ fn a_new_rig_goes_to_the_cpu_if_the_gpu_has_no_room_for_it() {
 fn failing(clip: &Clip, on_gpu_fault: OnGpuFault, failure: Failure) -> Odometry {
     let (context, settings) =
         (Context::current_or_primary().unwrap(), Settings { on_gpu_fault, ..Settings::default() });
-    let injection = Injection { failure: Some((20, failure)), ..Injection::default() };
+    let injection = Injection { failure: Some(failure), ..Injection::default() };
     let opener = Opener::of_gpu(&settings, move |shape, settings| {
-        Ok(Box::new(GpuFrontEnd::new(&context, shape, settings)?.with_injection(injection.clone())?))
+        Ok(Box::new(GpuFrontEnd::with_injection(&context, shape, settings, injection.clone())?))
     });
     Odometry::with_opener(clip.rig.clone(), &settings, opener).unwrap()
 }
@@ -179,14 +181,56 @@ fn a_gpu_that_never_answers_is_a_fault() {
     in_own_process(|| {
         let (clip, clean) = clean_run();
         let hang = Failure::Hang(Duration::from_secs(8));
-        let (context, survivor) = (Context::current_or_primary().unwrap(), failing(&clip, OnGpuFault::Cpu, hang));
+        let survivor = failing(&clip, OnGpuFault::Cpu, hang);
         let mut quitter = failing(&clip, OnGpuFault::Exit, hang);
         assert_survives(&clip, survivor, &clean);
         assert!(run(&clip, &mut quitter).unwrap_err().to_string().contains("the GPU did not answer within 2s"));
-        // Freeing would wait for the kernel. So after a deadline nothing is freed.
-        let used = context.used_bytes().unwrap();
-        drop(quitter);
-        assert!(context.used_bytes().unwrap() >= used);
+        assert_eq!(Calls::during(|| drop(quitter)).1.frees, 0, "freeing would wait for the kernel");
+    });
+}
+
+/// A tracker that has given up on a frame, and the decoder that is still to write that frame.
+fn stalled_by_a_late_event(context: &Context, clip: &Clip) -> (Odometry, Decoder) {
+    let mut odometry = clip.gpu_tracker(context, Injection::default()).unwrap();
+    let mut decoder = Decoder::new(context, clip, Duration::from_secs(6)).unwrap();
+    odometry.step(&clip.set(0).unwrap()).unwrap();
+    let error = leases::track(&mut odometry, &mut decoder, 1, Handshake::Full).unwrap_err();
+    assert!(error.to_string().contains("the GPU did not answer"), "{error}");
+    (odometry, decoder)
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_late_event_blocks_no_drop_and_leaks_nothing() {
+    in_own_process(|| {
+        let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(1, [320, 240], 2).unwrap());
+        let ((bystander, (late, decoder)), before) = Calls::during(|| {
+            (clip.gpu_tracker(&context, Injection::default()).unwrap(), stalled_by_a_late_event(&context, &clip))
+        });
+        let ((), during) = Calls::during(|| drop((bystander, late)));
+        assert!(decoder.is_behind(), "a drop has waited for the event");
+        assert_eq!((during.frees, during.host_waits), (0, 0));
+
+        context.synchronize().unwrap();
+        let ((), after) = Calls::during(|| drop(decoder));
+        assert_eq!(before.frees + after.frees, before.allocations);
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+#[allow(unsafe_code)]
+fn a_late_event_holds_up_nothing_in_another_context() {
+    in_own_process(|| {
+        let (primary, clip) = (Context::current_or_primary().unwrap(), Clip::new(1, [320, 240], 2).unwrap());
+        // SAFETY: it writes one handle, and the context is never destroyed.
+        unsafe { cudarc::driver::sys::cuCtxCreate_v2(&mut std::ptr::null_mut(), 0, 0) }.result().unwrap();
+        let private = Context::current_or_primary().unwrap();
+        let (bystander, before) = Calls::during(|| clip.gpu_tracker(&private, Injection::default()).unwrap());
+        let (_late, decoder) = stalled_by_a_late_event(&primary, &clip);
+        let ((), during) = Calls::during(|| drop(bystander));
+        assert!(decoder.is_behind(), "the drop has waited for the event");
+        assert_eq!(before.frees + during.frees, before.allocations);
     });
 }
 
@@ -215,7 +259,7 @@ fn a_failed_launch_and_a_failed_allocation_are_named() {
 fn a_device_image_that_the_gpu_cannot_read_is_refused() {
     let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(1, [320, 240], 2).unwrap());
     let mut odometry = clip.gpu_tracker(&context, Injection::default()).unwrap();
-    let (pageable, small) = (vec![0u8; 320 * 240], crate::cuda::Memory::device(&context, 320 * 200).unwrap());
+    let (pageable, small) = (vec![0u8; 320 * 240], Memory::device(&context, 320 * 200).unwrap());
     for (address, problem) in [(pageable.as_ptr() as u64, "neither device memory"), (small.address(), "past the end")] {
         let mut set = FrameSet::new();
         // SAFETY: the image is refused before it is read.

@@ -3,14 +3,19 @@
 mod clip;
 #[cfg(feature = "internals")]
 mod cpu_stages;
+mod decoder;
 #[cfg(test)]
 mod faults;
+mod leases;
 #[cfg(any(test, feature = "internals"))]
 mod neighbour;
 mod ordering;
 mod parity;
 pub mod storage;
 mod synthetic;
+mod wild_queries;
+
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use clip::Clip;
@@ -24,9 +29,12 @@ use crate::cuda::Context;
 use crate::frontend::gpu::kernels::{Kernels, TensorMapPyramid};
 use crate::frontend::gpu::tensor_maps::compare;
 use crate::frontend::work::Layout;
+use crate::{OnGpuFault, Settings, TensorMaps};
 
 /// Sizes with odd levels, partial tiles and padded rows, and the usual one.
 const SIZES: [[usize; 2]; 4] = [[97, 101], [653, 371], [1242, 375], [1280, 720]];
+/// Longer than anything the host does between two stages, so that a late stage really is overtaken.
+const MAX_DELAY: Duration = Duration::from_millis(2);
 
 #[derive(Serialize)]
 pub struct Report {
@@ -61,6 +69,7 @@ impl Report {
             ("kernel parity", parity::check(&context, &clip).map(Some)),
             ("stream ordering", ordering::check(&context, &clip).map(Some)),
             ("negative control", ordering::control(&context, &clip).map(Some)),
+            ("decoder pool", leases::check(&context, &clip).map(Some)),
             ("tensor maps", tensor_maps(&context)),
         ];
         let check = |(name, outcome): (_, Result<_>)| match outcome {
@@ -70,6 +79,11 @@ impl Report {
         };
         Ok(Self { device, driver, checks: outcomes.map(check).into() })
     }
+}
+
+/// Faults are reported and not hidden. Tensor maps have a check of their own.
+fn strict_settings() -> Settings {
+    Settings { on_gpu_fault: OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() }
 }
 
 /// `None` on a GPU without them.
@@ -97,7 +111,7 @@ fn tensor_maps(context: &Context) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cuda::{Calls, Injection, Ordering};
+    use crate::cuda::injection::{Calls, Injection, MayRace, Ordering};
 
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
@@ -111,7 +125,10 @@ mod tests {
     #[ignore = "needs an NVIDIA GPU"]
     fn a_frame_has_one_wait_before_its_pose_and_no_barrier_or_allocation() {
         let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(3, [640, 360], 30).unwrap());
-        for ordering in [Ordering::Events, Ordering::Barriers] {
+        #[allow(unsafe_code)]
+        // SAFETY: the tracker's kernels check each index that they read.
+        let barriers = Ordering::Barriers(unsafe { MayRace::accept() });
+        for ordering in [Ordering::Events, barriers] {
             let mut odometry = clip.gpu_tracker(&context, Injection { ordering, ..Injection::default() }).unwrap();
             odometry.step(&clip.set(0).unwrap()).unwrap();
             for frame in 1..100 {

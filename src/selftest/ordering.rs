@@ -5,19 +5,24 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Clip, synthetic};
+use super::{Clip, MAX_DELAY, synthetic};
 use crate::Estimate;
-use crate::cuda::{Context, EdgeKind, Hazard, Injection, Ordering, RunLog};
+use crate::cuda::Context;
+use crate::cuda::injection::{EdgeKind, Hazard, Injection, MayRace, Ordering, RunLog};
 
-/// Longer than anything the host does between two stages, so that a late stage really is overtaken.
-const MAX_DELAY: Duration = Duration::from_millis(2);
 const SEEDS: u64 = 3;
+/// No frame can do without these: a search waits for its pyramid, and the host for the matches.
+const EDGES_OF_ANY_FRAME: [EdgeKind; 2] = [
+    EdgeKind { hazard: Hazard::ReadAfterWrite, on_host: false },
+    EdgeKind { hazard: Hazard::ReadAfterWrite, on_host: true },
+];
 
 /// Runs something under an ordering, and returns its result and the checksums of its stages.
 fn logged<T>(ordering: Ordering, seed: u64, run: impl FnOnce(Injection) -> Result<T>) -> Result<(T, RunLog)> {
     let log = Arc::new(Mutex::new(RunLog::default()));
     let max_delay = if ordering == Ordering::Serial { Duration::ZERO } else { MAX_DELAY };
-    let result = run(Injection { ordering, max_delay, seed, log: Some(Arc::clone(&log)), failure: None })?;
+    let injection = Injection { ordering, max_delay, seed, ..Injection::default() };
+    let result = run(Injection { log: Some(Arc::clone(&log)), ..injection })?;
     let log = log.lock().map(|log| log.clone()).unwrap_or_default();
     ensure!(!log.checksums.is_empty(), "no checksums came back from the GPU");
     Ok((result, log))
@@ -54,9 +59,15 @@ pub fn check(context: &Context, clip: &Clip) -> Result<String> {
 }
 
 pub fn control(context: &Context, clip: &Clip) -> Result<String> {
+    #[allow(unsafe_code)]
+    // SAFETY: the tracker's kernels check each index that they read, and the synthetic stages only copy.
+    let may_race = unsafe { MayRace::accept() };
     let (_, serial) = track(context, clip, Ordering::Serial, 0)?;
+    for kind in EDGES_OF_ANY_FRAME {
+        ensure!(serial.edge_kinds.contains(&kind), "tracking has no {kind:?} to drop: the test proves nothing here");
+    }
     for &kind in &serial.edge_kinds {
-        let (_, broken) = track(context, clip, Ordering::Without(kind), 0)?;
+        let (_, broken) = track(context, clip, Ordering::Without(kind, may_race), 0)?;
         ensure!(
             broken.checksums != serial.checksums,
             "tracking without {kind:?} showed no stale data: the test proves nothing here"
@@ -64,7 +75,8 @@ pub fn control(context: &Context, clip: &Clip) -> Result<String> {
     }
     for kind in all_kinds() {
         let (expected, broken) =
-            (synthetic(context, kind, Ordering::Serial)?, synthetic(context, kind, Ordering::Without(kind))?);
+            (synthetic(context, kind, Ordering::Serial)?, synthetic(context, kind, Ordering::Without(kind, may_race))?);
+        ensure!(expected.edge_kinds.contains(&kind), "the synthetic schedule has no {kind:?} to drop");
         ensure!(
             broken.checksums != expected.checksums,
             "dropping {kind:?} showed no stale data: the test proves nothing here"

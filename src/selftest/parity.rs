@@ -4,28 +4,29 @@ use anyhow::{Result, ensure};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::{Clip, SIZES};
+use super::{Clip, SIZES, strict_settings, wild_queries};
 use crate::cuda::Context;
 use crate::frontend::Opener;
 use crate::frontend::gpu::kernels::Kernels;
 use crate::frontend::gpu::tensor_maps::Probe;
-use crate::frontend::work::{Batch, LEVELS, Layout, Match, PatchId, Query, Shape};
+use crate::frontend::work::{Batch, LEVELS, Layout, Shape};
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, PairSet, Pyramid, Side};
 use crate::image::ImageRef;
 use crate::image::OwnedImage;
-use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
-use crate::{Backend, Encoding, Error, Image, Odometry, OnGpuFault, Release, Settings, TensorMaps};
+use crate::selftest::storage::{ImageStore, MemoryKind};
+use crate::{Backend, Encoding, Error, Image, Odometry, Release, Settings};
 
 pub fn check(context: &Context, clip: &Clip) -> Result<String> {
-    let settings = Settings { on_gpu_fault: OnGpuFault::Exit, tensor_maps: TensorMaps::Off, ..Settings::default() };
+    let settings = strict_settings();
     pyramids(context)?;
-    leases_and_wild_queries(context, &settings)?;
+    encodings(context, &settings)?;
+    wild_queries::check(context)?;
     let context = context.clone();
     let opener = Opener::of_gpu(&settings, move |shape, settings| Ok(Box::new(Twins::new(&context, shape, settings)?)));
     let estimates = clip.play(&mut Odometry::with_opener(clip.rig.clone(), &settings, opener)?)?;
     let inliers: usize = estimates.iter().map(|estimate| estimate.inliers).sum();
     ensure!(inliers > 0, "nothing was tracked");
-    Ok(format!("luma, pyramids, corners and the matches of {inliers} tracks have the CPU's bits"))
+    Ok(format!("luma, pyramids, corners, wild queries and the matches of {inliers} tracks have the CPU's bits"))
 }
 
 fn pyramids(context: &Context) -> Result<()> {
@@ -44,10 +45,10 @@ fn pyramids(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Noise in each encoding must give the CPU's corners, and queries of random bits must not lead a kernel astray.
-fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()> {
+/// Noise in each encoding must give the CPU's corners.
+fn encodings(context: &Context, settings: &Settings) -> Result<()> {
     let [width, height] = SIZES[0];
-    let shape = Shape { pairs: vec![[Layout::new(width, height); 2]], bank_slots: 4, batch_size: 1024 };
+    let shape = Shape { pairs: vec![[Layout::new(width, height); 2]], bank_slots: 1, batch_size: 1 };
     let Twins { mut cpu, mut gpu } = Twins::new(context, &shape, settings)?;
     let (mut random, mut store) = (Pcg32::seed_from_u64(2), ImageStore::new(MemoryKind::Device)?);
     let encodings = [
@@ -65,31 +66,16 @@ fn leases_and_wild_queries(context: &Context, settings: &Settings) -> Result<()>
         let stride = width * encoding.pixel_bytes() + 3;
         let mut picture = OwnedImage { data: vec![0; stride * height], width, height, stride, encoding };
         random.fill_bytes(&mut picture.data);
-        let StoredImage::Leased { image, _slab } = store.insert(picture.clone())? else {
-            unreachable!("the store is on the GPU")
-        };
+        let stored = store.insert(picture.clone())?;
         let look = |frontend: &mut dyn FrontEnd, source| {
             let mut batches = [Batch::default()];
             frontend.load(&[Some(source), None, None, None])?;
             frontend.detect(PairSet::only(0), &Images::default(), &mut batches)?;
             frontend.align(PairSet::only(0), Side::Left, &mut batches).map(|()| batches)
         };
-        let same = look(&mut gpu, ImageRef::Device(image))? == look(&mut cpu, ImageRef::Host(picture.view()?))?;
+        let same = look(&mut gpu, stored.view()?)? == look(&mut cpu, ImageRef::Host(picture.view()?))?;
         ensure!(same, "the luma of {encoding:?} differs from the CPU's");
     }
-
-    let mut queries = vec![Query::default(); shape.batch_size];
-    random.fill_bytes(bytemuck::cast_slice_mut(&mut queries));
-    // Most are made to pass the first checks, so that their wild warps and curves are used.
-    for (query, index) in queries.iter_mut().zip(0u16..).skip(100) {
-        query.reference.patch = PatchId { bank: 0, slot: index % 5 };
-        (query.level_shift, query.epipolar_steps) =
-            (i32::from(index % 3) - 1, query.epipolar_steps * u32::from(index % 2));
-        query.pixel = [f32::from(index % 131) - 20.0, f32::from(index % 139) - 20.0];
-    }
-    let mut batches = [Batch { queries, ..Batch::default() }];
-    gpu.align(PairSet::only(0), Side::Left, &mut batches)?;
-    ensure!(batches[0].matches.iter().all(|found| *found == Match::default()), "an empty patch was found somewhere");
     Ok(())
 }
 

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use crate::cuda::{Context, Memory, Stream};
-use crate::image::OwnedImage;
+use crate::cuda::{Context, Memory, Transfer};
+use crate::image::{ImageRef, OwnedImage};
 use crate::{DeviceImage, FrameSet, Result};
 
 /// Images share allocations of this size, as each allocation is slow.
@@ -19,8 +19,11 @@ pub enum MemoryKind {
     Device,
 }
 
-/// One image, at an address of its own.
-pub enum StoredImage {
+/// One image, at an address of its own. Keep it until its last lease has ended.
+pub struct StoredImage(Pixels);
+
+/// Private, so that no copy of the device image outlives its slab.
+enum Pixels {
     Pageable(OwnedImage),
     Leased { image: DeviceImage<'static>, _slab: Arc<Memory> },
 }
@@ -28,19 +31,19 @@ pub enum StoredImage {
 /// Puts images into one kind of memory.
 pub struct ImageStore {
     kind: MemoryKind,
-    gpu: Option<(Context, Stream)>,
+    gpu: Option<(Context, Transfer)>,
     /// The latest allocation, and the bytes of it that are taken.
     slab: Option<(Arc<Memory>, usize)>,
 }
 
 impl ImageStore {
     pub fn new(kind: MemoryKind) -> Result<Self> {
-        let open = || Context::current_or_primary().and_then(|context| Ok((context.clone(), Stream::new(&context)?)));
+        let open = || Context::current_or_primary().and_then(|context| Ok((context.clone(), Transfer::new(&context)?)));
         Ok(Self { kind, gpu: (kind != MemoryKind::Pageable).then(open).transpose()?, slab: None })
     }
 
     pub fn insert(&mut self, picture: OwnedImage) -> Result<StoredImage> {
-        let Some((context, stream)) = &self.gpu else { return Ok(StoredImage::Pageable(picture)) };
+        let Some((context, transfer)) = &mut self.gpu else { return Ok(StoredImage(Pixels::Pageable(picture))) };
         picture.view()?;
         let bytes = picture.data.len();
         let allocate = if self.kind == MemoryKind::Pinned { Memory::pinned } else { Memory::device };
@@ -52,19 +55,25 @@ impl ImageStore {
         let address = slab.address() + offset as u64;
         // SAFETY: this part of the slab is the picture's alone. It is written once, here, and lives as long as the image.
         let image = unsafe {
-            stream.copy(picture.data.as_ptr() as u64, address, bytes)?;
-            stream.drain()?;
+            transfer.upload(&picture.data, &slab, offset)?;
             DeviceImage::new(address, picture.width, picture.height, picture.stride, picture.encoding)?
         };
-        Ok(StoredImage::Leased { image, _slab: slab })
+        Ok(StoredImage(Pixels::Leased { image, _slab: slab }))
     }
 }
 
 impl StoredImage {
+    pub fn view(&self) -> Result<ImageRef<'_>> {
+        match &self.0 {
+            Pixels::Pageable(picture) => picture.view().map(ImageRef::Host),
+            Pixels::Leased { image, .. } => Ok(ImageRef::Device(*image)),
+        }
+    }
+
     pub fn insert_into<'a>(&'a self, set: &mut FrameSet<'a>, camera: usize, stamp_ns: i64) -> Result<()> {
-        match self {
-            Self::Pageable(picture) => set.insert(camera, stamp_ns, picture.view()?),
-            Self::Leased { image, .. } => set.insert_device(camera, stamp_ns, *image),
+        match self.view()? {
+            ImageRef::Host(image) => set.insert(camera, stamp_ns, image),
+            ImageRef::Device(image) => set.insert_device(camera, stamp_ns, image),
         }
         Ok(())
     }

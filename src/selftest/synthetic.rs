@@ -1,6 +1,7 @@
 //! A small schedule for each kind of edge, as tracking does not have them all.
 
-use crate::cuda::{Buffer, Context, EdgeKind, Executor, Fault, Hazard, Injection, Pinned, Plan};
+use crate::cuda::injection::{EdgeKind, Hazard, Injection};
+use crate::cuda::{Buffer, Context, Fault, Pinned, Plan};
 
 const ROUNDS: u32 = 40;
 const WORDS: usize = 256;
@@ -27,8 +28,7 @@ pub fn run(context: &Context, kind: EdgeKind, injection: Injection) -> Result<()
     let inspect = plan.host_stage("inspect", buffers.map(Buffer::read));
     let refill = plan.host_stage("refill", buffers.map(Buffer::write));
 
-    let mut executor = Executor::new(context, plan)?;
-    executor.inject(context, injection)?;
+    let mut executor = injection.executor(context, plan)?;
     for round in 0..ROUNDS {
         executor.run_on_host(&refill, |host, buffers| {
             buffers.into_iter().zip(4 * round..).for_each(|(mut buffer, value)| buffer.slice_mut(host).fill(value));

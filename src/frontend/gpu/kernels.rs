@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use crate::DeviceImage;
 use crate::cuda::{Context, Fault, Grid, In, Kernel, Launcher, Module, OnDevice, Out, Pinned, TileLoad, Value};
 use crate::frontend::work::{Capture, Corner, Layout, MAX_PAIRS, Match, Patch, Query};
+use crate::{DeviceImage, MAX_IMAGE_SIDE};
 
 // These restate the kernels' launch bounds and shared buffers.
 const PYRAMID_TILE: [u32; 2] = [128, 64];
@@ -41,6 +41,14 @@ fn row(blocks: usize, threads: u32) -> Grid {
     Grid { blocks: [blocks as u32, 1], threads: [threads, 1] }
 }
 
+/// Whether a kernel that keeps to the layout's levels stays within a buffer of `bytes`. Anyone can set those levels.
+fn fits(layout: &Layout, bytes: usize) -> bool {
+    let [width, height] = [layout.0[0].width, layout.0[0].height].map(|side| side as usize);
+    [width, height].iter().all(|side| (1..=MAX_IMAGE_SIDE).contains(side))
+        && *layout == Layout::new(width, height)
+        && layout.bytes() <= bytes
+}
+
 impl TensorMapPyramid {
     /// `None` on a GPU without tensor maps.
     pub fn load(context: &Context) -> Result<Option<Self>, Fault> {
@@ -66,30 +74,33 @@ impl Kernels {
     }
 
     /// Fills level 0 from a leased image.
-    pub fn luma(
+    pub fn luma<'s>(
         &self,
-        gpu: &Launcher,
+        gpu: &Launcher<'s>,
         image: &DeviceImage,
-        pyramid: &mut PyramidOut,
+        pyramid: &mut PyramidOut<'s>,
         layout: &Layout,
     ) -> Result<(), Fault> {
         let base = layout.0[0];
         assert!(
-            pyramid.count() >= layout.bytes()
+            fits(layout, pyramid.count())
                 && [image.width(), image.height()] == [base.width as usize, base.height as usize]
         );
-        let weights = Value(image.encoding.luma_weights().expect("a device image has such an encoding"));
-        let (pitch, pixel_bytes) = (Value(image.pitch as u64), Value(image.encoding.pixel_bytes() as u32));
+        let weights = Value(image.encoding().luma_weights().expect("a device image has such an encoding"));
+        let (pitch, pixel_bytes) = (Value(image.pitch() as u64), Value(image.encoding().pixel_bytes() as u32));
         let grid = Grid { blocks: [base.width.div_ceil(16 * 16), base.height.div_ceil(16)], threads: [16, 16] };
-        // SAFETY: it reads the image's rows, for which its owner vouches, and writes whole vectors within the pitch.
-        unsafe {
-            gpu.launch(&self.luma, grid, &[pyramid, &Value(base), &gpu.lease(image)?, &pitch, &pixel_bytes, &weights])
+        if let Some(ready) = image.ready() {
+            // SAFETY: `DeviceImage::ready_after` demands a live event.
+            unsafe { gpu.wait_for_foreign(ready) }?;
         }
+        let rows = Value(image.address());
+        // SAFETY: it reads the image's rows, for which its owner vouches, and writes whole vectors within the pitch.
+        unsafe { gpu.launch(&self.luma, grid, &[pyramid, &Value(base), &rows, &pitch, &pixel_bytes, &weights]) }
     }
 
     /// Fills the other levels from level 0.
-    pub fn pyramid(&self, gpu: &Launcher, pyramid: &mut PyramidOut, layout: &Layout) -> Result<(), Fault> {
-        assert!(pyramid.count() >= layout.bytes());
+    pub fn pyramid<'s>(&self, gpu: &Launcher<'s>, pyramid: &mut PyramidOut<'s>, layout: &Layout) -> Result<(), Fault> {
+        assert!(fits(layout, pyramid.count()));
         let base = layout.0[0];
         let tiles = base.width.div_ceil(PYRAMID_TILE[0]) * base.height.div_ceil(PYRAMID_TILE[1]);
         let Some(TensorMapPyramid { kernel, max_blocks }) = &self.tensor_map_pyramid else {
@@ -113,15 +124,15 @@ impl Kernels {
         unsafe { gpu.launch(kernel, grid, &[&*pyramid, &Value(*layout), &load.encode(gpu, pyramid)?, &Value(tiles)]) }
     }
 
-    pub fn corners(
+    pub fn corners<'s>(
         &self,
-        gpu: &Launcher,
-        pyramid: &PyramidIn,
+        gpu: &Launcher<'s>,
+        pyramid: &PyramidIn<'s>,
         layout: &Layout,
-        corners: &mut Out<Corner, Pinned>,
+        corners: &mut Out<'s, Corner, Pinned>,
     ) -> Result<(), Fault> {
         let [columns, rows] = layout.tiles();
-        assert!(pyramid.count() >= layout.bytes() && corners.count() >= columns * rows);
+        assert!(fits(layout, pyramid.count()) && corners.count() >= columns * rows);
         let grid = Grid {
             blocks: [columns.div_ceil(CORNER_TILES_PER_BLOCK) as u32, rows as u32],
             threads: [CORNER_THREADS, 1],
@@ -131,14 +142,14 @@ impl Kernels {
     }
 
     /// Keeps the first `count` captures, which must be more than none.
-    pub fn capture(
+    pub fn capture<'s>(
         &self,
-        gpu: &Launcher,
-        (captures, pyramid, bank): (In<Capture, Pinned>, PyramidIn, Out<Patch, OnDevice>),
+        gpu: &Launcher<'s>,
+        (captures, pyramid, bank): (In<'s, Capture, Pinned>, PyramidIn<'s>, Out<'s, Patch, OnDevice>),
         layout: &Layout,
         count: usize,
     ) -> Result<(), Fault> {
-        assert!(pyramid.count() >= layout.bytes() && captures.count() >= count);
+        assert!(fits(layout, pyramid.count()) && captures.count() >= count);
         let slots = Value(bank.count() as u32);
         // SAFETY: it clamps its reads to the levels, and checks each slot before it writes there.
         unsafe {
@@ -151,18 +162,16 @@ impl Kernels {
     }
 
     /// Answers the first `count` queries.
-    pub fn align(
+    pub fn align<'s>(
         &self,
-        gpu: &Launcher,
-        (queries, pyramid, banks): (In<Query, Pinned>, PyramidIn, Banks),
-        (matches, fingerprint): (Out<Match, Pinned>, Out<u32, Pinned>),
+        gpu: &Launcher<'s>,
+        (queries, pyramid, banks): (In<'s, Query, Pinned>, PyramidIn<'s>, Banks<'s>),
+        (matches, fingerprint): (Out<'s, Match, Pinned>, Out<'s, u32, Pinned>),
         layout: &Layout,
         count: usize,
     ) -> Result<(), Fault> {
         assert!(
-            pyramid.count() >= layout.bytes()
-                && queries.count().min(matches.count()) >= count
-                && fingerprint.count() > 0
+            fits(layout, pyramid.count()) && queries.count().min(matches.count()) >= count && fingerprint.count() > 0
         );
         let slots = Value(banks.iter().flatten().map(In::count).min().unwrap_or(0) as u32);
         let ([a, b, c, d], grid) = (&banks, row(count + 1, WARP));
@@ -175,4 +184,15 @@ impl Kernels {
             )
         }
     }
+}
+
+#[test]
+fn a_layout_that_would_lead_a_kernel_out_of_its_buffer_does_not_fit() {
+    let layout = Layout::new(97, 101);
+    assert!(fits(&layout, layout.bytes()));
+    assert!(!fits(&layout, layout.bytes() - 1));
+    let mut shifted = layout;
+    shifted.0[2].offset += 1 << 20;
+    assert!(!fits(&shifted, layout.bytes()));
+    assert!(!fits(&Layout::new(0, 101), layout.bytes()));
 }

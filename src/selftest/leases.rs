@@ -1,0 +1,96 @@
+//! Frames from a decoder's pool must give what host images give. Without either event of the lease they must not.
+
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::decoder::{Decoder, Handshake};
+use super::{Clip, MAX_DELAY, strict_settings};
+use crate::cuda::Context;
+use crate::cuda::injection::Injection;
+use crate::frontend::work::{Batch, Layout, Shape};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, PairSet, Side};
+use crate::image::ImageRef;
+use crate::{Estimate, FrameSet, Odometry};
+
+pub fn check(context: &Context, clip: &Clip) -> Result<String> {
+    let frames = clip.sets.len();
+    let mut on_host = clip.gpu_tracker(context, Injection::default())?;
+    let expected = (0..frames).map(|frame| Ok(on_host.step(&clip.set(frame)?)?)).collect::<Result<Vec<_>>>()?;
+    ensure!(expected.iter().all(|estimate| estimate.inliers > 0), "the host images are not tracked");
+    ensure!(
+        with_late_decoder(context, clip, Handshake::Full)? == expected,
+        "the poses of a late decoder's frames differ from those of host images"
+    );
+    ensure!(
+        with_late_decoder(context, clip, Handshake::WithoutReady)? != expected,
+        "no pose changed without the ready event: the test proves nothing here"
+    );
+    ensure!(
+        overwritten_with_late_reader(context, clip, Handshake::Full)? == 0,
+        "a frame was released before it had been read"
+    );
+    ensure!(
+        overwritten_with_late_reader(context, clip, Handshake::WithoutRelease)? > 0,
+        "no frame was overwritten too early without the release event: the test proves nothing here"
+    );
+    Ok(format!("{frames} pooled NV12 frames give the poses of host images; stale data shows without either event"))
+}
+
+/// Tracks one frame of the decoder.
+pub fn track(odometry: &mut Odometry, decoder: &mut Decoder, frame: usize, handshake: Handshake) -> Result<Estimate> {
+    let mut estimate = None;
+    let reader = |images: &[crate::DeviceImage]| {
+        let mut set = FrameSet::new();
+        images.iter().enumerate().for_each(|(camera, image)| set.insert_device(camera, Clip::stamp_ns(frame), *image));
+        let tracked = odometry.track(&set)?;
+        estimate = Some(tracked.estimate().clone());
+        tracked.finish()
+    };
+    // SAFETY: `finish` gives the release, and no pixel's value can lead a kernel out of its buffers.
+    unsafe { decoder.lend(frame, handshake, reader) }?;
+    Ok(estimate.expect("the reader has run"))
+}
+
+fn with_late_decoder(context: &Context, clip: &Clip, handshake: Handshake) -> Result<Vec<Estimate>> {
+    let mut decoder = Decoder::new(context, clip, MAX_DELAY)?;
+    let mut odometry = clip.gpu_tracker(context, Injection::default())?;
+    (0..clip.sets.len()).map(|frame| track(&mut odometry, &mut decoder, frame, handshake)).collect()
+}
+
+/// How many frames were overwritten before a front end with late stages had read them.
+///
+/// No pose can show that, as the host has waited for all that a pose depends on before it asks for the release. So this
+/// releases each frame straight after it is loaded, and looks at the pyramids afterwards.
+fn overwritten_with_late_reader(context: &Context, clip: &Clip, handshake: Handshake) -> Result<usize> {
+    let (camera, pairs) = (&clip.rig.cameras()[0], clip.rig.pairs());
+    let layouts = [Layout::new(camera.width, camera.height); 2];
+    let shape = Shape { pairs: vec![layouts; pairs.len()], bank_slots: 1, batch_size: 1 };
+    let late = Injection { max_delay: MAX_DELAY, ..Injection::default() };
+    let mut decoder = Decoder::new(context, clip, Duration::ZERO)?;
+    let mut gpu = GpuFrontEnd::with_injection(context, &shape, &strict_settings(), late)?;
+    let mut cpu = CpuFrontEnd::new(&shape, 1);
+    let lefts = |frontend: &mut dyn FrontEnd, cameras: Vec<ImageRef>| {
+        let images: Images = std::array::from_fn(|pair| pairs.get(pair).map(|pair| cameras[pair.left]));
+        frontend.load(&images).and_then(|()| frontend.release())
+    };
+    let fingerprints = |frontend: &mut dyn FrontEnd| {
+        let mut batches = vec![Batch::default(); pairs.len()];
+        frontend.align(PairSet::from_fn(|pair| pair < pairs.len()), Side::Left, &mut batches).map(|()| batches)
+    };
+
+    let mut overwritten = 0;
+    for (frame, shots) in clip.sets.iter().enumerate() {
+        lefts(&mut cpu, shots.iter().map(|shot| shot.content.view().map(ImageRef::Host)).collect::<Result<_, _>>()?)?;
+        // SAFETY: as in `track`.
+        unsafe {
+            decoder.lend(frame, handshake, |images| {
+                lefts(&mut gpu, images.iter().copied().map(ImageRef::Device).collect())
+            })
+        }?;
+        overwritten += usize::from(fingerprints(&mut gpu)? != fingerprints(&mut cpu)?);
+    }
+    Ok(overwritten)
+}

@@ -1,0 +1,88 @@
+//! Queries that no estimator would make. None may lead a kernel astray, and each must get the CPU's answer.
+
+use anyhow::{Result, ensure};
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt, SeedableRng};
+use rand_pcg::Pcg32;
+
+use super::{SIZES, strict_settings};
+use crate::Image;
+use crate::cuda::Context;
+use crate::frontend::work::{Batch, Capture, Layout, Match, PatchId, Query, Shape};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, PairSet, Side};
+use crate::image::ImageRef;
+
+const SLOTS: u16 = 4;
+const QUERIES: usize = 4096;
+/// The length of a sound query's epipolar search, which has the patch in its middle.
+const SEARCH_PX: f32 = 32.0;
+const EXTREMES: [f32; 8] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, -65_535.0, 65_535.0, 1e-40, 0.0];
+
+pub fn check(context: &Context) -> Result<()> {
+    let (queries, expected) = answers(&mut CpuFrontEnd::new(&shape(), 1))?;
+    let (_, matches) = answers(&mut GpuFrontEnd::new(context, &shape(), &strict_settings())?)?;
+    for ((query, found), expected) in queries.iter().zip(&matches).zip(&expected) {
+        ensure!(
+            bytemuck::bytes_of(found) == bytemuck::bytes_of(expected),
+            "{query:?} gave {found:?}, not {expected:?}"
+        );
+    }
+    Ok(())
+}
+
+fn shape() -> Shape {
+    let [width, height] = SIZES[0];
+    Shape { pairs: vec![[Layout::new(width, height); 2]], bank_slots: SLOTS.into(), batch_size: QUERIES }
+}
+
+/// Fills the bank from an image of noise, and searches that image.
+fn answers(frontend: &mut dyn FrontEnd) -> Result<(Vec<Query>, Vec<Match>)> {
+    let ([width, height], mut random) = (SIZES[0], Pcg32::seed_from_u64(3));
+    let mut noise = vec![0; width * height];
+    random.fill_bytes(&mut noise);
+    let captures: Vec<_> = (0..SLOTS)
+        .map(|slot| Capture { patch: PatchId { bank: 0, slot }, pixel: [36 + 8 * slot, 20 + 20 * slot] })
+        .collect();
+    let sound: Vec<_> = captures.iter().flat_map(|&capture| sound_queries(capture)).collect();
+    let wild = sound.iter().cycle().map(|&query| corrupt(query, &mut random));
+    let queries = sound.iter().copied().chain(wild).take(QUERIES).collect();
+
+    let mut batches = [Batch { captures, queries, ..Batch::default() }];
+    frontend.load(&[Some(ImageRef::Host(Image::mono8(&noise, width, height)?)), None, None, None])?;
+    frontend.align(PairSet::only(0), Side::Left, &mut batches)?;
+    let [Batch { queries, matches, .. }] = batches;
+    // Otherwise the wild ones would be turned away before they reach the code that they are meant for.
+    ensure!(matches[..sound.len()].iter().all(|found| found.score > 0.0), "a sound query did not find its patch");
+    Ok((queries, matches))
+}
+
+/// One that starts at the patch, and one that searches for it along a line.
+fn sound_queries(reference: Capture) -> [Query; 2] {
+    let [x, y] = reference.pixel.map(f32::from);
+    let direct = Query { reference, pixel: [x, y], warp: [1.0, 0.0, 0.0, 1.0], ..Query::default() };
+    let (pixel, epipolar_curve) = ([x - SEARCH_PX / 2.0, y], [[SEARCH_PX, 0.0], [0.0; 2]]);
+    [direct, Query { pixel, epipolar_curve, epipolar_steps: SEARCH_PX as u32 / 2, ..direct }]
+}
+
+/// Replaces a few of its words, so that most of them still pass the kernel's first checks.
+fn corrupt(mut query: Query, random: &mut Pcg32) -> Query {
+    let words: &mut [u32] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut query));
+    for _ in 0..random.random_range(1..=4) {
+        words[random.random_range(0..words.len())] = match random.random_range(0..4) {
+            0 => random.random(),
+            1 => EXTREMES.choose(random).map_or(0, |extreme| extreme.to_bits()),
+            // A pixel in or near the image.
+            2 => random.random_range(-20.0..120.0f32).to_bits(),
+            // A bank, a slot or a level at or just past its end.
+            _ => (random.random_range(-2..=i32::from(SLOTS)) << (16 * random.random_range(0..2))) as u32,
+        };
+    }
+    query
+}
+
+#[test]
+fn many_wild_queries_get_as_far_as_a_match_and_many_do_not() {
+    let (_, matches) = answers(&mut CpuFrontEnd::new(&shape(), 1)).unwrap();
+    let found = matches.iter().filter(|found| found.score > 0.0).count();
+    assert!((QUERIES / 10..QUERIES * 9 / 10).contains(&found), "{found} of {QUERIES}");
+}
