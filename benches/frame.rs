@@ -44,7 +44,7 @@ fn main() -> anyhow::Result<()> {
             durations.sort();
             let per_frame = durations.len() as f64 / frames as f64;
             println!(
-                "  {stage:9} {:>8.0?} in the median, {per_frame:.2} times a frame",
+                "  {stage:16} {:>8.0?} in the median, {per_frame:.2} times a frame",
                 durations[durations.len() / 2]
             );
         }

@@ -2,12 +2,14 @@
 //!
 //! Around the point the inverse distance is `ρ (1 + slope · (a, b))`. So a step in `(a, b)` moves the pixel by
 //! `B + e slopeᵀ`, where `B` is the projection's derivative by `(a, b)`, and `e`, the parallax, is `ρ` times its
-//! derivative by `ρ`. That matrix, against the reference's, is the warp.
+//! derivative by `ρ`. That matrix, against the reference's, is the warp: `docs/maths.md#the-warp`.
 
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
-use super::view::{Point, View, times};
+use super::projection::View;
 use crate::frontend::work::{Capture, Match, Query};
+use crate::geometry::point::AnchoredPoint;
+use crate::geometry::product::times;
 
 /// How far inside its image a landmark must lie for its window to fit.
 pub const MARGIN_PX: f64 = 11.0;
@@ -23,6 +25,15 @@ pub const MAX_SHEAR_SIGMA: f64 = 0.1;
 const MAX_SLOPE: f64 = 10.0;
 /// At this parallax one measured shear says as much about the slope as the prior does.
 const TELLING_PARALLAX_RAD: f64 = 0.012;
+/// A patch is taken from the next coarser or finer level once the warp changes areas by more than these factors.
+const COARSER_AREA: f64 = 2.0;
+const FINER_AREA: f64 = 0.4;
+/// A shear that more than halves the patch is not believed in full.
+const MIN_SHEARED_AREA: f64 = 0.5;
+/// A new landmark may lie on a moving object. It is proven once it has agreed with the others for this long.
+const PROBATION_NS: i64 = 60_000_000;
+/// A landmark that fails in this many frames in a row is given up.
+const MAX_MISSES: u8 = 2;
 /// A match this near its reference pixel has not moved.
 const STILL_PX: f32 = 0.3;
 /// A patch has changed once its mismatch has grown by this factor, and by more than rounding and interpolation add.
@@ -32,23 +43,24 @@ const MISMATCH_PER_PX: f32 = 0.05;
 
 #[derive(Debug, Clone)]
 pub struct Landmark {
-    pub point: Point,
+    pub point: AnchoredPoint,
     /// Of the point's parameters.
     pub covariance: Matrix3<f64>,
+    /// Its patch, and its pixel in the image that the patch is from.
     pub reference: Capture,
     reference_pixel_by_direction: Matrix2<f64>,
     slope: Vector2<f64>,
     /// The longest parallax at which the slope was measured.
     slope_parallax_rad: f64,
-    /// The pair whose left camera follows it. `None` while it waits to come into a view again.
-    pub followed_by: Option<usize>,
+    /// False while it waits to come into a view again.
+    pub is_tracked: bool,
     /// When it was found or found again, and when it last agreed with the pose.
-    pub followed_since_ns: i64,
-    pub last_agreed_ns: i64,
+    tracked_since_ns: i64,
+    pub last_inlier_ns: i64,
     /// Frames in a row in which it was not found or did not agree.
-    pub misses: u8,
+    misses: u8,
     /// The better of the scores of its stereo match and of its first track, where only noise differed from the patch.
-    pub first_score: f32,
+    first_score: f32,
 }
 
 /// How a landmark should appear in a view.
@@ -56,7 +68,7 @@ pub struct Landmark {
 pub struct Expectation {
     pub pixel: Vector2<f64>,
     /// The landmark's own uncertainty, in pixels squared.
-    pub spread: Matrix2<f64>,
+    pub covariance: Matrix2<f64>,
     pixel_by_direction: Matrix2<f64>,
     parallax_px: Vector2<f64>,
     px_per_rad: f64,
@@ -65,9 +77,9 @@ pub struct Expectation {
 
 impl Landmark {
     /// A landmark at infinity behind a pixel of its reference view.
-    pub fn new(view: &View, reference: Capture, pair: usize, time_ns: i64) -> Option<Self> {
+    pub fn new(view: &View, reference: Capture, time_ns: i64) -> Option<Self> {
         let ray = view.camera.lens.unproject(&reference.pixel.map(f64::from).into())?;
-        let point = Point::along(&view.camera_from_world.inverse(), &ray);
+        let point = AnchoredPoint::along(&view.camera_from_world.inverse(), &ray);
         let by_point = view.project(&point.scaled())?.by_point(view, &point);
         Some(Self {
             point,
@@ -76,18 +88,58 @@ impl Landmark {
             reference_pixel_by_direction: by_point.fixed_columns::<2>(0).into(),
             slope: Vector2::zeros(),
             slope_parallax_rad: TELLING_PARALLAX_RAD,
-            followed_by: Some(pair),
-            followed_since_ns: time_ns,
-            last_agreed_ns: time_ns,
+            is_tracked: true,
+            tracked_since_ns: time_ns,
+            last_inlier_ns: time_ns,
             misses: 0,
             first_score: 0.0,
         })
     }
 
+    /// This landmark with the point that its first match, in the right image, gives it.
+    pub fn with_stereo_match(&self, point: AnchoredPoint, covariance: Matrix3<f64>, found: &Match) -> Self {
+        Self { point, covariance, first_score: found.score, ..*self }
+    }
+
+    /// Whether it has been an inlier for long enough to help decide the pose.
+    #[inline]
+    pub fn is_proven(&self) -> bool {
+        self.last_inlier_ns - self.tracked_since_ns >= PROBATION_NS
+    }
+
+    #[inline]
+    pub fn note_inlier(&mut self, found: &Match, time_ns: i64) {
+        if self.last_inlier_ns == self.tracked_since_ns {
+            self.first_score = self.first_score.max(found.score);
+        }
+        (self.misses, self.last_inlier_ns) = (0, time_ns);
+    }
+
+    #[inline]
+    pub fn note_miss(&mut self) {
+        self.misses += 1;
+    }
+
+    /// Leaves it no further try.
+    pub fn give_up(&mut self) {
+        self.misses = MAX_MISSES;
+    }
+
+    #[inline]
+    pub fn is_missed_too_often(&self) -> bool {
+        self.misses >= MAX_MISSES
+    }
+
+    /// Tracks it again. It may be hidden by now, so it gets one try.
+    pub fn reassociate(&mut self, time_ns: i64) {
+        (self.is_tracked, self.tracked_since_ns, self.misses) = (true, time_ns, MAX_MISSES - 1);
+    }
+
     /// `None` if the view cannot show it, or would show it too changed.
     #[inline]
     pub fn expect(&self, view: &View, margin_px: f64) -> Option<Expectation> {
-        let projection = view.project(&self.point.scaled()).filter(|seen| view.camera.sees(&seen.value, margin_px))?;
+        let projection =
+            view.project(&self.point.scaled()).filter(|projection| view.camera.sees(&projection.value, margin_px))?;
         let by_point = projection.by_point(view, &self.point);
         let [by_a, by_b, by_inverse_distance] = by_point.data.0.map(Vector2::from);
         let parallax_px = by_inverse_distance * self.point.inverse_distance();
@@ -100,7 +152,7 @@ impl Landmark {
             && warp.norm_squared() < area * (MAX_SQUEEZE + 1.0 / MAX_SQUEEZE);
         recognisable.then(|| Expectation {
             pixel: projection.value,
-            spread: times(&times(&by_point, &self.covariance), &by_point.transpose()),
+            covariance: times(&times(&by_point, &self.covariance), &by_point.transpose()),
             pixel_by_direction,
             parallax_px,
             px_per_rad: pixel_by_direction.determinant().abs().sqrt(),
@@ -109,33 +161,34 @@ impl Landmark {
     }
 
     #[inline]
-    pub fn query(&self, expected: &Expectation) -> Query {
-        let per_px = (SLOPE_SIGMA / expected.px_per_rad).min(MAX_SHEAR_SIGMA / expected.parallax_px.norm());
-        let (warp, area) = (expected.warp.cast::<f32>(), expected.warp.determinant());
+    pub fn query(&self, expectation: &Expectation) -> Query {
+        let per_px = (SLOPE_SIGMA / expectation.px_per_rad).min(MAX_SHEAR_SIGMA / expectation.parallax_px.norm());
+        let (warp, area) = (expectation.warp.cast::<f32>(), expectation.warp.determinant());
         Query {
             reference: self.reference,
-            pixel: expected.pixel.cast().into(),
+            pixel: expectation.pixel.cast().into(),
             warp: [warp.m11, warp.m12, warp.m21, warp.m22],
-            parallax: (per_px * expected.parallax_px).cast().into(),
-            level_shift: i32::from(area > 2.0) - i32::from(area < 0.4),
+            parallax: (per_px * expectation.parallax_px).cast().into(),
+            level_shift: i32::from(area > COARSER_AREA) - i32::from(area < FINER_AREA),
             ..Query::default()
         }
     }
 
     /// Whether a match has stayed on its pixel while its surroundings changed, as a projector's dot does on a passing wall.
     pub fn looks_fixed_to_camera(&self, found: &Match) -> bool {
-        let shift_px = (Vector2::from(found.pixel) - Vector2::from(self.reference.pixel).cast()).norm();
-        let explained = CHANGED_MISMATCH * (1.0 - self.first_score) + ROUNDING_MISMATCH + MISMATCH_PER_PX * shift_px;
-        shift_px < STILL_PX && 1.0 - found.score > explained
+        let moved_px = (Vector2::from(found.pixel) - Vector2::from(self.reference.pixel).cast()).norm();
+        let explained = CHANGED_MISMATCH * (1.0 - self.first_score) + ROUNDING_MISMATCH + MISMATCH_PER_PX * moved_px;
+        moved_px < STILL_PX && 1.0 - found.score > explained
     }
 
-    /// Moves the slope toward what a match's shear says. A longer parallax says more.
-    pub fn learn_slope(&mut self, expected: &Expectation, query: &Query, found: &Match) {
-        let (along, shear) = (Vector2::from(query.parallax).cast::<f64>(), Vector2::from(found.shear).cast::<f64>());
-        let (parallax, known_px) = (expected.parallax_px, self.slope_parallax_rad * expected.px_per_rad);
+    /// Moves the slope toward what a match's shear says. A longer parallax says more. `shear_axis` is the query's `parallax`.
+    pub fn learn_slope(&mut self, expectation: &Expectation, shear_axis: [f32; 2], found: &Match) {
+        let (along, shear) = (Vector2::from(shear_axis).cast::<f64>(), Vector2::from(found.shear).cast::<f64>());
+        let (parallax, known_px) = (expectation.parallax_px, self.slope_parallax_rad * expectation.px_per_rad);
         let gain = along.dot(&parallax) / (parallax.norm_squared() + known_px * known_px);
-        let change = gain * expected.pixel_by_direction.tr_mul(&shear) / (1.0 - shear.dot(&along)).max(0.5);
+        let change =
+            gain * expectation.pixel_by_direction.tr_mul(&shear) / (1.0 - shear.dot(&along)).max(MIN_SHEARED_AREA);
         self.slope = (self.slope + change).cap_magnitude(MAX_SLOPE);
-        self.slope_parallax_rad = self.slope_parallax_rad.max(parallax.norm() / expected.px_per_rad);
+        self.slope_parallax_rad = self.slope_parallax_rad.max(parallax.norm() / expectation.px_per_rad);
     }
 }

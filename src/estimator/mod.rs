@@ -1,203 +1,208 @@
 //! From matches to motion. It sees no pixel and no CUDA: it asks a front end where its landmarks are.
+//!
+//! [`tracking`] finds each frame's pose, [`keyframe`] adds landmarks, and [`window`] refines them in the background.
+//! The first two work on the [`Model`]. `src/odometry/step.rs` has the order of the stages.
 
-mod adjust;
-mod bend;
-mod consensus;
-mod coverage;
-mod eyes;
-mod follow;
+mod extrinsics;
 mod keyframe;
 mod landmark;
-mod map;
-mod mapper;
+mod landmarks;
+mod model;
 mod noise;
-mod pose;
-mod step_noise;
-mod stereo;
-mod suspicion;
+mod projection;
+mod robust;
+mod stereo_correction;
 mod tile;
-mod view;
+mod tracking;
 mod window;
 
-use bend::Bend;
-use eyes::Eyes;
-pub use follow::Fix;
-use follow::Seen;
-pub use keyframe::{Stereo, looks_swapped};
-use landmark::Expectation;
-use map::{Map, Slot};
-use mapper::Mapper;
-use nalgebra::{Isometry3, Vector3, Vector6};
-use noise::Noise;
-use step_noise::Pull;
-use suspicion::Suspicion;
-use window::Window;
+use keyframe::{Draft, LastKeyframe};
+pub use keyframe::{StereoVerdict, looks_swapped};
+use model::Model;
+use nalgebra::{Isometry3, Vector6};
+use stereo_correction::StereoCorrection;
+use tracing::{debug, trace_span};
+use tracking::PoseTracker;
+pub use tracking::{ObservedLandmark, PairTally, PoseSolution, Prediction};
+use window::{Window, WindowThread};
 
-use crate::frontend::Side;
-use crate::frontend::work::{Layout, Shape};
+use crate::frontend::work::{Batch, Corner, Layout, Shape};
+use crate::frontend::{PairSet, Side};
 use crate::{Rig, Settings};
 
-/// Landmarks per pair, by the number of pairs. More views need fewer each.
-const BUDGETS: [usize; 4] = [240, 160, 120, 100];
-/// Patches kept per landmark of the budget: those followed, those being tried, and those out of view.
-const SLOTS_PER_LANDMARK: usize = 4;
-/// A landmark that fails in this many frames in a row is given up.
-const MAX_MISSES: u8 = 2;
-/// The window's result is taken in at the next keyframe, or before the first frame this long after its own.
-const LANDING_NS: i64 = 300_000_000;
-const KEYFRAME_INTERVAL_NS: std::ops::Range<i64> = 90_000_000..500_000_000;
-/// A keyframe is due when less than this share of its landmarks is left, or the rest show this much parallax.
-const KEYFRAME_SHARE: f64 = 0.7;
-const KEYFRAME_PARALLAX_RAD: f64 = 0.08;
-
-struct LastKeyframe {
-    time_ns: i64,
-    position: Vector3<f64>,
-    landmarks: usize,
-}
+/// The window's result is applied at the next keyframe, or before the first frame this long after its own.
+const MAX_WINDOW_LAG_NS: i64 = 300_000_000;
 
 pub struct Estimator {
-    eyes: Eyes,
-    budget: usize,
-    map: Map,
-    mapper: Mapper,
-    noise: Noise,
-    stereo: Vec<Bend>,
-    /// On a clock that only runs forward.
-    time_ns: i64,
-    world_from_base: Isometry3<f64>,
-    /// `None` while there is no map.
+    model: Model,
+    pose_tracker: PoseTracker,
+    /// `None` while there are no landmarks.
     last_keyframe: Option<LastKeyframe>,
-    /// For each pair, the landmarks that its left camera follows, oldest first.
-    followed: Vec<Vec<Slot>>,
-    /// For each pair and each query of this frame, what was asked for.
-    asked: Vec<Vec<(Slot, Expectation)>>,
-    /// What this frame found.
-    seen: Vec<Seen>,
-    /// What balanced in the last measured pose.
-    last_pulls: Vec<Pull>,
-    suspicion: Suspicion,
+    window: WindowThread,
 }
 
 impl Estimator {
     /// `known` gives what an earlier estimator has learnt about a pair's mount.
-    pub fn new(rig: &Rig, settings: &Settings, known: impl Fn(usize) -> Option<Bend>) -> Self {
-        let eyes = Eyes::new(rig);
-        let pairs = eyes.pairs();
-        let budget = if settings.max_features == 0 { BUDGETS[pairs - 1] } else { settings.max_features };
-        let bank_slots = SLOTS_PER_LANDMARK * budget;
-        let stereo: Vec<_> = (0..pairs).map(|pair| known(pair).unwrap_or_else(|| Bend::new(&eyes, pair))).collect();
-        Self {
-            eyes,
-            budget,
-            map: Map::new(pairs, bank_slots),
-            mapper: Mapper::new(Window::new(settings.window_keyframes, stereo.clone(), pairs * bank_slots)),
-            noise: Noise::default(),
-            stereo,
-            time_ns: 0,
-            world_from_base: Isometry3::identity(),
-            last_keyframe: None,
-            followed: vec![Vec::new(); pairs],
-            asked: vec![Vec::new(); pairs],
-            seen: Vec::new(),
-            last_pulls: Vec::new(),
-            suspicion: Suspicion::default(),
-        }
+    pub fn new(rig: &Rig, settings: &Settings, known: impl Fn(usize) -> Option<StereoCorrection>) -> Self {
+        let model = Model::new(rig, settings, known);
+        let window = Window::new(settings.window_keyframes, model.stereo.clone(), model.landmarks.capacity());
+        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window: WindowThread::new(window) }
+    }
+
+    /// Goes on with the landmark ids of the estimator that this one replaces.
+    pub fn continue_ids_of(&mut self, earlier: &Self) {
+        self.model.landmarks.continue_ids_of(&earlier.model.landmarks);
     }
 
     /// What a front end must allocate to serve this estimator.
     pub fn shape(&self) -> Shape {
-        let layout = |pair, side| Layout::new(self.eyes.camera(pair, side).width, self.eyes.camera(pair, side).height);
+        let Model { extrinsics, landmarks, .. } = &self.model;
+        let layout =
+            |pair, side| Layout::new(extrinsics.camera(pair, side).width, extrinsics.camera(pair, side).height);
         Shape {
-            pairs: (0..self.eyes.pairs())
+            pairs: (0..extrinsics.pairs())
                 .map(|pair| [Side::Left, Side::Right].map(|side| layout(pair, side)))
                 .collect(),
-            bank_slots: SLOTS_PER_LANDMARK * self.budget,
-            batch_size: keyframe::TRIES_PER_LANDMARK * self.budget,
+            bank_slots: landmarks.bank_slots(),
+            batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget(),
         }
     }
 
+    /// The last measured pose.
     pub fn world_from_base(&self) -> &Isometry3<f64> {
-        &self.world_from_base
+        &self.model.world_from_base
     }
 
-    pub fn bend(&self, pair: usize) -> Bend {
-        self.stereo[pair]
+    pub fn stereo_correction(&self, pair: usize) -> StereoCorrection {
+        self.model.stereo[pair]
     }
 
-    /// The number of landmarks that a pair follows.
-    pub fn followed(&self, pair: usize) -> usize {
-        self.followed[pair].len()
-    }
-
-    /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
-    pub fn begin(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
-        self.time_ns += interval_ns;
-        self.suspicion.advance(self.time_ns);
-        self.seen.clear();
-        for pair in 0..self.eyes.pairs() {
-            for side in [Side::Left, Side::Right] {
-                self.eyes.set_delay(pair, side, earlier_s(pair, side), twist);
-            }
-        }
-    }
-
-    pub fn has_map(&self) -> bool {
+    pub fn has_landmarks(&self) -> bool {
         self.last_keyframe.is_some()
     }
 
-    /// Gives up all landmarks. What was learnt about the cameras stays.
-    pub fn forget_map(&mut self) {
-        if let Some(refinement) = self.mapper.collect() {
-            self.stereo = refinement.stereo;
+    /// The number of landmarks that a pair tracks.
+    pub fn tracked_count(&self, pair: usize) -> usize {
+        self.model.landmarks.tracked(pair).len()
+    }
+
+    /// Gives up all landmarks, and with them the world frame. What was learnt about the cameras stays.
+    pub fn clear_landmarks(&mut self) {
+        if let Some(result) = self.window.collect() {
+            self.model.stereo = result.stereo;
         }
-        self.map.clear();
-        self.followed.iter_mut().for_each(Vec::clear);
-        self.seen.clear();
-        (self.world_from_base, self.last_keyframe, self.last_pulls) = (Isometry3::identity(), None, Vec::new());
+        self.model.landmarks.clear();
+        self.model.world_from_base = Isometry3::identity();
+        self.pose_tracker.forget_last_pose();
+        self.last_keyframe = None;
     }
 
-    pub fn keyframe_is_due(&self) -> bool {
-        let Some(last) = &self.last_keyframe else { return true };
-        let inliers = || self.seen.iter().filter(|seen| seen.agrees);
-        let count = inliers().count() as f64;
-        let nearness = inliers().map(|seen| seen.sighting.point.scale).sum::<f64>() / count;
-        let parallax_rad = nearness * (self.world_from_base.translation.vector - last.position).norm();
-        let has_changed = count < KEYFRAME_SHARE * last.landmarks as f64 || parallax_rad > KEYFRAME_PARALLAX_RAD;
-        let age_ns = self.time_ns - last.time_ns;
-        age_ns >= KEYFRAME_INTERVAL_NS.end || (age_ns >= KEYFRAME_INTERVAL_NS.start && has_changed)
+    /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
+    pub fn advance(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
+        self.model.time_ns += interval_ns;
+        self.model.extrinsics.set_delays(twist, earlier_s);
+        self.pose_tracker.advance(self.model.time_ns);
     }
 
-    /// Whether the window's result must be in before a frame `interval_ns` from now.
-    pub fn landing_is_due(&self, interval_ns: i64) -> bool {
-        self.last_keyframe.as_ref().is_some_and(|last| self.time_ns + interval_ns - last.time_ns >= LANDING_NS)
+    /// Fills the batches of `pairs` with a query for each tracked landmark, as it should look from `guess`.
+    pub fn predict(&mut self, pairs: PairSet, guess: &Isometry3<f64>, batches: &mut [Batch]) -> Prediction {
+        self.pose_tracker.predict(&self.model, pairs, guess, batches)
     }
 
-    /// Takes in the window's result, waiting for it if need be. Returns how that moved the base's pose.
-    pub fn land(&mut self) -> Option<Isometry3<f64>> {
-        let refinement = self.mapper.collect()?;
-        let _span = tracing::trace_span!("land").entered();
-        for (slot, parameters, covariance) in refinement.points {
-            if let Some(landmark) = self.map.get_mut(slot) {
-                (landmark.point.parameters, landmark.covariance) = (parameters, covariance);
-            }
-        }
-        self.stereo = refinement.stereo;
-        self.refit()
+    /// The last pose, and then `rings` rings of poses rotated ever further from it.
+    pub fn guesses_around_last_pose(&self, rings: i32) -> Vec<Isometry3<f64>> {
+        tracking::guesses_around(self.model.extrinsics.camera(0, Side::Left), &self.model.world_from_base, rings)
     }
 
-    fn mark_keyframe(&mut self) {
-        // A pair that is out keeps its landmarks for its return, and their absence is no reason for a keyframe.
-        let is_current =
-            |slot: &Slot| self.map.get(*slot).is_some_and(|landmark| landmark.last_agreed_ns == self.time_ns);
-        let landmarks = self.followed.iter().filter(|slots| slots.iter().any(is_current)).map(Vec::len).sum();
-        self.last_keyframe =
-            Some(LastKeyframe { time_ns: self.time_ns, position: self.world_from_base.translation.vector, landmarks });
+    /// The pose that the matches to a prediction's queries agree on, if any.
+    pub fn solve(&mut self, prediction: Prediction, batches: &[Batch]) -> Option<PoseSolution> {
+        self.pose_tracker.solve(&self.model, prediction, batches)
     }
 
-    fn drop_unfollowed(&mut self) {
-        for slots in &mut self.followed {
-            slots.retain(|&slot| self.map.get(slot).is_some_and(|landmark| landmark.followed_by.is_some()));
-        }
+    /// Takes a solution as the frame's pose, and learns from it which landmarks to keep.
+    pub fn update_landmarks(&mut self, solution: &PoseSolution) {
+        self.pose_tracker.accept(&mut self.model, solution);
+    }
+
+    /// The landmarks of the latest solution, as they lie from the latest pose.
+    pub fn observed_landmarks(&self, solution: &PoseSolution) -> Vec<ObservedLandmark> {
+        solution.observed_landmarks(&self.model)
+    }
+
+    /// Keeps a solution's memory for the next one.
+    pub fn recycle(&mut self, solution: PoseSolution) {
+        self.pose_tracker.recycle(solution);
+    }
+
+    pub fn keyframe_is_due(&self, solution: &PoseSolution) -> bool {
+        self.last_keyframe.as_ref().is_none_or(|last| last.is_outdated(&self.model, &solution.observations))
+    }
+
+    /// Whether the part of a left image that is in use has enough corners to be worth a keyframe.
+    pub fn has_texture(&self, pair: usize, corners: &[Corner]) -> bool {
+        keyframe::has_texture(&self.model, pair, corners)
+    }
+
+    /// Fills the batches of `pairs`, which hold corners, with captures and with queries for the right images.
+    /// The first keyframe of new landmarks has no solution.
+    pub fn draft_keyframe(
+        &mut self,
+        pairs: PairSet,
+        solution: Option<&mut PoseSolution>,
+        batches: &mut [Batch],
+    ) -> Draft {
+        let observations = solution.map_or(&[][..], |solution| {
+            solution.retire_fixed_patterns(&mut self.model.landmarks);
+            &solution.observations
+        });
+        Draft::new(&mut self.model, pairs, observations, batches)
+    }
+
+    /// Takes one pair's matches in its right image into the draft.
+    pub fn accept_stereo(&mut self, draft: &mut Draft, pair: usize, batch: &Batch) -> StereoVerdict {
+        draft.accept_stereo(&mut self.model, pair, batch)
+    }
+
+    /// Replaces a pair's queries by searches the other way, which find matches if its images are swapped.
+    pub fn query_mirrored(&self, draft: &Draft, pair: usize, batch: &mut Batch) {
+        draft.query_mirrored(&self.model, pair, batch);
+    }
+
+    /// Sends the keyframe to the window, unless it holds nothing. The window's last result must have been applied.
+    pub fn commit_keyframe(&mut self, draft: Draft) {
+        let is_first = !self.has_landmarks();
+        let Some(keyframe) = draft.into_keyframe(&mut self.model, is_first) else { return };
+        debug!(
+            "keyframe: {} observations, {} new landmarks, {} retired, noise floor {:.3} px",
+            keyframe.observations.len(),
+            keyframe.created.len(),
+            keyframe.retired.len(),
+            keyframe.noise_floor_px
+        );
+        self.window.start(keyframe);
+        self.last_keyframe = Some(LastKeyframe::new(&self.model));
+    }
+
+    /// Whether the window's result must be applied before a frame `interval_ns` from now.
+    pub fn window_result_is_due(&self, interval_ns: i64) -> bool {
+        let lag_ns = |last: &LastKeyframe| self.model.time_ns + interval_ns - last.time_ns;
+        self.last_keyframe.as_ref().is_some_and(|last| lag_ns(last) >= MAX_WINDOW_LAG_NS)
+    }
+
+    /// Applies the window's result, waiting for it if need be, and solves this frame's pose again if it has one.
+    /// Returns how that moved the pose.
+    pub fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) -> Option<Isometry3<f64>> {
+        let result = self.window.collect()?;
+        let _span = trace_span!("apply_window").entered();
+        self.model.landmarks.refine(&result.points);
+        self.model.stereo = result.stereo;
+        let correction = solution.and_then(|solution| self.pose_tracker.refit(&mut self.model, solution));
+        debug!(
+            "window: {} landmarks refined, the pose moved by {:.3} mm and {:.4} degrees",
+            result.points.len(),
+            1e3 * correction.unwrap_or_default().translation.vector.norm(),
+            correction.unwrap_or_default().rotation.angle().to_degrees()
+        );
+        correction
     }
 }

@@ -51,37 +51,43 @@ impl Tile {
     }
 }
 
+/// `K` rows of a Jacobian by a pose.
+pub struct PoseRows<const K: usize = 2> {
+    pub by_translation: [Row; K],
+    pub by_rotation: [Row; K],
+}
+
 /// The normal equations of one pose.
 #[derive(Default)]
 pub struct PoseSystem {
-    shift: Tile,
-    turn_by_shift: Tile,
-    turn: Tile,
+    translation: Tile,
+    rotation_by_translation: Tile,
+    rotation: Tile,
 }
 
 impl PoseSystem {
     #[inline(always)]
-    pub fn add<const K: usize>(&mut self, [by_shift, by_turn]: &[[Row; K]; 2], weight: f64) {
-        let (mut shift, mut turn) = (*by_shift, *by_turn);
-        for (shift, turn) in shift.iter_mut().zip(&mut turn) {
-            (*shift, *turn) = (scaled(weight, *shift), scaled(weight, *turn));
+    pub fn add<const K: usize>(&mut self, PoseRows { by_translation, by_rotation }: &PoseRows<K>, weight: f64) {
+        let (mut translation, mut rotation) = (*by_translation, *by_rotation);
+        for (translation, rotation) in translation.iter_mut().zip(&mut rotation) {
+            (*translation, *rotation) = (scaled(weight, *translation), scaled(weight, *rotation));
         }
-        self.shift.add_product(by_shift, &shift);
-        self.turn_by_shift.add_product(by_turn, &shift);
-        self.turn.add_product(by_turn, &turn);
+        self.translation.add_product(by_translation, &translation);
+        self.rotation_by_translation.add_product(by_rotation, &translation);
+        self.rotation.add_product(by_rotation, &rotation);
     }
 
     pub fn information(&self) -> Matrix6<f64> {
         Matrix6::from_fn(|row, column| match (row.max(column), row.min(column)) {
-            (row @ ..3, column) => self.shift.0[row][column],
-            (row, column @ ..3) => self.turn_by_shift.0[row - 3][column],
-            (row, column) => self.turn.0[row - 3][column - 3],
+            (row @ ..3, column) => self.translation.0[row][column],
+            (row, column @ ..3) => self.rotation_by_translation.0[row - 3][column],
+            (row, column) => self.rotation.0[row - 3][column - 3],
         })
     }
 
     pub fn gradient(&self) -> Vector6<f64> {
-        let (shift, turn) = (self.shift.beside(), self.turn.beside());
-        Vector6::new(shift.x, shift.y, shift.z, turn.x, turn.y, turn.z)
+        let (translation, rotation) = (self.translation.beside(), self.rotation.beside());
+        Vector6::new(translation.x, translation.y, translation.z, rotation.x, rotation.y, rotation.z)
     }
 }
 
@@ -101,12 +107,11 @@ pub fn rows(jacobian: &Matrix2x3<f64>, error: &Vector2<f64>) -> [Row; 2] {
     [[x[0], y[0], z[0], error.x], [x[1], y[1], z[1], error.y]]
 }
 
-/// The rows by a pose's shift, and those by its turn.
 #[inline(always)]
-pub fn pose_rows(jacobian: &Matrix2x6<f64>, error: &Vector2<f64>) -> [[Row; 2]; 2] {
+pub fn pose_rows(jacobian: &Matrix2x6<f64>, error: &Vector2<f64>) -> PoseRows {
     let [x, y, z, roll, pitch, yaw] = jacobian.data.0;
     let half = |columns| rows(&Matrix2x3::from_data(ArrayStorage(columns)), error);
-    [half([x, y, z]), half([roll, pitch, yaw])]
+    PoseRows { by_translation: half([x, y, z]), by_rotation: half([roll, pitch, yaw]) }
 }
 
 #[cfg(test)]
@@ -116,9 +121,9 @@ mod tests {
     #[test]
     fn a_pose_system_equals_the_dense_normal_equations() {
         let (mut system, mut information, mut gradient) = (PoseSystem::default(), Matrix6::zeros(), Vector6::zeros());
-        for sighting in 1..9 {
-            let jacobian = Matrix2x6::from_fn(|row, column| ((sighting * (2 * column + row + 1)) as f64).sin());
-            let (error, weight) = (Vector2::new(0.5, -(sighting as f64)), 1.0 / sighting as f64);
+        for observation in 1..9 {
+            let jacobian = Matrix2x6::from_fn(|row, column| ((observation * (2 * column + row + 1)) as f64).sin());
+            let (error, weight) = (Vector2::new(0.5, -(observation as f64)), 1.0 / observation as f64);
             system.add(&pose_rows(&jacobian, &error), weight);
             information += weight * jacobian.tr_mul(&jacobian);
             gradient += weight * jacobian.tr_mul(&error);

@@ -158,3 +158,11 @@ pub struct Batch {
     /// One for each tile of the left image, row by row.
     pub corners: Vec<Corner>,
 }
+
+impl Batch {
+    /// Empties the captures and the queries, and keeps their memory.
+    pub fn clear_requests(&mut self) {
+        self.captures.clear();
+        self.queries.clear();
+    }
+}

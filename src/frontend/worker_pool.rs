@@ -17,6 +17,9 @@ const LINGER: Duration = Duration::from_micros(200);
 /// Waking a thread takes about 6 µs, and it runs 60 µs later. So the caller wakes only this many, and each of them one more.
 const WOKEN_BY_CALLER: usize = 2;
 
+/// How often the caller tries for the lock before it sleeps on it. A running worker ends its last item sooner.
+const MAX_SPINS: u32 = 2000;
+
 type Job<'a> = &'a (dyn Fn() + Sync);
 
 #[derive(Default)]
@@ -35,7 +38,7 @@ impl Board {
             match self.job.try_write() {
                 Ok(mut slot) => return *slot = job,
                 Err(TryLockError::Poisoned(slot)) => return *slot.into_inner() = job,
-                Err(TryLockError::WouldBlock) if attempt < 2000 => std::hint::spin_loop(),
+                Err(TryLockError::WouldBlock) if attempt < MAX_SPINS => std::hint::spin_loop(),
                 Err(TryLockError::WouldBlock) => break,
             }
         }
@@ -45,11 +48,11 @@ impl Board {
 
     /// `next` is the worker that this one wakes.
     fn help(&self, next: Option<&Thread>) {
-        let (mut seen, mut idle_since) = (0, Instant::now());
+        let (mut last_posted, mut idle_since) = (0, Instant::now());
         while !self.dismissed.load(Ordering::Acquire) {
             let posted = self.posted.load(Ordering::Acquire);
-            if posted != seen {
-                seen = posted;
+            if posted != last_posted {
+                last_posted = posted;
                 next.into_iter().for_each(Thread::unpark);
                 if let Ok(Some(job)) = self.job.read().as_deref()
                     && catch_unwind(AssertUnwindSafe(job)).is_err()

@@ -1,3 +1,5 @@
 //! Rigid motions and points. `docs/maths.md` has the conventions.
 
+pub mod point;
+pub mod product;
 pub mod se3;

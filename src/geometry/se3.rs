@@ -1,6 +1,9 @@
-//! Rigid motions and their tangent vectors, which hold translation first, then rotation.
+//! Rigid motions and their tangent vectors, which hold translation first, then rotation: `docs/maths.md#conventions`.
 
 use nalgebra::{Isometry3, Matrix3, Matrix6, UnitQuaternion, Vector3, Vector6};
+
+/// Below this angle the closed form of `V` loses its digits, and its limit is as good.
+const SMALL_ANGLE_RAD: f64 = 1e-4;
 
 /// The motion made by holding `twist` for one unit of time.
 pub fn exp(twist: &Vector6<f64>) -> Isometry3<f64> {
@@ -31,7 +34,7 @@ pub fn adjoint(a_from_b: &Isometry3<f64>) -> Matrix6<f64> {
     adjoint
 }
 
-/// Turns both halves of a tangent vector.
+/// Rotates both halves of a tangent vector.
 pub fn rotate_both(rotation: &UnitQuaternion<f64>) -> Matrix6<f64> {
     let (mut both, matrix) = (Matrix6::zeros(), rotation.to_rotation_matrix().into_inner());
     both.fixed_view_mut::<3, 3>(0, 0).copy_from(&matrix);
@@ -39,10 +42,10 @@ pub fn rotate_both(rotation: &UnitQuaternion<f64>) -> Matrix6<f64> {
     both
 }
 
-/// Bends a velocity into the chord of the arc that it travels while turning by `rotation`.
+/// `V = I + (1 - cos θ) / θ² [ω]× + (θ - sin θ) / θ³ [ω]×²` takes a velocity to the chord of the arc that it travels.
 fn arc(rotation: &Vector3<f64>) -> Matrix3<f64> {
     let (angle, cross) = (rotation.norm(), rotation.cross_matrix());
-    let (first, second) = if angle < 1e-4 {
+    let (first, second) = if angle < SMALL_ANGLE_RAD {
         (0.5, 1.0 / 6.0)
     } else {
         ((1.0 - angle.cos()) / angle.powi(2), (angle - angle.sin()) / angle.powi(3))

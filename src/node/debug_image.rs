@@ -59,7 +59,14 @@ mod tests {
         let rig = standard_rig(2, [1280, 720], LensKind::Pinhole).unwrap();
         let grey = vec![90; 1280 * 720];
         let image = Image::mono8(&grey, 1280, 720).ok();
-        let track = |camera, x, y, inlier| Track { camera, pixel: Vector2::new(x, y), distance_m: 2.0, inlier };
+        let track = |camera, x, y, inlier| Track {
+            id: 0,
+            camera,
+            pixel: Vector2::new(x, y),
+            distance_m: 2.0,
+            point_in_odom: None,
+            inlier,
+        };
         let tracks = [track(0, 100.0, 50.0, true), track(2, 1279.0, 719.0, false)];
         let picture = render(&rig, &[image, None, image, image], &tracks);
         assert_eq!(picture.dimensions(), (1280, 720));

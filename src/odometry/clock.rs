@@ -8,7 +8,7 @@ pub const MAX_INTERVAL_NS: i64 = 1_000_000_000;
 const MIN_INTERVAL_NS: i64 = 1_000_000;
 /// No camera that is meant for odometry is this slow.
 pub const GAP_NS: i64 = 150_000_000;
-/// Assumed until two frame sets have been seen.
+/// Assumed until two frame sets have come.
 const FIRST_INTERVAL_NS: i64 = 33_333_333;
 /// The usual interval is the median of this many, as one wrong stamp spoils two.
 const REMEMBERED: usize = 5;

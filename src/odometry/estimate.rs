@@ -1,6 +1,6 @@
 //! What the tracker says about one frame set.
 
-use nalgebra::{Isometry3, Matrix6, Vector2, Vector3, Vector6};
+use nalgebra::{Isometry3, Matrix6, Point3, Vector2, Vector3, Vector6};
 
 /// How far an [`Estimate`] can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ pub struct PairStatus {
     pub condition: Condition,
     /// Its landmarks that agree with the pose.
     pub inliers: usize,
-    /// How far the right camera has turned from its calibration: a rotation vector in its axes, in radians.
+    /// How far the right camera has rotated from its calibration: a rotation vector in its axes, in radians.
     pub stereo_rotation: Vector3<f64>,
 }
 
@@ -101,12 +101,18 @@ pub struct Estimate {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Track {
+    /// The same for a landmark in every frame set and camera. An [`Odometry`](crate::Odometry) never gives it to another
+    /// landmark, not after a loss, a reset or a change of rig either.
+    pub id: u64,
     /// The camera's index in the rig.
     pub camera: usize,
     /// Where it was found. Pixel centres are at integers.
     pub pixel: Vector2<f64>,
     /// Its distance from the camera, in metres. Infinite for a point too far to tell.
     pub distance_m: f64,
+    /// Where it lies from the frame set's [`Motion::odom_from_base`], so that an inlier projects through that pose onto
+    /// about `pixel`. It drifts with the pose, and moves as its distance is refined. `None` for a point too far to tell.
+    pub point_in_odom: Option<Point3<f64>>,
     /// Whether it agrees with the pose.
     pub inlier: bool,
 }

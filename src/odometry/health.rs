@@ -2,17 +2,20 @@
 
 use nalgebra::Vector6;
 
-use crate::estimator::Fix;
+use super::{Condition, PairStatus, State};
+use crate::estimator::PairTally;
 use crate::frontend::PairSet;
 use crate::frontend::work::Batch;
-use crate::{Condition, State};
 
 /// A pair with fewer inliers adds next to nothing.
 const MIN_PAIR_INLIERS: usize = 8;
+/// Fewer matches than this may be chance, and do not show that a pair sees something else.
+const MIN_FOUND_TO_DISAGREE: usize = 3 * MIN_PAIR_INLIERS;
 /// With fewer inliers over all pairs, the pose is degraded.
 const MIN_INLIERS: usize = 30;
 /// A rig faster than this, in m/s or rad/s, does not stop dead within a frame.
 const MOVING: f64 = 0.1;
+/// One that is slower, in the same units, may show the same pixels twice if its camera has no noise.
 const AT_REST: f64 = 0.01;
 /// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
 const NOISY_FRAMES: u32 = 30;
@@ -44,22 +47,18 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Ba
     searched.filter(|pair| !pairs[pair].is_frozen)
 }
 
-/// How one pair's landmarks fared in a frame set.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
-    pub found: usize,
-    /// Those found that agree with the pose.
-    pub inliers: usize,
-    pub has_fixed_pattern: bool,
-}
-
 impl PairHealth {
-    pub fn condition(&self, is_complete: bool, Tally { found, inliers, has_fixed_pattern }: Tally) -> Condition {
+    pub fn condition(
+        &self,
+        is_complete: bool,
+        PairTally { found, inliers, has_fixed_pattern }: PairTally,
+    ) -> Condition {
+        let most_disagree = found >= MIN_FOUND_TO_DISAGREE && 2 * inliers < found;
         match self.stereo_fault {
             _ if !is_complete => Condition::Absent,
             _ if self.is_frozen => Condition::Frozen,
             Some(fault) => fault,
-            None if has_fixed_pattern || (found >= 3 * MIN_PAIR_INLIERS && 2 * inliers < found) => Condition::Disagrees,
+            None if has_fixed_pattern || most_disagree => Condition::Disagrees,
             None if inliers < MIN_PAIR_INLIERS => Condition::Blind,
             None => Condition::Healthy,
         }
@@ -67,9 +66,9 @@ impl PairHealth {
 }
 
 /// The state of a measured pose.
-pub fn state(fix: Option<&Fix>, inliers: usize, mut conditions: impl Iterator<Item = Condition>) -> State {
-    let is_sound = inliers >= MIN_INLIERS && !fix.is_some_and(|fix| fix.is_contested);
-    if is_sound && conditions.all(|condition| condition == Condition::Healthy) {
+pub fn measured_state(pairs: &[PairStatus], inliers: usize, is_contested: bool) -> State {
+    let is_sound = inliers >= MIN_INLIERS && !is_contested;
+    if is_sound && pairs.iter().all(|pair| pair.condition == Condition::Healthy) {
         State::Tracking
     } else {
         State::Degraded

@@ -1,23 +1,26 @@
-//! The public tracker, and its step.
+//! The public tracker. `step` has its algorithm.
 
 mod clock;
 mod estimate;
 mod health;
+mod smooth_pose;
+mod step;
 #[cfg(test)]
 mod tests;
+mod tracked;
 mod tracker;
-mod trajectory;
 
 use clock::{Clock, Interval};
 pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
-use health::Tally;
+use smooth_pose::SmoothPose;
+use step::{FramePose, Outcome};
+pub use tracked::Tracked;
 use tracker::Tracker;
-use trajectory::Trajectory;
 
-use crate::estimator::{Estimator, Fix};
+use crate::estimator::{Estimator, PairTally};
 use crate::frontend::Opener;
 use crate::image::ImageRef;
-use crate::{Backend, Error, FrameSet, Image, OnGpuFault, Release, Result, Rig, Settings};
+use crate::{Backend, Error, FrameSet, Image, OnGpuFault, Result, Rig, Settings};
 
 /// Images that are further apart are not of one instant.
 const MAX_SKEW_NS: u64 = 1_000_000_000;
@@ -34,29 +37,9 @@ pub struct Odometry {
     /// The tracker of a new rig, which takes over once the old one has given it a pose to start from.
     successor: Option<Tracker>,
     clock: Clock,
-    trajectory: Trajectory,
+    output: SmoothPose,
     /// The GPU fault that ended tracking.
     fatal: Option<Error>,
-}
-
-/// A frame set whose pose is known and whose keyframe work is still to do.
-///
-/// Dropping it does that work too, and waits until device images are free, but loses any error.
-#[must_use = "call `finish` once the pose is published"]
-pub struct Tracked<'a> {
-    odometry: &'a mut Odometry,
-    set: &'a FrameSet<'a>,
-    estimate: Estimate,
-    interval: Interval,
-    /// `None` once it is done.
-    rest: Option<Rest>,
-}
-
-/// What is left to do after the pose.
-enum Rest {
-    Nothing,
-    KeepMap(Box<Fix>),
-    StartMap,
 }
 
 impl Odometry {
@@ -81,7 +64,7 @@ impl Odometry {
             tracker,
             successor: None,
             clock: Clock::default(),
-            trajectory: Trajectory::new(settings),
+            output: SmoothPose::new(settings),
             fatal: None,
         })
     }
@@ -113,9 +96,10 @@ impl Odometry {
             )));
         }
         let interval = self.clock.tick(stamp_ns)?;
-        let (motion, rest) = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
-        let estimate = self.estimate(set, stamp_ns, motion, &rest);
-        Ok(Tracked { odometry: self, set, estimate, interval, rest: Some(rest) })
+        let FramePose { motion, outcome } =
+            self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
+        let estimate = self.estimate(set, stamp_ns, motion, &outcome);
+        Ok(Tracked { odometry: self, set, estimate, interval, outcome: Some(outcome) })
     }
 
     /// [`track`](Self::track) and [`finish`](Tracked::finish) in one call. Device images are free when it returns.
@@ -133,7 +117,8 @@ impl Odometry {
     pub fn set_rig(&mut self, rig: Rig) -> Result<()> {
         self.fatal.clone().map_or(Ok(()), Err)?;
         self.tracker.renumber(&self.rig, &rig);
-        let known = |pair: usize| Some(self.tracker.estimator.bend(self.tracker.pair_of(&rig.pairs()[pair])?));
+        let known =
+            |pair: usize| Some(self.tracker.estimator.stereo_correction(self.tracker.pair_of(&rig.pairs()[pair])?));
         let estimator = Estimator::new(&rig, &self.settings, known);
         self.rig = rig;
         let frontend = self.opener.open(&estimator.shape()).or_else(|fault| {
@@ -152,90 +137,35 @@ impl Odometry {
 
     /// Forgets the poses and the landmarks. The next pose is the identity.
     pub fn reset(&mut self) {
-        (self.clock, self.trajectory) = (Clock::default(), Trajectory::new(&self.settings));
+        (self.clock, self.output) = (Clock::default(), SmoothPose::new(&self.settings));
         self.tracker.forget();
     }
 
-    /// The landmarks found in the latest frame set.
+    /// The landmarks found in the latest frame set. There are none unless its pose was measured from them.
     pub fn tracks(&self) -> Vec<Track> {
-        self.tracker.tracks()
+        self.tracker.tracks(&self.output.odom_from_base())
     }
 
-    fn find_pose(&mut self, set: &FrameSet, interval: Interval) -> Result<(Option<Motion>, Rest)> {
-        if !self.tracker.estimator.has_map()
-            && let Some(successor) = self.successor.take()
-        {
-            self.tracker = successor;
-        }
-        let (tracker, trajectory) = (&mut self.tracker, &mut self.trajectory);
-        let loaded = tracker.begin(set, interval, trajectory.twist())?;
-        if !trajectory.has_started() {
-            // Only a map shows that there is something to track, so the first pose waits for it.
-            return Ok((tracker.start_map(set)?.then(|| trajectory.start()), Rest::Nothing));
-        }
-        Ok(match tracker.locate(loaded, &trajectory.predict(interval), interval, trajectory.twist())? {
-            Some(fix) => {
-                let step = tracker.estimator.world_from_base().inv_mul(&fix.world_from_base);
-                (Some(trajectory.measured(interval, &step, &fix.step_covariance)), Rest::KeepMap(Box::new(fix)))
+    fn estimate(&self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, outcome: &Outcome) -> Estimate {
+        let solution = if let Outcome::Measured(solution) = outcome { Some(&**solution) } else { None };
+        let tally = |pair| match outcome {
+            Outcome::Measured(solution) => solution.tallies[pair],
+            Outcome::Started => {
+                PairTally { inliers: self.tracker.estimator.tracked_count(pair), ..PairTally::default() }
             }
-            None => (trajectory.coast(interval), Rest::StartMap),
-        })
-    }
-
-    fn finish(&mut self, set: &FrameSet, interval: Interval, rest: &Rest) -> Result<()> {
-        if let Some(successor) = self.successor.take() {
-            self.tracker = successor;
-            self.tracker.begin(set, interval, self.trajectory.twist())?;
-        }
-        match rest {
-            Rest::KeepMap(fix) if self.tracker.estimator.has_map() => {
-                self.tracker.settle(fix);
-                if self.tracker.estimator.keyframe_is_due() {
-                    let complete = self.tracker.detect(set)?;
-                    if !complete.is_empty() {
-                        self.land();
-                        self.tracker.add_keyframe(complete)?;
-                    }
-                }
-            }
-            Rest::Nothing if self.tracker.estimator.has_map() || !self.trajectory.has_started() => {}
-            // Pairs that are not triggered together come in turns, and would each discard the other's map.
-            Rest::StartMap if self.tracker.misses_the_map(set) && self.trajectory.was_measured_lately() => {}
-            _ if self.tracker.start_map(set)? => self.trajectory.anchor(),
-            _ => {}
-        }
-        if self.tracker.estimator.landing_is_due(interval.ns) {
-            self.land();
-        }
-        Ok(())
-    }
-
-    fn land(&mut self) {
-        if let Some(correction) = self.tracker.estimator.land() {
-            self.trajectory.correct(&correction);
-        }
-    }
-
-    fn estimate(&self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, rest: &Rest) -> Estimate {
-        let fix = if let Rest::KeepMap(fix) = rest { Some(&**fix) } else { None };
-        let tally = |pair| match rest {
-            Rest::KeepMap(fix) => Tally {
-                found: fix.found[pair],
-                inliers: fix.inliers[pair],
-                has_fixed_pattern: fix.has_fixed_pattern[pair],
-            },
-            Rest::Nothing => Tally { inliers: self.tracker.estimator.followed(pair), ..Tally::default() },
-            Rest::StartMap => Tally::default(),
+            Outcome::Waiting | Outcome::Unmeasured => PairTally::default(),
         };
         let pairs: Vec<_> = self.rig.pairs().iter().map(|pair| self.tracker.status(set, pair, tally)).collect();
         let inliers = pairs.iter().map(|pair| pair.inliers).sum();
-        let state = match (&motion, rest) {
-            (None, Rest::Nothing) => State::Waiting,
-            (None, _) => State::Lost,
-            (Some(_), Rest::StartMap) => State::Coasting,
-            (Some(_), _) => health::state(fix, inliers, pairs.iter().map(|pair| pair.condition)),
+        let state = match outcome {
+            Outcome::Waiting => State::Waiting,
+            Outcome::Unmeasured if motion.is_some() => State::Coasting,
+            Outcome::Unmeasured => State::Lost,
+            Outcome::Started | Outcome::Measured(_) => {
+                health::measured_state(&pairs, inliers, solution.is_some_and(|solution| solution.is_contested))
+            }
         };
-        let residual_px = fix.map_or(0.0, |fix| fix.residual_px);
+        let residual_px = solution.map_or(0.0, |solution| solution.residual_px);
         Estimate { stamp_ns, state, motion, cameras: set.frames.len(), inliers, residual_px, pairs }
     }
 
@@ -263,7 +193,7 @@ impl Odometry {
         &mut self,
         set: &FrameSet,
         interval: Interval,
-        work: impl Fn(&mut Self) -> Result<T>,
+        mut work: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
         work(self).or_else(|fault| {
             self.fall_back(fault.clone())?;
@@ -272,7 +202,7 @@ impl Odometry {
                     "{fault}. The device images are lost: pass host images from the next set on"
                 )));
             }
-            self.tracker.begin(set, interval, self.trajectory.twist())?;
+            self.tracker.load(set, interval, self.output.twist())?;
             work(self)
         })
     }
@@ -288,35 +218,5 @@ impl Odometry {
             tracker.forget();
         }
         Ok(())
-    }
-}
-
-impl Tracked<'_> {
-    /// The pose and its state.
-    pub fn estimate(&self) -> &Estimate {
-        &self.estimate
-    }
-
-    /// Does the keyframe work, if any is due, and gives the images back.
-    pub fn finish(mut self) -> Result<Release> {
-        self.do_rest()
-    }
-
-    fn do_rest(&mut self) -> Result<Release> {
-        let (Some(rest), set, interval) = (self.rest.take(), self.set, self.interval) else {
-            return Ok(Release::default());
-        };
-        self.odometry.surviving_faults(set, interval, |odometry| {
-            odometry.finish(set, interval, &rest)?;
-            if set.has_leases() { odometry.tracker.frontend.release() } else { Ok(Release::default()) }
-        })
-    }
-}
-
-impl Drop for Tracked<'_> {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.do_rest().and_then(|release| release.wait()).ok();
-        }
     }
 }

@@ -1,18 +1,24 @@
-//! One rig's front end and estimator, and the conversation between them.
+//! One rig's front end and estimator, and the stages of a step that need both.
 
 use nalgebra::{Isometry3, Vector6};
 use tracing::trace_span;
 
 use super::clock::Interval;
-use super::health::{PairHealth, Tally, exclude_frozen};
-use crate::estimator::{Estimator, Fix, Stereo, looks_swapped};
+use super::health::{self, PairHealth};
+use super::{Condition, PairStatus, Track};
+use crate::estimator::{
+    Estimator, ObservedLandmark, PairTally, PoseSolution, Prediction, StereoVerdict, looks_swapped,
+};
 use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::frontend::{FrontEnd, Images, PairSet, Side};
 use crate::image::{Frame, ImageRef};
-use crate::{Condition, FrameSet, Pair, PairStatus, Result, Rig, Track};
+use crate::{FrameSet, Pair, Result, Rig};
 
 /// How far around the last pose a failed search goes on after a gap, in reaches of the coarsest level.
 const GAP_RINGS: i32 = 2;
+
+/// The pairs whose corners are in their batches, and whose right images are loaded. There is at least one.
+pub struct Detected(PairSet);
 
 pub struct Tracker {
     pub frontend: Box<dyn FrontEnd>,
@@ -21,8 +27,11 @@ pub struct Tracker {
     cameras: Vec<Option<[usize; 2]>>,
     /// For each pair, the stamp of the left image that the front end holds and has not yet searched.
     submitted: [Option<i64>; MAX_PAIRS],
+    /// For each pair, the memory of the front end's requests and answers.
     batches: Vec<Batch>,
     health: Vec<PairHealth>,
+    /// Of the latest frame set, once that is finished.
+    latest: Option<PoseSolution>,
 }
 
 impl Tracker {
@@ -35,6 +44,7 @@ impl Tracker {
             submitted: [None; MAX_PAIRS],
             batches: vec![Batch::default(); pairs],
             health: vec![PairHealth::default(); pairs],
+            latest: None,
         }
     }
 
@@ -51,9 +61,10 @@ impl Tracker {
         self.cameras.iter().position(|cameras| *cameras == Some([pair.left, pair.right]))
     }
 
-    /// Gives up the map, the verdicts on the pairs, and any image that was submitted.
+    /// Gives up the landmarks, the verdicts on the pairs, and any image that was submitted.
     pub fn forget(&mut self) {
-        self.estimator.forget_map();
+        self.estimator.clear_landmarks();
+        self.latest = None;
         self.submitted = [None; MAX_PAIRS];
         self.health.fill(PairHealth::default());
     }
@@ -77,7 +88,10 @@ impl Tracker {
 
     /// Starts a frame set: loads its left images, and tells the estimator when each image was taken.
     /// Returns the pairs that have a left image.
-    pub fn begin(&mut self, set: &FrameSet, interval: Interval, twist: &Vector6<f64>) -> Result<PairSet> {
+    pub fn load(&mut self, set: &FrameSet, interval: Interval, twist: &Vector6<f64>) -> Result<PairSet> {
+        if let Some(previous) = self.latest.take() {
+            self.estimator.recycle(previous);
+        }
         let submitted = std::mem::take(&mut self.submitted);
         let frames: [_; MAX_PAIRS] =
             std::array::from_fn(|pair| [Side::Left, Side::Right].map(|side| self.frame(set, pair, side)));
@@ -86,115 +100,136 @@ impl Tracker {
         });
         let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
         let newest_ns = set.stamp_ns().unwrap_or_default();
-        self.estimator.begin(interval.ns, twist, |pair, side| {
+        self.estimator.advance(interval.ns, twist, |pair, side| {
             frames[pair][side as usize].map_or(0.0, |frame| newest_ns.abs_diff(frame.stamp_ns) as f64 * 1e-9)
         });
         loading.map(|()| PairSet::from_fn(|pair| frames[pair][0].is_some()))
     }
 
-    /// Finds the pose, given the predicted motion from the last one.
-    pub fn locate(
-        &mut self,
-        loaded: PairSet,
-        predicted: &Isometry3<f64>,
-        interval: Interval,
-        twist: &Vector6<f64>,
-    ) -> Result<Option<Fix>> {
-        let last = *self.estimator.world_from_base();
-        let guess = last * predicted;
-        self.search(loaded, &guess)?;
-        let live = exclude_frozen(&mut self.health, loaded, &self.batches, twist);
-        let mut fix = trace_span!("solve").in_scope(|| self.estimator.solve(live, &guess, &self.batches));
-        if fix.is_none() && self.estimator.has_map() {
-            // The rig may have stopped dead. During a gap it may have turned any way.
-            let rings = if interval.is_gap { GAP_RINGS } else { 0 };
-            for guess in self.estimator.guesses_around(&last, rings) {
-                self.search(live, &guess)?;
-                fix = self.estimator.solve(live, &guess, &self.batches);
-                if fix.is_some() {
-                    break;
-                }
+    /// Predicts the landmarks of `pairs` from a guess of the pose, and aligns their patches in the left images.
+    pub fn match_landmarks(&mut self, pairs: PairSet, guess: &Isometry3<f64>) -> Result<Prediction> {
+        let prediction = trace_span!("predict").in_scope(|| self.estimator.predict(pairs, guess, &mut self.batches));
+        trace_span!("align").in_scope(|| self.frontend.align(pairs, Side::Left, &mut self.batches))?;
+        Ok(prediction)
+    }
+
+    /// Those of the pairs just matched that do not repeat their pixels.
+    pub fn exclude_frozen(&mut self, matched: PairSet, twist: &Vector6<f64>) -> PairSet {
+        health::exclude_frozen(&mut self.health, matched, &self.batches, twist)
+    }
+
+    pub fn solve(&mut self, matched: Prediction) -> Option<PoseSolution> {
+        trace_span!("solve").in_scope(|| self.estimator.solve(matched, &self.batches))
+    }
+
+    /// After the prediction has failed. The rig may have stopped dead, and during a gap it may have rotated any way.
+    pub fn search_around_last_pose(&mut self, pairs: PairSet, interval: Interval) -> Result<Option<PoseSolution>> {
+        if !self.estimator.has_landmarks() {
+            return Ok(None);
+        }
+        for guess in self.estimator.guesses_around_last_pose(if interval.is_gap { GAP_RINGS } else { 0 }) {
+            let matched = self.match_landmarks(pairs, &guess)?;
+            if let Some(solution) = self.solve(matched) {
+                return Ok(Some(solution));
             }
         }
-        let Some(better) = fix.as_ref().filter(|fix| fix.is_surprising).map(|fix| fix.world_from_base) else {
-            return Ok(fix);
-        };
-        self.search(live, &better)?;
-        Ok(self.estimator.solve(live, &better, &self.batches))
+        Ok(None)
     }
 
-    fn search(&mut self, pairs: PairSet, guess: &Isometry3<f64>) -> Result<()> {
-        trace_span!("predict").in_scope(|| self.estimator.ask(pairs, guess, &mut self.batches));
-        trace_span!("align").in_scope(|| self.frontend.align(pairs, Side::Left, &mut self.batches))
+    /// Matches and solves once more, from a pose that was far from its guess.
+    pub fn search_again_from(&mut self, pairs: PairSet, rough: PoseSolution) -> Result<Option<PoseSolution>> {
+        let guess = rough.world_from_base;
+        self.estimator.recycle(rough);
+        let matched = self.match_landmarks(pairs, &guess)?;
+        Ok(self.solve(matched))
     }
 
-    pub fn settle(&mut self, fix: &Fix) {
-        trace_span!("settle").in_scope(|| self.estimator.settle(fix, &self.batches));
+    pub fn update_landmarks(&mut self, solution: &PoseSolution) {
+        trace_span!("update_landmarks").in_scope(|| self.estimator.update_landmarks(solution));
     }
 
-    /// Whether the set lacks every pair that follows a landmark, and so says nothing about the map.
-    pub fn misses_the_map(&self, set: &FrameSet) -> bool {
-        let is_followed =
-            |pair: usize| self.estimator.followed(pair) > 0 && self.frame(set, pair, Side::Left).is_some();
-        self.estimator.has_map() && !(0..self.cameras.len()).any(is_followed)
+    /// Ends a frame set. Its solution is what [`tracks`](Self::tracks) reports.
+    pub fn keep_as_latest(&mut self, solution: Option<PoseSolution>) {
+        self.latest = solution;
     }
 
-    /// Starts a new map at this frame set if it shows anything. The old map is kept through blindness, which may end.
-    pub fn start_map(&mut self, set: &FrameSet) -> Result<bool> {
-        let complete = self.detect(set)?;
-        if complete.is_empty() {
-            return Ok(false);
-        }
-        if !complete.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
+    /// Whether the set lacks every pair that tracks a landmark, and so says nothing about the landmarks.
+    pub fn lacks_all_tracking_pairs(&self, set: &FrameSet) -> bool {
+        let is_tracking =
+            |pair: usize| self.estimator.tracked_count(pair) > 0 && self.frame(set, pair, Side::Left).is_some();
+        self.estimator.has_landmarks() && !(0..self.cameras.len()).any(is_tracking)
+    }
+
+    /// Starts new landmarks at this frame set if it shows anything. The old ones are kept through blindness, which may end.
+    pub fn start_landmarks(&mut self, set: &FrameSet) -> Result<bool> {
+        let Some(detected) = self.detect_corners(set)? else { return Ok(false) };
+        if !detected.0.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
             self.health.iter_mut().for_each(|pair| pair.stereo_fault = None);
             return Ok(false);
         }
-        self.estimator.forget_map();
-        self.add_keyframe(complete)?;
-        Ok(self.estimator.has_map())
+        self.estimator.clear_landmarks();
+        self.add_keyframe(detected, None)?;
+        Ok(self.estimator.has_landmarks())
     }
 
-    /// Loads the right images and finds corners. Returns the pairs that have both images and are not frozen.
-    pub fn detect(&mut self, set: &FrameSet) -> Result<PairSet> {
+    /// Loads the right images and finds corners, for the pairs that have both images and are not frozen, if any.
+    pub fn detect_corners(&mut self, set: &FrameSet) -> Result<Option<Detected>> {
         let complete = PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen);
         let rights: Images = std::array::from_fn(|pair| {
             self.frame(set, pair, Side::Right).filter(|_| complete.contains(pair)).map(|frame| frame.source)
         });
         trace_span!("detect").in_scope(|| self.frontend.detect(complete, &rights, &mut self.batches))?;
-        Ok(complete)
+        Ok((!complete.is_empty()).then_some(Detected(complete)))
     }
 
-    /// Makes a keyframe of the pairs whose corners were detected.
-    pub fn add_keyframe(&mut self, complete: PairSet) -> Result<()> {
+    /// Makes the frame set a keyframe. The first one of new landmarks has no solution.
+    pub fn add_keyframe(&mut self, Detected(pairs): Detected, solution: Option<&mut PoseSolution>) -> Result<()> {
         let _span = trace_span!("keyframe").entered();
-        let mut draft = self.estimator.draft_keyframe(complete, &mut self.batches);
-        self.frontend.align(complete, Side::Right, &mut self.batches)?;
-        let mismatched = complete.filter(|pair| {
-            self.health[pair].stereo_fault = None;
-            self.estimator.accept_stereo(&mut draft, pair, &self.batches[pair]) == Stereo::Mismatched
+        let mut draft = self.estimator.draft_keyframe(pairs, solution, &mut self.batches);
+        self.frontend.align(pairs, Side::Right, &mut self.batches)?;
+        let mismatched = pairs.filter(|pair| {
+            self.estimator.accept_stereo(&mut draft, pair, &self.batches[pair]) == StereoVerdict::Mismatched
         });
-        mismatched.iter().for_each(|pair| self.estimator.ask_mirrored(&draft, pair, &mut self.batches[pair]));
-        self.estimator.commit(draft);
+        mismatched.iter().for_each(|pair| self.estimator.query_mirrored(&draft, pair, &mut self.batches[pair]));
+        self.estimator.commit_keyframe(draft);
+        self.name_stereo_faults(pairs, mismatched)
+    }
+
+    /// Runs the mirrored queries of the mismatched pairs, which tell swapped images from a wrong calibration.
+    fn name_stereo_faults(&mut self, pairs: PairSet, mismatched: PairSet) -> Result<()> {
         if !mismatched.is_empty() {
             self.frontend.align(mismatched, Side::Right, &mut self.batches)?;
         }
-        for (pair, batch) in mismatched.select(self.health.iter_mut().zip(&self.batches)) {
-            pair.stereo_fault = Some(if looks_swapped(batch) { Condition::Swapped } else { Condition::Misaligned });
+        for pair in pairs.iter() {
+            let fault = || if looks_swapped(&self.batches[pair]) { Condition::Swapped } else { Condition::Misaligned };
+            self.health[pair].stereo_fault = mismatched.contains(pair).then(fault);
         }
         Ok(())
     }
 
     /// The status of the pair with these cameras.
-    pub fn status(&self, set: &FrameSet, cameras: &Pair, tally: impl Fn(usize) -> Tally) -> PairStatus {
+    pub fn status(&self, set: &FrameSet, cameras: &Pair, tally: impl Fn(usize) -> PairTally) -> PairStatus {
         let Some(pair) = self.pair_of(cameras) else {
             return PairStatus { condition: Condition::Absent, inliers: 0, stereo_rotation: Default::default() };
         };
-        let tally @ Tally { inliers, .. } = tally(pair);
+        let tally @ PairTally { inliers, .. } = tally(pair);
         let condition = self.health[pair].condition(self.is_complete(set, pair), tally);
-        PairStatus { condition, inliers, stereo_rotation: self.estimator.bend(pair).rotation }
+        PairStatus { condition, inliers, stereo_rotation: self.estimator.stereo_correction(pair).rotation }
     }
 
-    pub fn tracks(&self) -> Vec<Track> {
-        self.estimator.tracks(|pair| self.cameras[pair].map(|[left, _]| left))
+    /// The landmarks of the latest frame set, placed by the pose that was published for it.
+    pub fn tracks(&self, odom_from_base: &Isometry3<f64>) -> Vec<Track> {
+        let track = |landmark: ObservedLandmark| {
+            Some(Track {
+                id: landmark.id,
+                camera: self.cameras[landmark.pair]?[Side::Left as usize],
+                pixel: landmark.pixel,
+                distance_m: landmark.distance_m,
+                point_in_odom: landmark.point_in_base.map(|point_in_base| odom_from_base * point_in_base),
+                inlier: landmark.is_inlier,
+            })
+        };
+        let Some(solution) = &self.latest else { return Vec::new() };
+        self.estimator.observed_landmarks(solution).into_iter().filter_map(track).collect()
     }
 }

@@ -12,6 +12,7 @@ use crate::frontend::work::{LEVELS, Match, Patch, Query};
 const MIN_COARSE_SCORE: f32 = 0.6;
 /// A match this good near the prediction ends the search.
 const CONVINCING_SCORE: f32 = 0.93;
+/// Below this correlation the patch is taken as not found.
 const MIN_SCORE: f32 = 0.75;
 /// No image is this large. It also stops a NaN.
 const MAX_COORDINATE: f32 = 65_536.0;

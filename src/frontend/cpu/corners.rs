@@ -11,6 +11,8 @@ const SPAN: usize = 8 * TILE_SIDE;
 const HALO: usize = 3;
 /// A whole number of vectors that holds the span and the window's reach.
 const PADDED: usize = SPAN + 8;
+/// The half in the smaller eigenvalue, and the 256 that the window's weights sum to.
+const STRENGTH_SCALE: f32 = 1.0 / 512.0;
 
 /// Fills `corners` with one row of tiles.
 #[multiversion(targets("x86_64+avx2"))]
@@ -35,7 +37,7 @@ pub fn best_of_tiles(plane: Plane, tile_row: usize, corners: &mut [Corner]) {
             let (xx, xy, yy) = (smooth(&products[0][y..]), smooth(&products[1][y..]), smooth(&products[2][y..]));
             for x in 0..SPAN {
                 let (sum, gap, cross) = ((xx[x] + yy[x]) as f32, (xx[x] - yy[x]) as f32, (2 * xy[x]) as f32);
-                let strength = (sum - (gap * gap + cross * cross).sqrt()) * (1.0 / 512.0);
+                let strength = (sum - (gap * gap + cross * cross).sqrt()) * STRENGTH_SCALE;
                 best[x] = best[x].max(Corner::new(if strength > 0.0 { strength } else { 0.0 }, x % TILE_SIDE, y));
             }
         }

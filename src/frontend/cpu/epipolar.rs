@@ -8,9 +8,14 @@ const SIDE: usize = 8;
 const AREA: usize = SIDE * SIDE;
 /// The window's first pixel, from the landmark.
 const BEFORE: i32 = SIDE as i32 / 2 - 1;
+/// Low, as the window is at whole pixels and has no shear.
 const MIN_SCORE: f32 = 0.6;
 /// The best position must leave less than this share of the mismatch of any other peak: texture may repeat.
 const MAX_MISMATCH_RATIO: f32 = 0.6;
+/// A peak within this many steps of the best is the same one.
+const PEAK_STEPS: usize = 2;
+/// Outside any image, and far from overflowing an integer.
+const MAX_COORDINATE: f32 = 1e6;
 
 /// The position on `level` where the template fits clearly best.
 #[inline(always)]
@@ -21,7 +26,7 @@ pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Op
         let t = step as f32 / steps as f32;
         [0, 1].map(|axis| {
             let along = query.pixel[axis] + t * (query.epipolar_curve[0][axis] + t * query.epipolar_curve[1][axis]);
-            (to_level(along, level) - phase[axis] + 0.5).floor().clamp(-1e6, 1e6) as i32
+            (to_level(along, level) - phase[axis] + 0.5).floor().clamp(-MAX_COORDINATE, MAX_COORDINATE) as i32
         })
     };
     let wanted =
@@ -52,7 +57,7 @@ pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Op
     let best = (0..steps).fold(0, |best, step| if scores[step] > scores[best] { step } else { best });
     let is_peak = |step: usize| scores[step] >= scores[step.saturating_sub(1)].max(scores[(step + 1).min(steps - 1)]);
     let rival = (0..steps)
-        .filter(|&step| step.abs_diff(best) > 2 && is_peak(step))
+        .filter(|&step| step.abs_diff(best) > PEAK_STEPS && is_peak(step))
         .fold(0.0, |top, step| scores[step].max(top));
     let [x, y] = pixel_at(best);
     (scores[best] > MIN_SCORE && 1.0 - scores[best] < MAX_MISMATCH_RATIO * (1.0 - rival))

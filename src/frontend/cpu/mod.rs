@@ -20,6 +20,7 @@ use crate::{Backend, Error, Release, Result};
 
 /// More threads than this gain less than they cost to wake.
 const USEFUL_THREADS: usize = 6;
+/// Enough work to be worth taking the lock, and little enough to share evenly.
 const QUERIES_PER_ITEM: usize = 8;
 
 pub struct CpuFrontEnd {

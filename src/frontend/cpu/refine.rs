@@ -4,6 +4,7 @@
 //! only the template `T` is resampled. With `u` the offset from the position, `T` is sampled at
 //! `warp (u - parallax (shear · u))` and brought to the window's mean and contrast. If the position is short by `δ`
 //! and the shear by `σ`, then `T - I ≈ g · δ + (g · parallax) (σ · u)`, which gives the four basis images.
+//! See `docs/maths.md#the-patch-residual`.
 
 // Indexed loops over fixed arrays mirror the kernel, and unlike closures are sure to be inlined into the AVX2 version.
 #![allow(clippy::needless_range_loop)]
@@ -11,12 +12,18 @@
 use super::patch::Template;
 use super::pyramid::Plane;
 
-/// Sums are split over this many lanes and folded in halves, as a GPU warp does, to give the same bits.
+/// Sums are split over this many lanes and added in halves, as a GPU warp does, to give the same bits.
 const LANES: usize = 32;
 /// The variance, in grey levels squared, that weighs the unit prior on the shear against the pixels.
 const SHEAR_PRIOR: f32 = 25.0;
-/// Keeps the Hessian of a plain window invertible.
+/// Keeps the Hessian of a plain window invertible, in grey levels squared per pixel squared.
 const DAMPING: f32 = 1.0;
+/// A window or a template with less weighted energy, in grey levels squared, is plain.
+const MIN_ENERGY: f32 = 1.0;
+/// A coarse level only has to bring the next one within reach, and may move by half its window.
+const COARSE: Limits = Limits { iterations: 5, converged_px: 0.1, reach_px: 4.0 };
+/// The finest starts within a pixel of the level above, and ends well below the noise of a match.
+const FINE: Limits = Limits { iterations: 8, converged_px: 0.01, reach_px: 2.5 };
 
 /// A position on a level, and how well the template fits there.
 #[derive(Clone, Copy, Default)]
@@ -30,18 +37,20 @@ pub struct Fit {
 /// Translation only, over 8x8 pixels. Near the border the window slides inward.
 #[inline(always)]
 pub fn coarse(plane: Plane, template: Template, start: [f32; 2]) -> Fit {
-    refine::<8, 64, 2>(plane, template, [0.0; 2], start, Limits { iterations: 5, converged_px: 0.1, reach_px: 4.0 })
+    refine::<8, 64, 2>(plane, template, [0.0; 2], start, COARSE)
 }
 
 /// Translation and shear, over a soft disc of 16 pixels, which must lie inside the image.
 #[inline(always)]
 pub fn fine(plane: Plane, template: Template, parallax: [f32; 2], start: [f32; 2]) -> Fit {
-    refine::<16, 256, 4>(plane, template, parallax, start, Limits { iterations: 8, converged_px: 0.01, reach_px: 2.5 })
+    refine::<16, 256, 4>(plane, template, parallax, start, FINE)
 }
 
 struct Limits {
     iterations: usize,
+    /// A shorter step is the last.
     converged_px: f32,
+    /// A fit that moves further from its start has failed.
     reach_px: f32,
 }
 
@@ -100,7 +109,7 @@ fn window<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     let mean = dot(&weights, &image) / total_weight;
     subtract(&mut image, mean);
     let energy = dot(&product(&weights, &image), &image);
-    if energy < 1.0 {
+    if energy < MIN_ENERGY {
         return None;
     }
     let (per_weight, per_energy) = (1.0 / total_weight, 1.0 / energy);
@@ -158,7 +167,7 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
         let sum = dot(&window.weights, &samples);
         let mean = sum * window.per_weight;
         let energy = dot(&weighted, &samples) - sum * mean;
-        if energy < 1.0 {
+        if energy < MIN_ENERGY {
             return Fit::default();
         }
         let gain = (window.energy / energy).sqrt();
@@ -218,18 +227,18 @@ fn dot<const AREA: usize>(a: &[f32; AREA], b: &[f32; AREA]) -> f32 {
             lanes[lane] += a[round * LANES + lane] * b[round * LANES + lane];
         }
     }
-    // Seen whole, the fold makes the compiler split the sums above into pairs and lose their vectors.
+    // Seen whole, the reduction makes the compiler split the sums above into pairs and lose their vectors.
     let lanes = std::hint::black_box(lanes);
-    fold::<1>(&fold::<2>(&fold::<4>(&fold::<8>(&fold::<16>(&lanes)))))[0]
+    add_halves::<1>(&add_halves::<2>(&add_halves::<4>(&add_halves::<8>(&add_halves::<16>(&lanes)))))[0]
 }
 
 #[inline(always)]
-fn fold<const HALF: usize>(lanes: &[f32]) -> [f32; HALF] {
-    let mut folded = [0.0; HALF];
+fn add_halves<const HALF: usize>(lanes: &[f32]) -> [f32; HALF] {
+    let mut sums = [0.0; HALF];
     for lane in 0..HALF {
-        folded[lane] = lanes[lane] + lanes[lane + HALF];
+        sums[lane] = lanes[lane] + lanes[lane + HALF];
     }
-    folded
+    sums
 }
 
 /// Gauss-Jordan in place. A positive definite matrix needs no pivoting.

@@ -5,6 +5,7 @@
 mod accuracy;
 mod honesty;
 mod interface;
+mod tracks;
 
 use nalgebra::{Isometry3, Vector6};
 

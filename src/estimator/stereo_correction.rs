@@ -1,28 +1,32 @@
-//! How far each right camera has turned from its calibration.
+//! How far each right camera has rotated from its calibration: `docs/maths.md#the-stereo-rotation`.
 //!
-//! A turn about the baseline or the optical axis moves matches off their epipolar lines, and shows at once. A turn
+//! A rotation about the baseline or the optical axis moves matches off their epipolar lines, and shows at once. One
 //! about the third axis, the vergence, only adds to every disparity. It shows weakly, through motion, and trades
-//! against scale. An estimated turn also soaks up bias of the patches and the lens model, which costs more than a good
-//! calibration is wrong by. So the calibration is held until the evidence says clearly that the mount has moved.
+//! against scale. An estimated rotation also soaks up bias of the patches and the lens model, which costs more than a
+//! good calibration is wrong by. So the calibration is held until the evidence says clearly that the mount has moved.
 
 use nalgebra::{Matrix3, Vector3};
 
-use super::eyes::Eyes;
+use super::extrinsics::Extrinsics;
 use crate::frontend::Side;
 
-/// One sigma of the turn, before anything is measured: about 0.2 degrees.
+/// One sigma of the rotation, before anything is measured: about 0.2 degrees.
 pub const PRIOR_RAD: f64 = 3.5e-3;
-/// One sigma of how far it turns between two keyframes, as mounts warm up and bend.
+/// One sigma of how far it rotates between two keyframes, as mounts warm up and flex.
 pub const WALK_RAD: f64 = 2e-6;
-/// Until motion has fixed the vergence this well, it follows only the errors of the lens model.
+/// Until motion has fixed the vergence this well, it shows only the errors of the lens model.
 const MEASURED_PX: f64 = 0.06;
 /// A vergence of more noise floors than this is no bias of the patches or the lens model.
 const NOISE_FLOORS: f64 = 6.0;
 /// No usable calibration is this far off, about 0.08 degrees, whatever the noise.
 const CERTAIN_RAD: f64 = 1.4e-3;
+/// The vergence must pass its limit by this many of its own sigmas, so that noise does not give the calibration up.
+const SIGNIFICANT_SIGMAS: f64 = 3.0;
+/// With less of the baseline across the optical axis, the vergence has no axis of its own.
+const MIN_BASELINE_M: f64 = 1e-9;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Bend {
+pub struct StereoCorrection {
     /// A rotation vector in the right camera's axes.
     pub rotation: Vector3<f64>,
     /// The axis of the vergence.
@@ -34,13 +38,13 @@ pub struct Bend {
     focal_px: f64,
 }
 
-impl Bend {
-    pub fn new(eyes: &Eyes, pair: usize) -> Self {
-        let [left, right] = [Side::Left, Side::Right].map(|side| eyes.camera(pair, side));
+impl StereoCorrection {
+    pub fn new(extrinsics: &Extrinsics, pair: usize) -> Self {
+        let [left, right] = [Side::Left, Side::Right].map(|side| extrinsics.camera(pair, side));
         let baseline = right.base_from_camera.inv_mul(&left.base_from_camera).translation.vector;
         Self {
             rotation: Vector3::zeros(),
-            vergence: baseline.cross(&Vector3::z()).try_normalize(1e-9).unwrap_or_else(Vector3::y),
+            vergence: baseline.cross(&Vector3::z()).try_normalize(MIN_BASELINE_M).unwrap_or_else(Vector3::y),
             has_moved: false,
             vergence_sigma_rad: PRIOR_RAD,
             baseline_m: baseline.norm(),
@@ -54,7 +58,7 @@ impl Bend {
         let vergence_rad = self.vergence.dot(rotation);
         let least_rad = (NOISE_FLOORS * noise_floor_px / self.focal_px).min(CERTAIN_RAD);
         self.has_moved |= (rotation - vergence_rad * self.vergence).norm() > CERTAIN_RAD
-            || (self.is_measured() && vergence_rad.abs() > least_rad + 3.0 * self.vergence_sigma_rad);
+            || (self.is_measured() && vergence_rad.abs() > least_rad + SIGNIFICANT_SIGMAS * self.vergence_sigma_rad);
     }
 
     /// Projects onto the directions in which the window should leave the rotation as it is.
@@ -71,7 +75,7 @@ impl Bend {
     }
 
     /// One sigma of the inverse distances, in 1/m, that comes from not knowing the vergence.
-    pub fn depth_sigma(&self, noise_floor_px: f64) -> f64 {
+    pub fn inverse_distance_sigma(&self, noise_floor_px: f64) -> f64 {
         let sigma_rad =
             if self.is_measured() { self.vergence_sigma_rad.hypot(noise_floor_px / self.focal_px) } else { PRIOR_RAD };
         if self.has_moved { sigma_rad / self.baseline_m } else { 0.0 }

@@ -1,10 +1,14 @@
-//! The published pose: a sum of steps, which never jumps, whatever happens to the map behind it.
+//! The published pose: a sum of steps, which never jumps, whatever happens to the landmarks behind it.
+//!
+//! See `docs/maths.md#the-published-pose`.
 
 use nalgebra::{Isometry3, Matrix6, Vector6};
+use tracing::debug;
 
+use super::Motion;
 use super::clock::{GAP_NS, Interval, MAX_INTERVAL_NS};
+use crate::Settings;
 use crate::geometry::se3::{adjoint, exp, log, retract, rotate_both};
-use crate::{Motion, Settings};
 
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
 const MEMORY_NS: i64 = 500_000_000;
@@ -19,7 +23,7 @@ const MIN_VARIANCE: f64 = 1e-9;
 /// z, roll and pitch.
 const OUT_OF_PLANE: [usize; 3] = [2, 3, 4];
 
-pub struct Trajectory {
+pub struct SmoothPose {
     settings: Settings,
     /// `None` until the first pose.
     odom_from_base: Option<Isometry3<f64>>,
@@ -30,15 +34,21 @@ pub struct Trajectory {
     pending: Isometry3<f64>,
     /// Since the last measured step.
     unmeasured_ns: i64,
-    /// The time, and the predicted motion, since the frame from which the next step will be measured.
-    unanchored: (i64, Isometry3<f64>),
+    since_anchor: SinceAnchor,
+}
+
+/// The coasting since the anchor, the frame from which the next step will be measured.
+#[derive(Clone, Copy, Default)]
+struct SinceAnchor {
+    ns: i64,
+    predicted: Isometry3<f64>,
 }
 
 fn seconds(ns: i64) -> f64 {
     ns as f64 * 1e-9
 }
 
-impl Trajectory {
+impl SmoothPose {
     pub fn new(settings: &Settings) -> Self {
         Self {
             settings: settings.clone(),
@@ -47,12 +57,17 @@ impl Trajectory {
             twist: Vector6::zeros(),
             pending: Isometry3::identity(),
             unmeasured_ns: 0,
-            unanchored: (0, Isometry3::identity()),
+            since_anchor: SinceAnchor::default(),
         }
     }
 
     pub fn has_started(&self) -> bool {
         self.odom_from_base.is_some()
+    }
+
+    /// As last published. A correction waits for the next step, so this holds until then.
+    pub fn odom_from_base(&self) -> Isometry3<f64> {
+        self.odom_from_base.unwrap_or_default()
     }
 
     pub fn twist(&self) -> &Vector6<f64> {
@@ -66,12 +81,12 @@ impl Trajectory {
 
     /// The likely motion from the anchor frame to the one that is `interval` after the last.
     pub fn predict(&self, interval: Interval) -> Isometry3<f64> {
-        exp(&(self.twist * seconds(self.unanchored.0 + interval.ns)))
+        exp(&(self.twist * seconds(self.since_anchor.ns + interval.ns)))
     }
 
     /// Says that the next step will be measured from the latest frame.
     pub fn anchor(&mut self) {
-        self.unanchored = (0, Isometry3::identity());
+        self.since_anchor = SinceAnchor::default();
     }
 
     /// The first pose.
@@ -81,14 +96,14 @@ impl Trajectory {
     }
 
     /// Adds a motion that was measured from the anchor frame.
-    pub fn measured(&mut self, interval: Interval, motion: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Motion {
-        let (unanchored_ns, predicted) = self.unanchored;
-        let span_s = seconds(unanchored_ns + interval.ns);
+    pub fn add_step(&mut self, interval: Interval, motion: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Motion {
+        let SinceAnchor { ns: coasted_ns, predicted } = self.since_anchor;
+        let span_s = seconds(coasted_ns + interval.ns);
         let twist = log(motion) / span_s;
         let step = exp(&(twist * seconds(interval.ns)));
         self.advance(&step, covariance);
         // What coasting got wrong is a correction like any other. After a loss, odom simply goes on.
-        if unanchored_ns > 0 && !self.is_lost() {
+        if coasted_ns > 0 && !self.is_lost() {
             self.pending *= (predicted * step).inv_mul(motion);
         }
         self.absorb(covariance);
@@ -101,22 +116,28 @@ impl Trajectory {
         // An odd interval may be a wrong stamp, and then all that the twist has changed by is error.
         let doubt = if interval.is_usual { Matrix6::zeros() } else { change * change.transpose() };
         // A mean over several frames lags the present.
-        let lag = Matrix6::identity() * (ACCELERATION * seconds(unanchored_ns) / 2.0).powi(2);
+        let lag = Matrix6::identity() * (ACCELERATION * seconds(coasted_ns) / 2.0).powi(2);
         self.motion(Some(covariance / (span_s * span_s) + lag + doubt))
     }
 
     /// Goes on without a measurement. `None` before the first pose, and once that has lasted too long.
     pub fn coast(&mut self, interval: Interval) -> Option<Motion> {
         self.odom_from_base?;
+        let (was_measured, was_lost) = (self.unmeasured_ns == 0, self.is_lost());
         self.unmeasured_ns += interval.ns;
-        self.unanchored.0 += interval.ns;
+        if self.is_lost() && !was_lost {
+            debug!("lost: no pose has been measured for {:.2} s", seconds(self.unmeasured_ns));
+        } else if was_measured {
+            debug!("coasting: the landmarks were not found, or agree on no pose");
+        }
+        self.since_anchor.ns += interval.ns;
         // The position's variance grows as (a t² / 2)², and as a random walk once the twist is forgotten.
-        let unseen_ns = if interval.is_known { interval.ns } else { MAX_INTERVAL_NS };
-        let blind_s = seconds(self.unmeasured_ns.clamp(unseen_ns, MAX_INTERVAL_NS));
-        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(unseen_ns);
+        let unobserved_ns = if interval.is_known { interval.ns } else { MAX_INTERVAL_NS };
+        let blind_s = seconds(self.unmeasured_ns.clamp(unobserved_ns, MAX_INTERVAL_NS));
+        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(unobserved_ns);
         let step = if self.is_lost() { Isometry3::identity() } else { exp(&(self.twist * seconds(interval.ns))) };
         self.advance(&step, &covariance);
-        self.unanchored.1 *= step;
+        self.since_anchor.predicted *= step;
         if self.is_lost() && self.unmeasured_ns > MEMORY_NS {
             self.twist = Vector6::zeros();
         }
@@ -132,9 +153,10 @@ impl Trajectory {
         seconds(self.unmeasured_ns) > self.settings.max_coast_s
     }
 
+    /// Moves the pose by a step, and its covariance to `F P Fᵀ + R Σ Rᵀ`.
     fn advance(&mut self, step: &Isometry3<f64>, covariance: &Matrix6<f64>) {
         self.pending = exp(&(adjoint(&step.inverse()) * log(&self.pending)));
-        let before = self.odom_from_base.unwrap_or_default();
+        let before = self.odom_from_base();
         let after = retract(&before, &self.constrained(log(step)));
         // An error in the heading so far swings the whole step.
         let swing = adjoint(&(before.translation.vector - after.translation.vector).into());
@@ -163,7 +185,7 @@ impl Trajectory {
     fn motion(&self, twist_covariance: Option<Matrix6<f64>>) -> Motion {
         let twist_covariance = twist_covariance.unwrap_or(Matrix6::identity() * UNKNOWN_VARIANCE);
         Motion {
-            odom_from_base: self.odom_from_base.unwrap_or_default(),
+            odom_from_base: self.odom_from_base(),
             pose_covariance: self.published(&self.pose_covariance),
             twist: self.constrained(self.twist),
             twist_covariance: self.published(&twist_covariance),

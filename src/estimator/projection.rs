@@ -1,56 +1,20 @@
-//! The one residual of the estimator: a point's projection less its measured pixel, and its Jacobians.
-//!
-//! A point is `origin + axes (a, b, 1) / ρ`. Scaled by `ρ` it stays finite at any distance, and projects the same:
+//! The one residual of the estimator, a point's projection less its measured pixel, and its Jacobians:
+//! `docs/maths.md#the-projection-residual`.
 //!
 //! ```text
 //! p = R (axes (a, b, 1) + ρ origin) + ρ t,    with (R, t) = camera_from_world
 //! ```
 //!
-//! The pose moves as `world_from_base · exp(v, ω)`, so the point in the base, `x`, moves by `-ρ v + x × ω`.
-//! A right camera turns as `exp(δ) · camera_from_base`, so `p` moves by `δ × p`.
+//! The pose moves as `world_from_base · exp(v, ω)`, so the scaled point in the base, `x`, moves by `-ρ v + x × ω`.
+//! A right camera rotates as `exp(δ) · camera_from_base`, so `p` moves by `δ × p`.
 
 use nalgebra::{
-    ArrayStorage, Isometry3, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, Matrix3, SMatrix, UnitQuaternion, Vector2,
-    Vector3,
+    ArrayStorage, Isometry3, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, SMatrix, UnitQuaternion, Vector2, Vector3,
 };
 
 use crate::Camera;
-
-/// A point as a direction and an inverse distance from a fixed anchor.
-#[derive(Debug, Clone, Copy)]
-pub struct Point {
-    /// In the world. The third is the ray on which the point was found.
-    pub axes: Matrix3<f64>,
-    pub origin: Vector3<f64>,
-    /// `(a, b, ρ)`. Noise may take `ρ` a little below zero, and cutting that off would bias the far points.
-    pub parameters: Vector3<f64>,
-}
-
-impl Point {
-    /// The point at infinity along a unit ray of a camera.
-    pub fn along(world_from_camera: &IsometryMatrix3<f64>, ray: &Vector3<f64>) -> Self {
-        let across = ray.cross(&if ray.y.abs() < 0.9 { -Vector3::y() } else { Vector3::z() }).normalize();
-        let axes = world_from_camera.rotation * Matrix3::from_columns(&[across, ray.cross(&across), *ray]);
-        Self { axes, origin: world_from_camera.translation.vector, parameters: Vector3::zeros() }
-    }
-
-    pub fn inverse_distance(&self) -> f64 {
-        self.parameters.z
-    }
-
-    #[inline]
-    pub fn scaled(&self) -> ScaledPoint {
-        let [a, b, scale] = self.parameters.into();
-        ScaledPoint { in_world: times(&self.axes, &Vector3::new(a, b, 1.0)) + scale * self.origin, scale }
-    }
-}
-
-/// A point in the world times `scale`, its inverse distance.
-#[derive(Debug, Clone, Copy)]
-pub struct ScaledPoint {
-    in_world: Vector3<f64>,
-    pub scale: f64,
-}
+use crate::geometry::point::{AnchoredPoint, ScaledPoint};
+use crate::geometry::product::times;
 
 /// A pixel, and the matrix that gives its error unit variance.
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +24,7 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// `None` unless the covariance is positive definite.
+    /// The whitening is `L⁻¹` of the covariance `L Lᵀ`. `None` unless that is positive definite.
     #[inline]
     pub fn new(pixel: Vector2<f64>, covariance: &Matrix2<f64>) -> Option<Self> {
         let first = 1.0 / covariance.m11.sqrt();
@@ -87,9 +51,9 @@ pub struct View<'a> {
 
 /// A point in a view. `value` and `by_ray` are in pixels, or whitened after [`Projection::against`].
 pub struct Projection {
-    /// `p`: the point in the camera, times `scale`.
+    /// `p`: the point in the camera, times its inverse distance.
     pub ray: Vector3<f64>,
-    scale: f64,
+    inverse_distance: f64,
     /// The pixel, or its error.
     pub value: Vector2<f64>,
     pub by_ray: Matrix2x3<f64>,
@@ -108,14 +72,14 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     pub fn project(&self, point: &ScaledPoint) -> Option<Projection> {
-        let ray = transform(&self.camera_from_world, &point.in_world, point.scale);
+        let ray = transform(&self.camera_from_world, &point.in_world, point.inverse_distance);
         let (value, by_ray) = self.camera.lens.project_with_jacobian(&ray)?;
-        Some(Projection { ray, scale: point.scale, value, by_ray })
+        Some(Projection { ray, inverse_distance: point.inverse_distance, value, by_ray })
     }
 
-    /// The derivative of `p` by `ρ`: the anchor, seen from the camera.
+    /// The derivative of `p` by `ρ`: the anchor, in the camera.
     #[inline(always)]
-    pub fn anchor(&self, point: &Point) -> Vector3<f64> {
+    pub fn anchor(&self, point: &AnchoredPoint) -> Vector3<f64> {
         transform(&self.camera_from_world, &point.origin, 1.0)
     }
 }
@@ -130,7 +94,7 @@ impl Projection {
 
     /// By `(a, b, ρ)`.
     #[inline(always)]
-    pub fn by_point(&self, view: &View, point: &Point) -> Matrix2x3<f64> {
+    pub fn by_point(&self, view: &View, point: &AnchoredPoint) -> Matrix2x3<f64> {
         let [a, b, _] = times(&times(&self.by_ray, view.camera_from_world.rotation.matrix()), &point.axes).data.0;
         columns([a, b, times(&self.by_ray, &view.anchor(point)).into()])
     }
@@ -140,10 +104,10 @@ impl Projection {
     pub fn by_pose(&self, view: &View) -> Matrix2x6<f64> {
         let (rotation, translation) =
             (view.camera_from_base.rotation.matrix(), view.camera_from_base.translation.vector);
-        // Turning the derivative into the base's axes last saves turning the point there first.
-        let by_turn = cross_rows(&self.by_ray, &(self.ray - self.scale * translation));
+        // Rotating the derivative into the base's axes last saves rotating the point there first.
+        let by_rotation = cross_rows(&self.by_ray, &(self.ray - self.inverse_distance * translation));
         let ([x, y, z], [roll, pitch, yaw]) =
-            (times(&(-self.scale * self.by_ray), rotation).data.0, times(&by_turn, rotation).data.0);
+            (times(&(-self.inverse_distance * self.by_ray), rotation).data.0, times(&by_rotation, rotation).data.0);
         columns([x, y, z, roll, pitch, yaw])
     }
 
@@ -171,33 +135,9 @@ fn transform(a_from_b: &IsometryMatrix3<f64>, scaled: &Vector3<f64>, scale: f64)
     times(a_from_b.rotation.matrix(), scaled) + scale * a_from_b.translation.vector
 }
 
-/// `a b`, spelt out. The library's product is not inlined into the loops over all landmarks, and costs twice as much.
-#[inline(always)]
-pub fn times<const R: usize, const K: usize, const C: usize>(
-    a: &SMatrix<f64, R, K>,
-    b: &SMatrix<f64, K, C>,
-) -> SMatrix<f64, R, C> {
-    let mut product = [[0.0; R]; C];
-    for (out, factors) in product.iter_mut().zip(&b.data.0) {
-        for (row, out) in out.iter_mut().enumerate() {
-            *out = a.data.0[0][row] * factors[0];
-            for (column, factor) in a.data.0[1..].iter().zip(&factors[1..]) {
-                *out += column[row] * factor;
-            }
-        }
-    }
-    SMatrix::from_data(ArrayStorage(product))
-}
-
-/// A right camera's `camera_from_base`, turned by what has been learnt about its mount.
-pub fn turned(camera_from_base: &Isometry3<f64>, stereo_rotation: &Vector3<f64>) -> Isometry3<f64> {
+/// A right camera's `camera_from_base`, rotated by what has been learnt about its mount.
+pub fn with_stereo_rotation(camera_from_base: &Isometry3<f64>, stereo_rotation: &Vector3<f64>) -> Isometry3<f64> {
     UnitQuaternion::from_scaled_axis(*stereo_rotation) * camera_from_base
-}
-
-/// The weight of an error of `chi2` sigmas squared under a Cauchy loss.
-#[inline(always)]
-pub fn robust_weight(chi2: f64) -> f64 {
-    1.0 / (1.0 + chi2 * (1.0 / 4.0))
 }
 
 #[cfg(test)]
@@ -218,14 +158,16 @@ mod tests {
         let reference = View::new(&camera, &mount, &retract(&pose, &Vector6::new(0.2, 0.1, 0.0, 0.0, 0.02, 0.05)));
         let measured = Measurement::new(Vector2::new(300.0, 200.0), &Matrix2::new(0.5, 0.2, 0.2, 0.3)).unwrap();
         for (pixel, inverse_distance) in [([320.0, 240.0], 0.5), ([0.0, 0.0], 0.8), ([639.0, 400.0], 0.0)] {
-            let mut point =
-                Point::along(&reference.camera_from_world.inverse(), &camera.lens.unproject(&pixel.into()).unwrap());
+            let mut point = AnchoredPoint::along(
+                &reference.camera_from_world.inverse(),
+                &camera.lens.unproject(&pixel.into()).unwrap(),
+            );
             point.parameters = Vector3::new(0.01, -0.02, inverse_distance);
-            let error = |mount: Isometry3<f64>, pose: Isometry3<f64>, point: Point| {
+            let error = |mount: Isometry3<f64>, pose: Isometry3<f64>, point: AnchoredPoint| {
                 View::new(&camera, &mount, &pose).project(&point.scaled()).unwrap().against(&measured)
             };
             let (view, at) = (View::new(&camera, &mount, &pose), error(mount, pose, point));
-            let moved = |step| Point { parameters: point.parameters + step, ..point };
+            let moved = |step| AnchoredPoint { parameters: point.parameters + step, ..point };
             assert_jacobian(
                 &at.by_point(&view, &point),
                 &numeric_jacobian(|step| error(mount, pose, moved(step)).value),
@@ -236,7 +178,7 @@ mod tests {
             );
             assert_jacobian(
                 &at.by_stereo_rotation(),
-                &numeric_jacobian(|step| error(turned(&mount, &step), pose, point).value),
+                &numeric_jacobian(|step| error(with_stereo_rotation(&mount, &step), pose, point).value),
             );
         }
     }

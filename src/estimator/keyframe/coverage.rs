@@ -2,16 +2,21 @@
 
 use nalgebra::Vector2;
 
-use super::landmark::MARGIN_PX;
 use crate::Camera;
+use crate::estimator::landmark::MARGIN_PX;
 use crate::frontend::work::{Corner, Layout, TILE_SIDE};
 
 /// Cells per landmark of the budget: enough that a view half without texture can still spend it.
 const CELLS_PER_LANDMARK: f64 = 2.5;
 /// Closer landmarks would share most of their pixels.
 const MIN_DISTANCE_PX: f32 = 8.0;
+/// Two tracks this close have run into one.
+const DUPLICATE_PX: f32 = MIN_DISTANCE_PX / 2.0;
+/// A new landmark starts a little inside the margin, so that it is not lost in the next frame.
+const CORNER_MARGIN_PX: usize = MARGIN_PX as usize + 2;
+/// The side of a corner tile in the full image.
 const TILE_PX: usize = 2 * TILE_SIDE;
-/// A corner this weak may be sensor noise.
+/// A corner this weak, in grey levels squared, may be sensor noise.
 const MIN_STRENGTH: f32 = 5.0;
 
 /// A grid with room for one landmark in each cell. Cells are made of whole corner tiles.
@@ -51,10 +56,10 @@ impl<'a> Coverage<'a> {
         (row + 1) * (self.grid[0] + 2) + column + 1
     }
 
-    /// Marks a landmark that is already followed. False if another one is all but on top of it.
+    /// Marks a landmark that is already tracked. False if another one is all but on top of it.
     pub fn keep(&mut self, pixel: Vector2<f32>) -> bool {
         let cell = self.cell(self.place(&pixel));
-        let crowded = self.cells[cell].is_some_and(|other| (other - pixel).norm() < MIN_DISTANCE_PX / 2.0);
+        let crowded = self.cells[cell].is_some_and(|other| (other - pixel).norm() < DUPLICATE_PX);
         self.cells[cell].get_or_insert(pixel);
         !crowded
     }
@@ -98,7 +103,7 @@ impl<'a> Coverage<'a> {
 
     /// The strongest corner of each free cell, as its strength's bits above its pixel's, so that no branch is needed.
     fn best_of_cells(&self, corners: &[Corner]) -> Vec<u64> {
-        let (region, margin) = (self.camera.region, MARGIN_PX as usize + 2);
+        let (region, margin) = (self.camera.region, CORNER_MARGIN_PX);
         let (across, down) =
             (region.x + margin..region.x + region.width - margin, region.y + margin..region.y + region.height - margin);
         let columns: Vec<usize> = (0..self.tiles[0]).map(|tile| self.along(0, tile)).collect();

@@ -1,0 +1,152 @@
+//! A keyframe: look for the tracked landmarks in the right images, re-associate old ones, and add new ones.
+
+mod coverage;
+mod epipolar;
+mod reassociation;
+mod selection;
+mod stereo;
+
+use coverage::Coverage;
+use epipolar::Direction;
+use nalgebra::Matrix2;
+pub use selection::LastKeyframe;
+pub use stereo::{StereoVerdict, looks_swapped};
+
+use super::landmark::{Landmark, MARGIN_PX};
+use super::landmarks::{Landmarks, Slot};
+use super::model::Model;
+use super::noise::MatchNoise;
+use super::projection::View;
+use super::tracking::Observation;
+use super::window::{Keyframe, KeyframeObservation, NewPoint};
+use crate::frontend::work::{Batch, Capture, Corner};
+use crate::frontend::{PairSet, Side};
+
+/// Corners tried per landmark wanted, as some have no stereo match.
+pub const TRIES_PER_LANDMARK: usize = 2;
+/// With fewer things to look for in the right image, a pair is blind.
+const MIN_TRIES: usize = 10;
+
+/// A keyframe between its queries to the right images and their matches.
+pub struct Draft {
+    pairs: Vec<PairDraft>,
+    created: Vec<NewPoint>,
+    observations: Vec<KeyframeObservation>,
+}
+
+#[derive(Default)]
+struct PairDraft {
+    /// What each query is for.
+    targets: Vec<Target>,
+    /// Landmarks at infinity, which a stereo match may give a distance.
+    candidates: Vec<Landmark>,
+    /// How many of them the pair's budget has room for.
+    wanted: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Tracked(Slot),
+    /// Its place among the pair's candidates.
+    Candidate(usize),
+}
+
+/// One pair while its queries are written.
+struct PairView<'a> {
+    left: View<'a>,
+    right: View<'a>,
+    /// Of the left image.
+    coverage: Coverage<'a>,
+    batch: &'a mut Batch,
+}
+
+impl Draft {
+    /// Writes the captures and the queries of `pairs`. The other pairs only add their inliers.
+    pub(super) fn new(model: &mut Model, pairs: PairSet, observations: &[Observation], batches: &mut [Batch]) -> Self {
+        let Model { extrinsics, stereo, noise, landmarks, world_from_base, time_ns } = model;
+        let mut draft = Self::empty(batches.len(), landmarks.budget());
+        let mut views = Vec::with_capacity(batches.len());
+        for (pair, batch) in batches.iter_mut().enumerate() {
+            let [left, right] = extrinsics.stereo_views(pair, world_from_base, &stereo[pair].rotation);
+            batch.clear_requests();
+            views.push(PairView { left, right, coverage: Coverage::new(left.camera, landmarks.budget()), batch });
+        }
+
+        for inlier in observations.iter().filter(|observation| observation.is_inlier) {
+            draft.add_inlier(landmarks, noise, inlier, &mut views[inlier.pair], pairs.contains(inlier.pair));
+        }
+        landmarks.prune_tracked();
+        reassociation::reassociate(landmarks, pairs, &mut views, *time_ns);
+        for pair in pairs.iter() {
+            draft.pairs[pair].add_candidates(landmarks, pair, &mut views[pair], *time_ns);
+        }
+        draft
+    }
+
+    fn empty(pairs: usize, budget: usize) -> Self {
+        let pair = |_| PairDraft { targets: Vec::with_capacity(TRIES_PER_LANDMARK * budget), ..PairDraft::default() };
+        let images = 2 * pairs;
+        Self {
+            pairs: (0..pairs).map(pair).collect(),
+            created: Vec::new(),
+            observations: Vec::with_capacity(images * budget),
+        }
+    }
+
+    /// Records an inlier, and asks for it in the right image. One that is all but on top of another is no longer tracked.
+    fn add_inlier(
+        &mut self,
+        landmarks: &mut Landmarks,
+        noise: &MatchNoise,
+        &Observation { slot, pair, ref found, .. }: &Observation,
+        view: &mut PairView,
+        has_right_image: bool,
+    ) {
+        let Some(landmark) = landmarks.get_mut(slot) else { return };
+        // The window estimates the point, so the point's own uncertainty is no part of this noise.
+        let Some(measured) = noise.measure(found, &Matrix2::zeros()) else { return };
+        self.observations.push(KeyframeObservation { slot, pair, side: Side::Left, measured });
+        if !view.coverage.keep(found.pixel.into()) {
+            landmark.is_tracked = false;
+        } else if has_right_image && let Some(expectation) = landmark.expect(&view.right, MARGIN_PX) {
+            view.batch.queries.push(landmark.query(&expectation));
+            self.pairs[pair].targets.push(Target::Tracked(slot));
+        }
+    }
+
+    /// `None` if it holds nothing. `is_first` says that the landmarks were cleared since the previous keyframe.
+    pub(super) fn into_keyframe(self, model: &mut Model, is_first: bool) -> Option<Keyframe> {
+        (!self.observations.is_empty()).then(|| Keyframe {
+            extrinsics: model.extrinsics.clone(),
+            world_from_base: model.world_from_base,
+            is_first,
+            noise_floor_px: model.noise.floor_px(),
+            retired: model.landmarks.take_retired(),
+            created: self.created,
+            observations: self.observations,
+        })
+    }
+}
+
+impl PairDraft {
+    /// Chooses corners in the free cells, and asks for each along its epipolar curve.
+    fn add_candidates(&mut self, landmarks: &mut Landmarks, pair: usize, view: &mut PairView, time_ns: i64) {
+        self.wanted = landmarks.budget().saturating_sub(landmarks.tracked(pair).len());
+        let pixels = view.coverage.choose(&view.batch.corners, TRIES_PER_LANDMARK * self.wanted);
+        self.candidates.reserve_exact(pixels.len());
+        for (patch, pixel) in landmarks.vacancies(pair, pixels.len(), time_ns).into_iter().zip(pixels) {
+            let Some(candidate) = Landmark::new(&view.left, Capture { patch, pixel }, time_ns) else { continue };
+            let Some(query) = epipolar::query(&candidate, &view.right, Direction::Calibrated) else { continue };
+            view.batch.captures.push(candidate.reference);
+            view.batch.queries.push(query);
+            self.targets.push(Target::Candidate(self.candidates.len()));
+            self.candidates.push(candidate);
+        }
+    }
+}
+
+/// Whether the part of a pair's left image that is in use has enough corners to be worth a keyframe.
+pub fn has_texture(model: &Model, pair: usize, corners: &[Corner]) -> bool {
+    let mut coverage = Coverage::new(model.extrinsics.camera(pair, Side::Left), model.landmarks.budget());
+    coverage.choose(corners, MIN_TRIES).len() == MIN_TRIES
+}

@@ -1,0 +1,77 @@
+//! A measured pose, and what it was measured from.
+
+use nalgebra::{Isometry3, Matrix6, Point3, Vector2};
+
+use super::observation::Observation;
+use super::prediction::Prediction;
+use super::step_covariance::GradientTerm;
+use crate::estimator::landmarks::Landmarks;
+use crate::estimator::model::Model;
+use crate::frontend::work::MAX_PAIRS;
+
+pub struct PoseSolution {
+    pub world_from_base: Isometry3<f64>,
+    /// From the last measured pose to this one.
+    pub step: Isometry3<f64>,
+    pub step_covariance: Matrix6<f64>,
+    /// Whether another motion had as much support, or the landmarks may all be moving.
+    pub is_contested: bool,
+    /// Whether so many landmarks were missed that a search from this pose should find more.
+    pub is_surprising: bool,
+    pub tallies: [PairTally; MAX_PAIRS],
+    pub residual_px: f64,
+    pub(in crate::estimator) observations: Vec<Observation>,
+    pub(super) prediction: Prediction,
+    pub(super) median_chi2: f64,
+    pub(super) gradient: Vec<GradientTerm>,
+}
+
+/// How one pair's landmarks fared in a frame set.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PairTally {
+    pub found: usize,
+    /// Those found that agree with the pose.
+    pub inliers: usize,
+    /// Whether the pair has lately tracked something that is fixed to it.
+    pub has_fixed_pattern: bool,
+}
+
+/// A landmark in a pair's left image, free of the estimator's world frame.
+pub struct ObservedLandmark {
+    pub id: u64,
+    pub pair: usize,
+    pub pixel: Vector2<f64>,
+    /// From the camera. Infinite where there is no point.
+    pub distance_m: f64,
+    pub point_in_base: Option<Point3<f64>>,
+    pub is_inlier: bool,
+}
+
+impl PoseSolution {
+    /// Retires the patches that look fixed to a pair under such doubt, and makes them outliers.
+    /// A change of light at a standstill looks the same, and new patches tell the two apart.
+    pub(in crate::estimator) fn retire_fixed_patterns(&mut self, landmarks: &mut Landmarks) {
+        for observation in &mut self.observations {
+            if self.tallies[observation.pair].has_fixed_pattern
+                && landmarks
+                    .get(observation.slot)
+                    .is_some_and(|landmark| landmark.looks_fixed_to_camera(&observation.found))
+            {
+                observation.is_inlier = false;
+                landmarks.retire(observation.slot);
+            }
+        }
+    }
+
+    /// From the model's pose, which a refit moves together with the points.
+    pub(in crate::estimator) fn observed_landmarks(&self, model: &Model) -> Vec<ObservedLandmark> {
+        let views = model.extrinsics.left_views(&model.world_from_base);
+        let observed = |&Observation { id, pair, point, measured, is_inlier, .. }: &Observation| {
+            let distance_m = views[pair].project(&point)?.ray.norm() / point.inverse_distance.max(0.0);
+            let point_in_base =
+                point.unscaled().map(|in_world| model.world_from_base.inverse_transform_point(&in_world));
+            Some(ObservedLandmark { id, pair, pixel: measured.pixel, distance_m, point_in_base, is_inlier })
+        };
+        self.observations.iter().filter_map(observed).collect()
+    }
+}

@@ -1,0 +1,44 @@
+//! The thread that owns the window. It takes one keyframe at a time, so its results never depend on its speed.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+
+use super::marginalisation::marginalise_oldest;
+use super::solver::{NormalEquations, adjust};
+use super::{Keyframe, Window, WindowResult};
+
+pub struct WindowThread {
+    keyframes: Sender<Keyframe>,
+    results: Receiver<WindowResult>,
+    is_busy: bool,
+}
+
+impl WindowThread {
+    /// The thread ends when this is dropped.
+    pub fn new(mut window: Window) -> Self {
+        let ((keyframes, inbox), (outbox, results)) = (channel(), channel());
+        let work = move || {
+            let mut equations = NormalEquations::default();
+            for keyframe in inbox {
+                let _span = tracing::trace_span!("window").entered();
+                window.add(keyframe);
+                adjust(&mut window, &mut equations);
+                outbox.send(window.result()).ok();
+                marginalise_oldest(&mut window);
+            }
+        };
+        thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");
+        Self { keyframes, results, is_busy: false }
+    }
+
+    /// The previous result must have been collected.
+    pub fn start(&mut self, keyframe: Keyframe) {
+        assert!(!std::mem::replace(&mut self.is_busy, true));
+        self.keyframes.send(keyframe).expect("the window's thread runs");
+    }
+
+    /// Waits for the result of the last keyframe, unless it was collected already.
+    pub fn collect(&mut self) -> Option<WindowResult> {
+        std::mem::take(&mut self.is_busy).then(|| self.results.recv().expect("the window's thread runs"))
+    }
+}

@@ -1,0 +1,128 @@
+//! The algorithm, in the two halves of a frame set: up to the pose, and what the pose need not wait for.
+//!
+//! `docs/algorithm.md` describes the stages.
+
+use super::clock::Interval;
+use super::{Motion, Odometry};
+use crate::estimator::PoseSolution;
+use crate::{FrameSet, Result};
+
+/// What the first half found, for the second to go on from.
+pub enum Outcome {
+    /// There has been nothing to track yet.
+    Waiting,
+    /// The frame set gave the first landmarks, and is the origin.
+    Started,
+    Measured(Box<PoseSolution>),
+    /// The landmarks were not found, or there are none.
+    Unmeasured,
+}
+
+/// The result of the first half.
+pub struct FramePose {
+    pub motion: Option<Motion>,
+    pub outcome: Outcome,
+}
+
+impl Odometry {
+    /// From the left images to the pose.
+    pub(super) fn find_pose(&mut self, set: &FrameSet, interval: Interval) -> Result<FramePose> {
+        if !self.tracker.estimator.has_landmarks() {
+            self.switch_to_new_rig();
+        }
+        let Self { tracker, output, .. } = self;
+        let loaded = tracker.load(set, interval, output.twist())?;
+        if !output.has_started() {
+            return self.start(set);
+        }
+
+        let guess = tracker.estimator.world_from_base() * output.predict(interval);
+        let matched = tracker.match_landmarks(loaded, &guess)?;
+        let live = tracker.exclude_frozen(loaded, output.twist());
+        let solution = match tracker.solve(matched.restricted_to(live)) {
+            Some(solution) => Some(solution),
+            None => tracker.search_around_last_pose(live, interval)?,
+        };
+        let solution = match solution {
+            Some(rough) if rough.is_surprising => tracker.search_again_from(live, rough)?,
+            solution => solution,
+        };
+        Ok(match solution {
+            Some(solution) => FramePose {
+                motion: Some(output.add_step(interval, &solution.step, &solution.step_covariance)),
+                outcome: Outcome::Measured(Box::new(solution)),
+            },
+            None => FramePose { motion: output.coast(interval), outcome: Outcome::Unmeasured },
+        })
+    }
+
+    /// From the pose to the landmarks that the next frame set will need.
+    pub(super) fn maintain_landmarks(
+        &mut self,
+        set: &FrameSet,
+        interval: Interval,
+        mut outcome: Outcome,
+    ) -> Result<()> {
+        if self.switch_to_new_rig() {
+            self.tracker.load(set, interval, self.output.twist())?;
+            outcome = Outcome::Unmeasured;
+        }
+
+        let mut solution = match outcome {
+            Outcome::Measured(mut solution) => {
+                self.tracker.update_landmarks(&solution);
+                if self.tracker.estimator.keyframe_is_due(&solution)
+                    && let Some(detected) = self.tracker.detect_corners(set)?
+                {
+                    self.apply_window_result(Some(&mut solution));
+                    self.tracker.add_keyframe(detected, Some(&mut solution))?;
+                }
+                Some(*solution)
+            }
+            Outcome::Unmeasured => {
+                self.restart(set)?;
+                None
+            }
+            Outcome::Waiting | Outcome::Started => None,
+        };
+        if self.tracker.estimator.window_result_is_due(interval.ns) {
+            self.apply_window_result(solution.as_mut());
+        }
+        self.tracker.keep_as_latest(solution);
+        Ok(())
+    }
+
+    /// Only landmarks show that there is something to track, so the first pose waits for them.
+    fn start(&mut self, set: &FrameSet) -> Result<FramePose> {
+        Ok(if self.tracker.start_landmarks(set)? {
+            FramePose { motion: Some(self.output.start()), outcome: Outcome::Started }
+        } else {
+            FramePose { motion: None, outcome: Outcome::Waiting }
+        })
+    }
+
+    /// Replaces the landmarks after a frame set without a measured pose, if it has new ones to offer.
+    fn restart(&mut self, set: &FrameSet) -> Result<()> {
+        // Pairs that are not triggered together come in turns, and would each discard the other's landmarks.
+        let is_out_of_turn = self.tracker.lacks_all_tracking_pairs(set) && self.output.was_measured_lately();
+        if self.output.has_started() && !is_out_of_turn && self.tracker.start_landmarks(set)? {
+            tracing::debug!("the landmarks were started again, and the next step is measured from here");
+            self.output.anchor();
+        }
+        Ok(())
+    }
+
+    fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) {
+        if let Some(correction) = self.tracker.estimator.apply_window_result(solution) {
+            self.output.correct(&correction);
+        }
+    }
+
+    /// Lets the tracker of a new rig take over. False if there is none.
+    fn switch_to_new_rig(&mut self) -> bool {
+        let Some(mut successor) = self.successor.take() else { return false };
+        successor.estimator.continue_ids_of(&self.tracker.estimator);
+        self.tracker = successor;
+        true
+    }
+}
