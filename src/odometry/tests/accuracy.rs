@@ -7,7 +7,7 @@ use crate::Condition;
 use crate::sim::Block;
 
 #[test]
-fn one_to_four_pairs_follow_two_metres_within_five_millimetres() {
+fn one_to_four_pairs_track_two_metres_within_five_millimetres() {
     let mut outcomes = Vec::new();
     for (pairs, lens) in
         [(1, LensKind::Pinhole), (2, LensKind::Radtan), (3, LensKind::Equidistant), (4, LensKind::Pinhole)]
@@ -55,19 +55,23 @@ fn a_pair_that_fires_five_milliseconds_early_is_used_at_its_own_stamp() {
 }
 
 #[test]
-fn a_bent_mount_is_measured_and_made_up_for() {
+fn a_bent_mount_is_measured_and_corrected() {
     for axis in [Vector3::y(), Vector3::new(0.6, -0.64, 0.48)] {
-        let (real, turn) = (rig(2), axis * 0.2f64.to_radians());
+        let (real, rotation) = (rig(2), axis * 0.2f64.to_radians());
         let mut cameras = real.cameras().to_vec();
-        cameras[1].base_from_camera *= UnitQuaternion::from_scaled_axis(turn);
+        cameras[1].base_from_camera *= UnitQuaternion::from_scaled_axis(rotation);
         let mut drive = Drive::with(Rig::from_consecutive_pairs(cameras).unwrap(), &real, &Settings::default(), 7);
         drive.run(120);
         let [bent, sound] = [0, 1].map(|pair| drive.last().estimate.pairs[pair].stereo_rotation);
-        assert!((bent - turn).norm() < 0.05 * turn.norm() && sound.norm() < 0.05 * turn.norm(), "{bent} {sound}");
-        assert!(drive.last().error_m() < 0.02, "{}", drive.last().error_m());
+        assert!(
+            (bent - rotation).norm() < 0.05 * rotation.norm() && sound.norm() < 0.05 * rotation.norm(),
+            "{bent} {sound}"
+        );
         drive.odometry.set_rig(drive.odometry.rig().clone()).unwrap();
-        assert!((drive.run(20)[19].estimate.pairs[0].stereo_rotation - turn).norm() < 0.05 * turn.norm());
-        drive.results.drain(..60);
+        assert!((drive.run(20)[19].estimate.pairs[0].stereo_rotation - rotation).norm() < 0.05 * rotation.norm());
+        // These include the first second, in which the rotation is not yet known.
+        assert_all(&drive.results, State::Tracking);
+        drive.assert_within_m(0.005);
         assert_honest(&drive.results);
     }
 }
@@ -82,10 +86,14 @@ fn a_vehicle_that_fills_the_front_view_is_outvoted_and_named() {
         drive.run(1);
     }
     drive.assert_within_m(0.01);
-    // While it creeps by less than the noise, it drags the pose unnoticed.
     let named = drive.results.iter().position(|outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees);
-    drive.results.drain(..named.filter(|&frame| frame < 30).unwrap());
-    assert_honest(&drive.results);
+    let (unnoticed, noticed) = drive.results.split_at(named.filter(|&frame| frame < 20).unwrap());
+    assert_all(unnoticed, State::Tracking);
+    assert_all(noticed, State::Degraded);
+    // While it creeps by less than the noise, it drags the pose, and the covariance is too small for a few frames.
+    let sigmas = drive.results.iter().map(|outcome| outcome.twist_error().amax());
+    let wrong: Vec<_> = sigmas.enumerate().filter(|(_, sigmas)| *sigmas > 5.0).collect();
+    assert!(wrong.len() <= 3 && wrong.iter().all(|&(frame, sigmas)| frame < 20 && sigmas < 8.0), "{wrong:.1?}");
 }
 
 #[test]
@@ -101,7 +109,7 @@ fn a_dead_stop_and_a_gap_are_measured_and_not_predicted() {
 }
 
 #[test]
-fn a_turn_during_a_gap_is_found_far_from_the_prediction() {
+fn a_rotation_during_a_gap_is_found_far_from_the_prediction() {
     let mut drive = Drive::new(1, 11);
     drive.path =
         |time_s| if time_s < 0.4 { still(time_s) } else { Isometry3::new(Vector3::x() * 0.1, Vector3::z() * 0.28) };
@@ -117,15 +125,15 @@ fn a_standstill_does_not_drift() {
     let outcomes = drive.run(full_or(18_000, 600));
     assert_all(outcomes, State::Tracking);
     let worst = |error: fn(&Outcome) -> f64| outcomes.iter().map(error).fold(0.0, f64::max);
-    let (shift_m, turn_deg) =
+    let (translation_m, rotation_deg) =
         (worst(Outcome::error_m), worst(|outcome| outcome.motion().odom_from_base.rotation.angle().to_degrees()));
     let speed = outcomes.iter().map(|outcome| outcome.motion().twist.xyz()).sum::<Vector3<f64>>().norm()
         / outcomes.len() as f64;
     println!(
-        "standstill: within {:.3} mm and {turn_deg:.4} degrees, mean velocity {:.5} mm/s",
-        1e3 * shift_m,
+        "standstill: within {:.3} mm and {rotation_deg:.4} degrees, mean velocity {:.5} mm/s",
+        1e3 * translation_m,
         1e3 * speed
     );
-    assert!(shift_m < 0.005 && turn_deg < 0.1 && speed < 0.001);
+    assert!(translation_m < 0.005 && rotation_deg < 0.1 && speed < 0.001);
     assert_honest(&drive.results);
 }

@@ -124,13 +124,15 @@ impl Drive {
     }
 }
 
-/// Under one in 200 of the frames called tracking have a twist that is five sigmas off.
+/// Enough frames are called tracking to judge by, and under one in 200 of them have a twist that is five sigmas off.
 #[track_caller]
 fn assert_honest(outcomes: &[Outcome]) {
+    const MIN_FRAMES: usize = 20;
     let tracking: Vec<_> = outcomes.iter().filter(|outcome| outcome.estimate.state == State::Tracking).collect();
+    assert!(tracking.len() >= MIN_FRAMES, "only {} of {} frames are tracking", tracking.len(), outcomes.len());
     let errors = tracking.iter().map(|outcome| (outcome.estimate.stamp_ns / INTERVAL_NS, outcome.twist_error()));
     let wrong: Vec<_> = errors.filter(|(_, error)| error.amax() > 5.0).collect();
-    assert!(200 * wrong.len() < tracking.len().max(1), "confidently wrong: {wrong:.1?}");
+    assert!(200 * wrong.len() < tracking.len(), "confidently wrong: {wrong:.1?}");
 }
 
 #[track_caller]
