@@ -25,4 +25,7 @@ pub enum Error {
     /// The GPU is missing, or has failed and the settings allow no way on.
     #[error("{0}")]
     Gpu(String),
+    /// A recording that cannot be read, or that holds no stereo pair with a calibration.
+    #[error("{0}")]
+    Recording(String),
 }

@@ -1,6 +1,8 @@
 //! Visual odometry for a rig of one to four stereo pairs, on the GPU or the CPU.
 //!
 //! Describe the cameras as a [`Rig`], make an [`Odometry`], and give it a [`FrameSet`] for each instant.
+//! Or read the rig with [`Rig::from_files`], and let a [`Pipeline`] form the sets from one [`Input`] at a time, as the
+//! ROS node does. With the feature `recording`, a `Player` gives it those of a bag. `docs/library.md` is the guide.
 //!
 //! ```
 //! use rigodom::nalgebra::Isometry3;
@@ -30,6 +32,7 @@
 //! ```
 
 mod calibration;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[allow(missing_docs)]
@@ -44,14 +47,17 @@ mod messages;
 #[doc(hidden)]
 pub mod node;
 mod odometry;
-// Some of each of these serves only the node.
-#[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports))]
 mod pipeline;
+#[cfg(feature = "recording")]
+mod player;
+#[cfg(feature = "recording")]
 mod recording;
 mod rig;
+#[cfg(feature = "cli")]
 #[allow(missing_docs)]
 mod selftest;
 mod settings;
+#[cfg(any(test, feature = "cli"))]
 mod sim;
 #[cfg(test)]
 mod testing;
@@ -64,8 +70,17 @@ pub use image::{Bayer, DeviceImage, Encoding, FrameSet, Image, MAX_IMAGE_SIDE};
 /// The linear algebra crate of the public types.
 pub use nalgebra;
 pub use odometry::{Condition, Estimate, Motion, Odometry, PairStatus, State, Track, Tracked};
+pub use pipeline::{Finding, Input, Parameters, Pipeline};
+#[cfg(feature = "recording")]
+pub use player::Player;
 pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Region, Rig};
 pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
+pub use warning::Severity;
+
+/// Compiles the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Guide;
 
 /// For the project's own benchmarks. Nothing here is stable.
 #[cfg(feature = "internals")]

@@ -1,6 +1,10 @@
 //! Helpers that the unit tests share.
 
+#[path = "../tests/cli/shared.rs"]
+mod shared;
+
 use nalgebra::{SMatrix, SVector};
+pub use shared::shared;
 
 /// Central differences of `function` around a zero perturbation.
 pub fn numeric_jacobian<const M: usize, const N: usize>(

@@ -1,28 +1,167 @@
 //! What any part of rigodom may have to warn of, as a value with a stable code.
+//!
+//! The pipeline gathers warnings as [`Finding`](crate::Finding)s. `docs/troubleshooting.md` explains each code.
 
-/// What kind of thing is wrong.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Code {
-    NoGpu,
-    GpuFault,
-    BrokenTensorMaps,
+use std::fmt;
+
+/// How much a [`Finding`](crate::Finding) matters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// Worth a look. Tracking may well be healthy.
+    Note,
+    /// The poses rest on less than they should.
+    Warning,
+    /// There are no poses.
+    Error,
 }
 
-/// Something that is wrong.
+macro_rules! codes {
+    ($($code:ident = $name:literal, $severity:ident;)+) => {
+        /// What kind of thing is wrong. Causes come before their effects, and are shown in this order.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Code {
+            $($code,)+
+        }
+
+        /// Each code with its name, which never changes once released, and its usual severity.
+        const CODES: &[(Code, &str, Severity)] = &[$((Code::$code, $name, Severity::$severity),)+];
+    };
+}
+
+codes! {
+    UnknownParameter = "unknown_parameter", Note;
+    ParameterWithoutEffect = "parameter_without_effect", Note;
+    RepeatedParameter = "repeated_parameter", Note;
+    UnknownQos = "unknown_qos", Note;
+    OtherNodesSection = "other_nodes_section", Note;
+    SyncThresholdCapped = "sync_threshold_capped", Note;
+
+    NoGpu = "no_gpu", Note;
+    BrokenTensorMaps = "broken_tensor_maps", Note;
+    GpuFault = "gpu_fault", Warning;
+
+    BagCutOff = "bag_cut_off", Note;
+    BrokenMessage = "broken_message", Note;
+    TopicsByOrder = "topics_by_order", Note;
+    RecordingGaps = "recording_gaps", Warning;
+
+    MissingCameraInfo = "missing_camera_info", Warning;
+    MissingImageSize = "missing_image_size", Warning;
+    MissingMount = "missing_mount", Warning;
+    UncalibratedCamera = "uncalibrated_camera", Warning;
+    LensRefused = "lens_refused", Warning;
+    MountRefused = "mount_refused", Warning;
+    PairRefused = "pair_refused", Warning;
+    NoStereoPartner = "no_stereo_partner", Warning;
+    BaselineMismatch = "baseline_mismatch", Warning;
+    OpticalBase = "optical_base", Warning;
+    DistortionIgnored = "distortion_ignored", Note;
+    RawLensOnRectified = "raw_lens_on_rectified", Note;
+    CameraLooksUp = "camera_looks_up", Note;
+    TwoParents = "two_parents", Note;
+    UnnamedBase = "unnamed_base", Note;
+
+    BadImage = "bad_image", Warning;
+    NoImages = "no_images", Warning;
+    CameraSilent = "camera_silent", Warning;
+    ClockOffset = "clock_offset", Warning;
+    OutOfOrder = "out_of_order", Warning;
+    ImagesLost = "images_lost", Warning;
+    StampSkew = "stamp_skew", Warning;
+    TimeWentBack = "time_went_back", Note;
+    FrameGap = "frame_gap", Note;
+    UnusedImages = "unused_images", Note;
+
+    TooLittleTexture = "too_little_texture", Warning;
+    FrozenImages = "frozen_images", Warning;
+    SwappedImages = "swapped_images", Warning;
+    MisalignedPair = "misaligned_pair", Warning;
+    FewStereoMatches = "few_stereo_matches", Warning;
+    EpipolarError = "epipolar_error", Warning;
+    StereoRotation = "stereo_rotation", Warning;
+    DynamicScene = "dynamic_scene", Warning;
+
+    Overload = "overload", Warning;
+    NoLivePair = "no_live_pair", Error;
+    NoFrameSets = "no_frame_sets", Error;
+    NotStarted = "not_started", Warning;
+    Degraded = "degraded", Warning;
+    Coasting = "coasting", Warning;
+    Lost = "lost", Error;
+
+    NoTruthAtStamps = "no_truth_at_stamps", Note;
+    ScantTruth = "scant_truth", Note;
+    SweepInterrupted = "sweep_interrupted", Note;
+    RigFileNotSaved = "rig_file_not_saved", Note;
+    ResetUnanswered = "reset_unanswered", Note;
+    PoseIgnored = "pose_ignored", Note;
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        CODES[self as usize].1
+    }
+}
+
+/// Something that is wrong. Its code, its cameras and its subject tell it from others; its message may change.
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Warning {
     pub code: Code,
+    pub severity: Severity,
+    /// By their numbers as inputs.
+    pub cameras: Vec<usize>,
+    /// The parameter, file or topic that it is about, where a code can have several.
+    pub subject: String,
+    /// Names the cause and the fix. It is for people: no code reads it.
     pub message: String,
 }
 
 impl Warning {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        let severity = CODES[code as usize].2;
+        Self { code, severity, cameras: Vec::new(), subject: String::new(), message: message.into() }
     }
 
+    pub fn of_cameras(self, cameras: impl Into<Vec<usize>>) -> Self {
+        Self { cameras: cameras.into(), ..self }
+    }
+
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { subject: subject.to_string(), ..self }
+    }
+
+    /// The one place where a warning becomes a line of the log.
     pub fn log(&self) {
-        match self.code {
-            Code::GpuFault => tracing::error!("{}", self.message),
-            _ => tracing::warn!("{}", self.message),
+        match self.severity {
+            Severity::Error => tracing::error!("{self}"),
+            Severity::Note | Severity::Warning => tracing::warn!("{self}"),
         }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} [{}]", self.message, self.code.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_troubleshooting_page_has_each_code_with_its_severity_and_no_other() {
+        let page = include_str!("../docs/troubleshooting.md");
+        let tables = page.split("\n\n").filter(|block| block.starts_with("| Code | Severity |"));
+        let documented: Vec<_> = (tables.flat_map(|table| table.lines().skip(2)))
+            .map(|row| row.split(" | ").take(2).collect::<Vec<_>>().join(" | "))
+            .collect();
+        let row = |(_, name, severity): &(Code, &str, Severity)| format!("| `{name}` | {severity:?}").to_lowercase();
+        let (documented_once, defined) = (BTreeSet::from_iter(documented.clone()), CODES.iter().map(row).collect());
+        assert_eq!(Vec::from_iter(documented_once.symmetric_difference(&defined)), Vec::<&String>::new());
+        assert_eq!(documented.len(), CODES.len(), "a code stands twice");
     }
 }

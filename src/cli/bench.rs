@@ -12,17 +12,17 @@ use anyhow::{Context as _, Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
-use super::input::Input;
+use super::input::{InputArguments, Setting, setting};
 use super::{BackendChoice, terminal, within};
 use crate::cli::output::{self, Staged};
 use crate::cli::report::score::Percentiles;
 use crate::cuda::Context;
 use crate::image::Shot;
-use crate::pipeline::params::Params;
+use crate::pipeline::Findings;
 use crate::pipeline::sync::{Stamped, Synchronizer};
+use crate::recording::Event;
 use crate::recording::trajectory::tum_line;
-use crate::recording::{Event, Recording};
-use crate::{Backend, FrameSet, Odometry, Settings};
+use crate::{Backend, FrameSet, Odometry, Player, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
 const WARM_UP_FRAMES: usize = 150;
@@ -36,9 +36,15 @@ pub struct Arguments {
     /// The folder for trajectory.tum
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Where the image work runs
-    #[arg(long, default_value = "auto")]
-    backend: BackendChoice,
+    /// Where the image work runs [default: auto]
+    #[arg(long)]
+    backend: Option<BackendChoice>,
+    /// A ROS parameter file, as the node takes it
+    #[arg(long, value_name = "FILE")]
+    params: Option<PathBuf>,
+    /// One parameter. It wins over --params
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    set: Vec<Setting>,
     /// Offer frame sets at this rate [default: back to back]
     #[arg(long, value_name = "HZ", value_parser = within(0.1..=100_000.0))]
     rate: Option<f64>,
@@ -80,13 +86,18 @@ struct Figures {
 }
 
 pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
-    let (recording, params) = Input::plain(&arguments.input).open(&[])?;
-    let (rig, inputs) = recording.rig(&params)?;
-    let settings = Settings { backend: arguments.backend.into(), ..Settings::default() };
+    let input = InputArguments {
+        params: arguments.params.clone(),
+        backend: arguments.backend,
+        ..InputArguments::plain(&arguments.input)
+    };
+    let mut findings = Findings::default();
+    let player = input.open(&arguments.set, &mut findings)?;
+    let (rig, settings) = (player.rig(), input.on_backend(&player.params).settings());
     let mut trajectory = Staged::create(&arguments.out, "trajectory.tum")?;
     let mut throw_away = Odometry::new(rig.clone(), &settings)?;
     let wanted = arguments.frames.map(|frames| frames as usize);
-    let sets = load(&recording, &params, &inputs, wanted.unwrap_or(usize::MAX), arguments.memory.into())?;
+    let sets = load(&player, wanted.unwrap_or(usize::MAX), arguments.memory.into(), &mut findings)?;
     ensure!(sets.len() >= 2, "{}: a benchmark needs at least two frame sets", arguments.input.display());
     let count = wanted.unwrap_or(sets.len());
 
@@ -137,29 +148,35 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Decodes the first `count` frame sets into `memory`. `inputs` has the recording's index of each camera of the rig.
+/// Decodes the first `count` frame sets into `memory`.
 fn load(
-    recording: &Recording,
-    params: &Params,
-    inputs: &[usize],
+    Player { recording, params, start: (_, inputs), .. }: &Player,
     count: usize,
     memory: MemoryKind,
+    findings: &mut Findings,
 ) -> Result<Vec<Vec<Shot<StoredImage>>>> {
     let mut store = ImageStore::new(memory)?;
     let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
-    recording.play(params.num_cameras, |events| {
-        while sets.len() < count {
-            let Some(event) = events.next().transpose()? else { break };
-            let Event::Image { camera: input, image, .. } = event else { continue };
-            let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
-            let message = image.with_context(|| recording.cameras[input].image.clone())?;
-            synchronizer.push(camera, message.header.stamp.ns(), store.insert(message.into_image()?)?);
-            sets.extend(std::iter::from_fn(|| synchronizer.pop()));
-            bar.set_position(sets.len() as u64);
-        }
-        Ok(())
-    })?;
+    let mut events = recording.play(params.num_cameras)?;
+    while sets.len() < count {
+        let (input, image) = match events.next().transpose()? {
+            Some(Event::Image { camera, image, .. }) => (camera, image),
+            Some(Event::Warning(warning)) => {
+                findings.add(warning);
+                continue;
+            }
+            Some(_) => continue,
+            None => break,
+        };
+        let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
+        let stamped = image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?)));
+        let (stamp_ns, image) = stamped.with_context(|| recording.cameras[input].image.clone())?;
+        synchronizer.push(camera, stamp_ns, store.insert(image)?);
+        synchronizer.warnings.drain(..).for_each(|warning| findings.add(warning));
+        sets.extend(std::iter::from_fn(|| synchronizer.pop()));
+        bar.set_position(sets.len() as u64);
+    }
     synchronizer.flush();
     let shot = |(camera, slot): (usize, Option<Stamped<StoredImage>>)| {
         slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tracing::{info, warn};
 
 use super::{BackendChoice, within};
-use crate::pipeline::params::{Loaded, Loader, Params};
-use crate::recording::{Options, Recording};
+use crate::pipeline::Findings;
+use crate::pipeline::params::Params;
+use crate::recording::Options;
+use crate::recording::truth::Truth;
+use crate::{Parameters, Player};
 
 /// A year. It keeps every time in nanoseconds far from overflow.
 const MAX_SECONDS: f64 = 31_536_000.0;
@@ -16,7 +18,7 @@ const MAX_SECONDS: f64 = 31_536_000.0;
 pub type Setting = (String, String);
 
 #[derive(Default, clap::Args)]
-pub struct Input {
+pub struct InputArguments {
     /// An ASL folder, a KITTI sequence, or a ROS 2 bag's folder or file
     pub input: PathBuf,
     /// A calibration file or folder, in place of the recording's own. Repeat it for left.yaml and right.yaml
@@ -42,81 +44,38 @@ pub struct Input {
     pub duration: Option<f64>,
 }
 
-impl Input {
+impl InputArguments {
     /// A recording with no other argument.
     pub fn plain(path: &Path) -> Self {
         Self { input: path.into(), ..Self::default() }
     }
 
-    /// Opens the recording, and says what was chosen for it.
-    pub fn open(&self, settings: &[Setting]) -> Result<(Recording, Params)> {
-        let Loaded { params: asked, warnings } = self.load(&[], settings)?;
-        warnings.iter().for_each(|warning| warn!("{warning}"));
-        let Self { camera, rig, truth, start, duration, .. } = self;
+    /// Opens the recording, and says what was chosen for it. `--backend` is not among the player's parameters.
+    pub fn open(&self, settings: &[Setting], findings: &mut Findings) -> Result<Player> {
+        let mut parameters = Parameters::new();
+        if let Some(path) = &self.params {
+            parameters.read_file(path)?;
+        }
+        for (name, value) in settings {
+            parameters.set(name, value)?;
+        }
         let options = Options {
-            cameras: camera.clone(),
-            rig: rig.clone(),
-            truth: truth.clone(),
-            start_s: *start,
-            duration_s: *duration,
+            cameras: self.camera.clone(),
+            rig: self.rig.clone(),
+            start_s: self.start,
+            duration_s: self.duration,
+            ..Options::default()
         };
-        let recording = Recording::open(&self.input, &options, &asked)?;
-        let params = self.params_for(&recording, settings)?;
-        self.tell_raw_or_rectified(&recording, settings, &asked, &params);
-        if params.base_frame != asked.base_frame {
-            let base = if params.base_frame.is_empty() { "camera 0" } else { &params.base_frame };
-            info!("TF does not place the cameras on {}: poses are those of {base}", asked.base_frame);
-        }
-        if params.num_cameras < recording.cameras.len() {
-            info!("num_cameras is {}: the recording's other cameras are left out", params.num_cameras);
-        }
-        Ok((recording, params))
+        Player::open_with(&self.input, options, &parameters, findings)
     }
 
-    fn tell_raw_or_rectified(&self, recording: &Recording, settings: &[Setting], asked: &Params, chosen: &Params) {
-        let is_set = settings.iter().any(|(name, _)| name == "rectified_images");
-        let has_rig = !self.rig.is_empty() || !asked.rig_file.is_empty();
-        match recording.raw_only_calibration() {
-            _ if !asked.rectified_images => {}
-            Some(source) if is_set => warn!(
-                "rectified_images=true has no effect, as {source} describes only raw images: for rectified ones, give \
-                 a --rig with P or with no distortion"
-            ),
-            // A folder's own calibration leaves no choice.
-            _ if !recording.is_bag() && !has_rig => {}
-            Some(source) => info!("the images are taken as raw, as {source} describes no others"),
-            None if !chosen.rectified_images => info!(
-                "the images are taken as raw, as the calibration has distortion: --set rectified_images=true if they are not"
-            ),
-            None if !is_set && recording.has_rectified_lens() => {
-                info!("the images are taken as rectified: --set rectified_images=false if they are not")
-            }
-            None => {}
-        }
-    }
-
-    /// What suits the recording, then the file, then the settings, each overriding the one before.
-    ///
-    /// With a file nothing but the number of cameras is guessed, so that the result is the node's with that file.
-    fn params_for(&self, recording: &Recording, settings: &[Setting]) -> Result<Params> {
-        let mut guesses = vec![("num_cameras", recording.cameras.len().to_string())];
-        if self.params.is_none() {
-            guesses.extend(recording.suggestions(&self.load(&[], settings)?.params));
-        }
-        Ok(self.load(&guesses, settings)?.params)
+    pub fn truth(&self, player: &Player) -> Result<Option<Truth>> {
+        Truth::of(&player.recording, self.truth.as_deref())
     }
 
     /// The parameters with `--backend` applied, which is for this machine and not for a parameter file.
     pub fn on_backend(&self, params: &Params) -> Params {
         Params { backend: self.backend.map_or(params.backend, Into::into), ..params.clone() }
-    }
-
-    fn load(&self, guesses: &[(&str, String)], settings: &[Setting]) -> Result<Loaded> {
-        let mut loader = Loader::default();
-        guesses.iter().try_for_each(|(name, value)| loader.set(name, value))?;
-        self.params.iter().try_for_each(|path| loader.read_file(path))?;
-        settings.iter().try_for_each(|(name, value)| loader.set(name, value))?;
-        Ok(loader.finish()?)
     }
 }
 
@@ -124,8 +83,6 @@ impl Input {
 pub fn setting(text: &str) -> Result<Setting, String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     let name = name.trim_end_matches(':').trim();
-    if !crate::pipeline::params::is_known(name) {
-        return Err(crate::pipeline::params::unknown(name));
-    }
+    Parameters::check_name(name).map_err(|error| error.to_string())?;
     Ok((name.into(), value.trim().into()))
 }

@@ -4,17 +4,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use tracing::warn;
+use nalgebra::Isometry3;
 
+use super::report::frames::Sample;
+use super::report::score::{self, Match};
+use super::report::summary::Summary;
 use super::terminal::Interrupt;
-use crate::Odometry;
-use crate::cli::report::frames::Sample;
-use crate::cli::report::score::{self, Match};
-use crate::cli::report::summary::Summary;
+use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
-use crate::pipeline::{Pipeline, Step};
+use crate::pipeline::stepwise::Step;
+use crate::player::input_of;
+use crate::recording::Event;
 use crate::recording::trajectory::Trajectory;
-use crate::recording::{Event, Recording};
+use crate::recording::truth::Truth;
+use crate::warning::{Code, Warning};
+use crate::{Odometry, Pipeline, Player};
 
 /// What came of a recording.
 pub struct Run {
@@ -24,109 +28,114 @@ pub struct Run {
 }
 
 /// Sees each frame set once it is tracked.
-pub type Observer<'a> = dyn FnMut(&Step<Vec<u8>>, &Sample, &Odometry) -> Result<()> + 'a;
+pub type Observer<'a> = dyn FnMut(&Step, &Sample, &Odometry) -> Result<()> + 'a;
 
-struct Player<'a> {
-    pipeline: Pipeline,
-    /// By the recording's clock.
-    now: Duration,
-    samples: Vec<Sample>,
-    bar: ProgressBar,
-    observe: &'a mut Observer<'a>,
+/// One pass over a recording.
+pub struct Replay<'a> {
+    pub player: &'a Player,
+    /// The player's, on the backend to use.
+    pub params: Params,
+    pub truth: Option<Truth>,
+    pub interrupt: &'a Interrupt,
+    pub bar: ProgressBar,
+    pub observe: &'a mut Observer<'a>,
 }
 
-/// Tracks the recording to its end, or until the user interrupts.
-pub fn replay<'a>(
-    recording: &Recording,
-    params: &Params,
-    interrupt: &Interrupt,
-    bar: ProgressBar,
-    observe: &'a mut Observer<'a>,
-) -> Result<Run> {
-    let (_, inputs) = recording.rig(params)?;
-    let mut player =
-        Player { pipeline: recording.pipeline(params)?, now: Duration::ZERO, samples: Vec::new(), bar, observe };
-    let mut true_poses = Vec::new();
-    let partial = recording.play(params.num_cameras, |events| {
+#[derive(Default)]
+struct Played {
+    samples: Vec<Sample>,
+    true_poses: Vec<(i64, Isometry3<f64>)>,
+    is_partial: bool,
+}
+
+impl Replay<'_> {
+    /// Tracks the recording to its end, or until the user interrupts. `findings` grows even if that fails.
+    pub fn run(mut self, findings: &mut Findings) -> Result<Run> {
+        let mut pipeline = self.player.pipeline_with(self.params.clone(), findings.clone())?;
+        let played = self.play(&mut pipeline);
+        *findings = std::mem::take(pipeline.findings_mut());
+        let Played { samples, true_poses, is_partial } = played?;
+
+        let (_, inputs) = &self.player.start;
+        inputs.iter().filter_map(|&camera| unused_images(&pipeline, camera)).for_each(|it| findings.add_overall(it));
+        let has_images = inputs.iter().any(|&camera| pipeline.counts(camera).received > 0);
+        let fix =
+            if has_images { "`rigodom check` shows the cameras' rates and skew" } else { "is --start beyond its end?" };
+        ensure!(
+            is_partial || !samples.is_empty(),
+            "{}: no frame set has both images of a stereo pair: {fix}",
+            self.player.recording.path.display()
+        );
+
+        let truth = match self.truth {
+            Some(Truth::File(trajectory)) => Some(trajectory),
+            _ => (!true_poses.is_empty()).then(|| Trajectory::new(true_poses)),
+        };
+        let misses_the_images = |truth: &Trajectory| samples.iter().all(|sample| truth.at(sample.stamp_ns).is_none());
+        if truth.as_ref().is_some_and(misses_the_images) && !is_partial {
+            let message = "the truth has no pose at the images' stamps: check that both use one clock";
+            findings.add_overall(Warning::new(Code::NoTruthAtStamps, message));
+        }
+        let with_truth = truth.map(|truth| score::with_truth(&samples, &truth)).unwrap_or_default();
+        let frames_with_truth = with_truth.len();
+        let matches = score::align(with_truth);
+        let summary = Summary::new(pipeline.backend(), is_partial, &samples, frames_with_truth, &matches);
+        Ok(Run { samples, matches, summary })
+    }
+
+    fn play(&mut self, pipeline: &mut Pipeline) -> Result<Played> {
+        let (recording, cameras, mut played) = (&self.player.recording, self.params.num_cameras, Played::default());
+        let events = match &self.truth {
+            Some(Truth::Topic(topic)) => recording.play_with_truth(cameras, topic)?,
+            _ => recording.play(cameras)?,
+        };
         for event in events {
-            if interrupt.is_raised() {
-                return Ok(true);
+            if self.interrupt.is_raised() {
+                return Ok(Played { is_partial: true, ..played });
             }
-            match event? {
-                Event::Image { camera, image, at } => {
-                    let offered = Instant::now();
-                    player.now = at;
-                    player.pipeline.on_image(camera, image, at)?;
-                    player.track(offered)?;
-                    player.pipeline.health(at);
-                }
-                Event::Info(camera, info) => player.pipeline.on_camera_info(camera, *info),
-                Event::Transforms(transforms) => player.pipeline.on_transforms(&transforms),
-                Event::Truth(Ok(pose)) => true_poses.push(pose),
-                Event::Truth(Err(error)) => warn!("a message is left out of the truth: {error:#}"),
+            let (event, offered) = (event?, Instant::now());
+            if let Event::Truth(stamp_ns, pose) = event {
+                played.true_poses.push((stamp_ns, pose));
+            } else if let Some(input) = input_of(event)
+                && pipeline.take(input)?
+            {
+                self.track(pipeline, offered, &mut played.samples)?;
             }
         }
-        player.pipeline.flush(player.now);
-        player.track(Instant::now())?;
-        Ok(false)
-    })?;
-
-    let Player { pipeline, samples, .. } = player;
-    inputs.iter().for_each(|&camera| warn_of_drops(&pipeline, camera));
-    let is_played = inputs.iter().any(|&camera| pipeline.counts(camera).received > 0);
-    let fix =
-        if is_played { "`rigodom check` shows the cameras' rates and skew" } else { "is --start beyond its end?" };
-    ensure!(
-        partial || !samples.is_empty(),
-        "{}: no frame set has both images of a stereo pair: {fix}",
-        recording.path.display()
-    );
-
-    let of_topic = (!true_poses.is_empty()).then(|| Trajectory::new(true_poses));
-    let truth = recording.truth.as_ref().or(of_topic.as_ref());
-    if truth.is_some_and(|truth| samples.iter().all(|sample| truth.at(sample.stamp_ns).is_none())) && !partial {
-        warn!("the truth has no pose at the images' stamps: check that both use one clock");
+        pipeline.close_sets();
+        self.track(pipeline, Instant::now(), &mut played.samples)?;
+        Ok(played)
     }
-    let with_truth = truth.map(|truth| score::with_truth(&samples, truth)).unwrap_or_default();
-    let frames_with_truth = with_truth.len();
-    let matches = score::align(with_truth);
-    let summary = Summary::new(pipeline.odometry().backend(), partial, &samples, frames_with_truth, &matches);
-    Ok(Run { samples, matches, summary })
-}
 
-/// For the commands that report an error against the truth.
-pub fn warn_of_scant_truth(summary: &Summary) {
-    let Some(coverage) = summary.scant_truth() else { return };
-    let result = if summary.ate_rmse_m.is_some() { "the ATE is theirs alone" } else { "there is no ATE" };
-    warn!("the truth covers only {coverage}, so {result}: check its start, its end and its gaps");
-}
-
-impl Player<'_> {
     /// Tracks the sets that are ready. The first one's latency runs from `offered`.
-    fn track(&mut self, mut offered: Instant) -> Result<()> {
+    fn track(&mut self, pipeline: &mut Pipeline, mut offered: Instant, samples: &mut Vec<Sample>) -> Result<()> {
         let mut latency = Duration::ZERO;
-        while let Some(step) = self.pipeline.step(self.now, |_| latency = offered.elapsed())? {
+        while let (Some(step), Some(odometry)) = (pipeline.step(|_| latency = offered.elapsed())?, pipeline.odometry())
+        {
             let sample = Sample::new(&step.estimate, 1e3 * latency.as_secs_f64());
-            (self.observe)(&step, &sample, self.pipeline.odometry())?;
+            (self.observe)(&step, &sample, odometry)?;
             self.bar.set_message(sample.state.name());
             self.bar.inc(1);
-            self.samples.push(sample);
+            samples.push(sample);
             offered = Instant::now();
         }
+        pipeline.check();
         Ok(())
     }
 }
 
-fn warn_of_drops(pipeline: &Pipeline, camera: usize) {
-    let counts = pipeline.counts(camera);
+/// For the commands that report an error against the truth.
+pub fn warn_of_scant_truth(summary: &Summary, findings: &mut Findings) {
+    let Some(coverage) = summary.scant_truth() else { return };
+    let result = if summary.ate_rmse_m.is_some() { "the ATE is theirs alone" } else { "there is no ATE" };
+    let message = format!("the truth covers only {coverage}, so {result}: check its start, its end and its gaps");
+    findings.add_overall(Warning::new(Code::ScantTruth, message));
+}
+
+fn unused_images(pipeline: &Pipeline, camera: usize) -> Option<Warning> {
+    let (image, counts) = (&pipeline.topics(camera).image, pipeline.counts(camera));
     let drops = counts.drops().into_iter().filter(|&(_, count)| count > 0);
     let drops: Vec<_> = drops.map(|(cause, count)| format!("{count} {}", cause.replace('_', " "))).collect();
-    if !drops.is_empty() {
-        warn!(
-            "{} has unused images among its {}: {}",
-            pipeline.topics(camera).image,
-            counts.received,
-            drops.join(", ")
-        );
-    }
+    let message = format!("{image} has unused images among its {}: {}", counts.received, drops.join(", "));
+    (!drops.is_empty()).then(|| Warning::new(Code::UnusedImages, message).of_cameras([camera]))
 }

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::input::{Input, Setting, setting};
-use super::replay::{Run, replay, warn_of_scant_truth};
+use super::input::{InputArguments, Setting, setting};
+use super::replay::{Replay, Run, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::cli::output::{self, Staged};
 use crate::cli::report::frames;
 use crate::cli::report::page::Page;
 use crate::cli::report::views::Views;
+use crate::pipeline::Findings;
 use crate::recording::trajectory::tum_line;
 
 #[derive(clap::Args)]
@@ -20,39 +21,45 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
-    input: Input,
+    input: InputArguments,
     /// One parameter. It wins over --params
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<Setting>,
 }
 
 pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
-    let (recording, params) = input.open(set)?;
-    recording.rig(&params)?;
+    let mut findings = Findings::default();
+    let player = input.open(set, &mut findings)?;
+    let truth = input.truth(&player)?;
     let interrupt = Interrupt::catch()?;
     let mut trajectory = Staged::create(out, "trajectory.tum")?;
     let mut table = Staged::with_text(out, "frames.csv", frames::HEADER)?;
     let mut views = Views::default();
-    let bar = terminal::progress("tracking", recording.expected_sets());
-    let Run { samples, matches, summary } =
-        replay(&recording, &input.on_backend(&params), &interrupt, bar, &mut |step, sample, odometry| {
+    let replay = Replay {
+        player: &player,
+        params: input.on_backend(&player.params),
+        truth,
+        interrupt: &interrupt,
+        bar: terminal::progress("tracking", player.recording.expected_sets()),
+        observe: &mut |step, sample, odometry| {
             if let Some(motion) = &step.estimate.motion {
                 trajectory.line(tum_line(sample.stamp_ns, &motion.odom_from_base))?;
             }
-            views.consider(step, odometry)?;
+            views.consider(step, odometry);
             table.line(frames::row(&step.estimate, sample.latency_ms))
-        })?;
+        },
+    };
+    let Run { samples, matches, mut summary } = replay.run(&mut findings)?;
 
-    warn_of_scant_truth(&summary);
-    let (title, warnings) = (input.input.display().to_string(), terminal::warnings());
+    warn_of_scant_truth(&summary, &mut findings);
+    summary.findings = findings.list();
     let page = Page {
-        title: &title,
+        title: &input.input.display().to_string(),
         summary: &summary,
         samples: &samples,
         matches: &matches,
         views: &views,
-        warnings: &warnings,
-        params: &params.to_yaml(),
+        params: &player.params.to_yaml(),
     };
     let json = Staged::with_text(out, "summary.json", &serde_json::to_string_pretty(&summary)?)?;
     output::commit([trajectory, table, Staged::with_text(out, "report.html", &page.to_html()?)?, json])?;

@@ -11,7 +11,7 @@ use super::within;
 use crate::cli::output::{self, Staged, cannot_write};
 use crate::recording::prefetch::prefetch;
 use crate::recording::trajectory::tum_line;
-use crate::recording::{asl, bag};
+use crate::recording::{asl_writer, bag};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twist};
 
 /// The first stamp. It is as large as a real one, so that a reader which rounds stamps shows it.
@@ -58,7 +58,7 @@ fn size(text: &str) -> Result<[usize; 2], String> {
 }
 
 enum Sink {
-    Folder(asl::Writer),
+    Folder(asl_writer::Writer),
     Bag(Box<bag::Writer>),
 }
 
@@ -67,8 +67,6 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
     let is_free = out.read_dir().map_or(out.symlink_metadata().is_err(), |mut entries| entries.next().is_none());
     ensure!(is_free, "{} exists and is not an empty folder: remove it, or name a new one", arguments.out.display());
     let rig = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?;
-    let mut simulator = Simulator::new(&rig, arguments.seed);
-    simulator.noise = arguments.noise as f32;
     let interrupt = Interrupt::catch()?;
 
     // The recording gets its name only when it is whole.
@@ -82,31 +80,27 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
         let mut truth = Staged::create(&folder, "truth.tum")?;
         let mut sink = match arguments.bag {
             true => Sink::Bag(Box::new(bag::Writer::create(&folder, &rig)?)),
-            false => Sink::Folder(asl::Writer::create(&folder, &rig, arguments.rate)?),
+            false => Sink::Folder(asl_writer::Writer::create(&folder, &rig, arguments.rate)?),
         };
-        let render = |frame: u32| {
-            let elapsed_ns = (f64::from(frame) * 1e9 / arguments.rate).round();
+        let (mut simulator, &Arguments { frames, rate, .. }) = (Simulator::new(&rig, arguments.seed), arguments);
+        simulator.noise = arguments.noise as f32;
+        let render = move |frame: u32| {
+            let elapsed_ns = (f64::from(frame) * 1e9 / rate).round();
             let (stamp_ns, time_s) = (START_NS + elapsed_ns as i64, elapsed_ns / 1e9);
             Ok((stamp_ns, time_s, simulator.shots(stamp_ns, &standard_path(time_s))))
         };
-        prefetch(
-            SETS_AHEAD,
-            |offer| Ok(_ = (0..arguments.frames).try_for_each(offer)),
-            render,
-            |sets| {
-                let bar = terminal::progress("rendering", arguments.frames as usize);
-                for set in bar.wrap_iter(sets).take_while(|_| !interrupt.is_raised()) {
-                    let (stamp_ns, time_s, shots) = set?;
-                    let world_from_base = standard_path(time_s);
-                    truth.line(tum_line(stamp_ns, &world_from_base))?;
-                    match &mut sink {
-                        Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
-                        Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
-                    }
-                }
-                Ok(())
-            },
-        )?;
+        let sets = prefetch(SETS_AHEAD, move |offer| Ok(_ = (0..frames).try_for_each(offer)), render)?;
+        for set in
+            terminal::progress("rendering", frames as usize).wrap_iter(sets).take_while(|_| !interrupt.is_raised())
+        {
+            let (stamp_ns, time_s, shots) = set?;
+            let world_from_base = standard_path(time_s);
+            truth.line(tum_line(stamp_ns, &world_from_base))?;
+            match &mut sink {
+                Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
+                Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
+            }
+        }
         if interrupt.is_raised() {
             return Ok(false);
         }

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use tracing::warn;
 
-use super::input::{Input, Setting, setting};
-use super::replay::{replay, warn_of_scant_truth};
+use super::input::{InputArguments, Setting, setting};
+use super::replay::{Replay, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::State;
 use crate::cli::output::{self, Staged};
 use crate::cli::report::summary::Summary;
+use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
 use crate::text::document::parse_document;
+use crate::warning::{Code, Warning};
 
 const MAX_COMBINATIONS: usize = 1000;
 const FIGURES: [&str; 6] =
@@ -25,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
-    input: Input,
+    input: InputArguments,
     /// A parameter and the values to try. Repeat it to try every combination
     #[arg(long, value_name = "NAME=V1,V2,...", required = true, value_parser = axis)]
     set: Vec<Axis>,
@@ -48,7 +49,7 @@ fn axis(text: &str) -> Result<Axis, String> {
     }
 }
 
-struct Trial {
+struct Outcome {
     settings: Vec<Setting>,
     params: Params,
     summary: Summary,
@@ -62,37 +63,48 @@ pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
     );
     // A bad value is refused now, not after an hour of good ones.
     for settings in &combinations {
-        let (recording, params) = input.open(settings)?;
-        recording.rig(&params)?;
+        input.truth(&input.open(settings, &mut Findings::default())?)?;
     }
     let mut table = Staged::create(out, "sweep.csv")?;
 
-    let (interrupt, total, mut trials) = (Interrupt::catch()?, combinations.len(), Vec::new());
+    let (interrupt, total, mut outcomes) = (Interrupt::catch()?, combinations.len(), Vec::new());
     for settings in combinations {
         // The settings may choose the calibration and the topics.
-        let (recording, params) = input.open(&settings)?;
-        let bar = terminal::progress(format!("run {} of {total}", trials.len() + 1), recording.expected_sets());
-        let summary = replay(&recording, &input.on_backend(&params), &interrupt, bar, &mut |_, _, _| Ok(()))?.summary;
+        let mut findings = Findings::default();
+        let player = input.open(&settings, &mut findings)?;
+        let replay = Replay {
+            player: &player,
+            params: input.on_backend(&player.params),
+            truth: input.truth(&player)?,
+            interrupt: &interrupt,
+            bar: terminal::progress(format!("run {} of {total}", outcomes.len() + 1), player.recording.expected_sets()),
+            observe: &mut |_, _, _| Ok(()),
+        };
+        let summary = replay.run(&mut findings)?.summary;
         if summary.partial {
-            warn!("interrupted after {} of {total} combinations", trials.len());
+            let message = format!("interrupted after {} of {total} combinations", outcomes.len());
+            Warning::new(Code::SweepInterrupted, message).log();
             break;
         }
-        warn_of_scant_truth(&summary);
-        trials.push(Trial { settings, params, summary });
+        warn_of_scant_truth(&summary, &mut findings);
+        outcomes.push(Outcome { settings, params: player.params, summary });
     }
-    let status = if trials.len() < total { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS };
-    rank(&mut trials);
-    let Some(best) = trials.first() else { return Ok(status) };
+    let status = if outcomes.len() < total { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS };
+    rank(&mut outcomes);
+    let Some(best) = outcomes.first() else { return Ok(status) };
     ensure!(best.summary.lost_frames < best.summary.frames, "no combination gave a pose: `rigodom check` may tell why");
 
     let header = set.iter().map(|axis| axis.name.as_str()).chain(FIGURES).map(String::from).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(header).chain(trials.iter().map(Trial::cells)).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(header).chain(outcomes.iter().map(Outcome::cells)).collect();
     table.line(to_csv(&rows)?.trim_end())?;
     let mut params = best.params.clone();
     match &input.rig[..] {
         [] => {}
         [file] => params.rig_file = std::path::absolute(file)?.to_string_lossy().into(),
-        _ => warn!("best.yaml names no rig_file: put the --rig files in one folder, and name that"),
+        _ => {
+            let message = "best.yaml names no rig_file: put the --rig files in one folder, and name that";
+            Warning::new(Code::RigFileNotSaved, message).log();
+        }
     }
     output::commit([table, Staged::with_text(out, "best.yaml", &params.to_yaml())?])?;
     terminal::print(format!("{}\nbest: {}", terminal::columns(&rows), out.join("best.yaml").display()))?;
@@ -119,16 +131,16 @@ fn combinations(axes: &[Axis]) -> Result<Vec<Vec<Setting>>> {
 }
 
 /// Best first: the most measured poses, then the least error, or without truth the least residual.
-fn rank(trials: &mut [Trial]) {
-    let has_truth = trials.iter().any(|trial| trial.summary.ate_rmse_m.is_some());
-    let error = |trial: &Trial| {
-        if has_truth { trial.summary.ate_rmse_m.unwrap_or(f64::INFINITY) } else { trial.summary.median_residual_px }
+fn rank(outcomes: &mut [Outcome]) {
+    let has_truth = outcomes.iter().any(|outcome| outcome.summary.ate_rmse_m.is_some());
+    let error = |outcome: &Outcome| {
+        if has_truth { outcome.summary.ate_rmse_m.unwrap_or(f64::INFINITY) } else { outcome.summary.median_residual_px }
     };
-    trials
+    outcomes
         .sort_by(|first, second| second.measured().cmp(&first.measured()).then(error(first).total_cmp(&error(second))));
 }
 
-impl Trial {
+impl Outcome {
     fn measured(&self) -> usize {
         self.summary.count(State::Tracking) + self.summary.count(State::Degraded)
     }

@@ -1,5 +1,6 @@
 //! The log, the progress bar and Ctrl-C. Results go to standard output, and everything else to standard error.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -14,30 +15,17 @@ use tracing_subscriber::registry::LookupSpan;
 
 /// The shell's exit status for a process that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
+/// Lines that are remembered, so as not to repeat them.
 const MAX_LOGGED: usize = 200;
 const MAX_COLUMN_WIDTH: usize = 80;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-/// What has been logged, and whether it was a warning.
-static LOGGED: Mutex<Vec<(String, bool)>> = Mutex::new(Vec::new());
+static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// The warnings that have been logged.
-pub fn warnings() -> Vec<String> {
-    let logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-    logged.iter().filter(|(_, is_warning)| *is_warning).map(|(text, _)| text.clone()).collect()
-}
-
-/// Keeps a line, unless it has been said. A lasting fault comes back with other figures, and fast in a recording.
-fn is_news(text: &str, is_warning: bool) -> bool {
-    let wording = |text: &str| {
-        text.split(' ').filter(|word| !(is_warning && word.starts_with(char::is_numeric))).collect::<String>()
-    };
+/// Whether a line has not been logged yet. A sweep opens and tracks one recording many times.
+fn is_news(line: &str) -> bool {
     let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-    let is_news = logged.iter().all(|(known, _)| wording(known) != wording(text));
-    if is_news && logged.len() < MAX_LOGGED {
-        logged.push((text.into(), is_warning));
-    }
-    is_news
+    if logged.len() < MAX_LOGGED { logged.insert(line.into()) } else { !logged.contains(line) }
 }
 
 /// Sends the log to standard error, above any progress bar.
@@ -116,7 +104,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         context.format_fields(Writer::new(&mut text), event)?;
         // An error that ends the command does not come through the log, so what does is only a warning.
         let is_warning = *event.metadata().level() <= Level::WARN;
-        if is_news(&text, is_warning) {
+        if is_news(&text) {
             writeln!(writer, "{}{}", if is_warning { "warning: " } else { "" }, printable(&text))?;
         }
         Ok(())

@@ -7,7 +7,9 @@ mod pair_set;
 pub mod work;
 mod worker_pool;
 
-pub use cpu::{CpuFrontEnd, Pyramid};
+pub use cpu::CpuFrontEnd;
+#[cfg(feature = "cli")]
+pub use cpu::Pyramid;
 pub use gpu::GpuFrontEnd;
 pub use opener::Opener;
 pub use pair_set::PairSet;

@@ -48,6 +48,7 @@ impl Opener {
     }
 
     /// Where the next front end will run: never [`Backend::Auto`].
+    #[cfg(any(test, feature = "cli"))]
     pub fn backend(&self) -> Backend {
         if self.open_on_gpu.is_some() { Backend::Gpu } else { Backend::Cpu }
     }

@@ -12,6 +12,7 @@ impl PairSet {
         Self(std::array::from_fn(is_member))
     }
 
+    #[cfg(any(test, feature = "cli"))]
     pub fn only(pair: usize) -> Self {
         Self::from_fn(|other| other == pair)
     }

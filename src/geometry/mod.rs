@@ -1,5 +1,6 @@
 //! Rigid motions and points. `docs/maths.md` has the conventions.
 
+pub mod checked;
 pub mod point;
 pub mod product;
 pub mod se3;

@@ -9,9 +9,11 @@ pub use device::DeviceImage;
 pub use frame_set::FrameSet;
 pub(crate) use frame_set::{Frame, ImageRef};
 pub(crate) use luma::Luma;
+#[cfg(any(test, feature = "recording"))]
+pub(crate) use owned::Shot;
 #[cfg(test)]
 pub(crate) use owned::frame_set;
-pub(crate) use owned::{OwnedImage, Shot};
+pub(crate) use owned::{OwnedImage, Pixels};
 
 use crate::{Error, Result};
 

@@ -2,29 +2,57 @@
 
 use crate::{Encoding, Image};
 
-/// An image that owns its bytes.
+/// An image that owns its bytes, through `D`.
 #[derive(Clone, PartialEq)]
-pub struct OwnedImage {
-    pub data: Vec<u8>,
+pub struct OwnedImage<D = Vec<u8>> {
+    pub data: D,
     pub width: usize,
     pub height: usize,
     pub stride: usize,
     pub encoding: Encoding,
 }
 
+/// Bytes with any owner, so that they can stay where a middleware or a decoder put them.
+pub struct Pixels(Box<dyn AsRef<[u8]> + Send>);
+
+impl AsRef<[u8]> for Pixels {
+    fn as_ref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
 impl OwnedImage {
-    /// A picture with no padding.
+    /// An image with no padding.
     pub fn packed(data: Vec<u8>, [width, height]: [usize; 2], encoding: Encoding) -> Self {
         Self { data, width, height, stride: width * encoding.pixel_bytes(), encoding }
     }
 
-    /// The view that the tracker takes.
-    pub fn view(&self) -> crate::Result<Image<'_>> {
-        Image::new(&self.data, self.width, self.height, self.stride, self.encoding)
+    /// Leaves out the padding.
+    pub fn copy_of(image: Image) -> Self {
+        let rows: Vec<_> = (0..image.height).map(|y| image.row(y)).collect();
+        Self::packed(rows.concat(), [image.width, image.height], image.encoding)
     }
 }
 
-/// What one camera took at one time: a picture, or where to find it.
+impl<D: AsRef<[u8]> + Send + 'static> OwnedImage<D> {
+    pub fn size(&self) -> [usize; 2] {
+        [self.width, self.height]
+    }
+
+    /// The view that the tracker takes.
+    pub fn view(&self) -> crate::Result<Image<'_>> {
+        Image::new(self.data.as_ref(), self.width, self.height, self.stride, self.encoding)
+    }
+
+    /// Forgets the owner's type.
+    pub fn erased(self) -> OwnedImage<Pixels> {
+        let Self { data, width, height, stride, encoding } = self;
+        OwnedImage { data: Pixels(Box::new(data)), width, height, stride, encoding }
+    }
+}
+
+/// What one camera took at one time: an image, or where to find it.
+#[cfg(any(test, feature = "recording"))]
 #[derive(Clone, PartialEq)]
 pub struct Shot<T = OwnedImage> {
     pub camera: usize,

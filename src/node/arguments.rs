@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use crate::pipeline::params::{Loaded, Loader, NODE_NAME};
+use crate::Parameters;
+use crate::pipeline::params::{Loaded, NODE_NAME};
 
 /// `[node:]name:=value`, the form of both a remapping and a parameter.
 #[derive(Debug)]
@@ -81,17 +82,17 @@ impl Arguments {
 
     /// The parameters of all files and settings, in the order given.
     pub fn load_parameters(&self) -> crate::Result<Loaded> {
-        let mut loader = Loader::for_node(&self.full_name());
+        let mut parameters = Parameters::for_node(&self.full_name());
         for source in &self.sources {
             match source {
-                Source::File(path) => loader.read_file(path)?,
+                Source::File(path) => _ = parameters.read_file(path)?,
                 Source::Setting(rule) if rule.is_for(&self.name) || rule.is_for(&self.full_name()) => {
-                    loader.set(&rule.name, &rule.value)?;
+                    parameters.set_any(&rule.name, &rule.value)?;
                 }
                 Source::Setting(_) => {}
             }
         }
-        loader.finish()
+        parameters.load()
     }
 
     fn expand(&self, topic: &str) -> String {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::pipeline::{Health, Pipeline};
-use crate::{Backend, Estimate, State};
+use crate::pipeline::checks::CameraState;
+use crate::pipeline::live::Health;
+use crate::{Backend, Estimate, Pipeline, State};
 
 pub(super) type Entries = Vec<(String, String)>;
 
@@ -49,7 +50,7 @@ pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing) ->
 }
 
 /// For the node as a whole.
-pub(super) fn of_node<D: AsRef<[u8]>>(pipeline: &Pipeline<D>, health: &Health, timing: &Timing) -> Entries {
+pub(super) fn of_node(pipeline: &Pipeline, health: &Health, timing: &Timing) -> Entries {
     let counts = || (0..health.cameras.len()).map(|camera| pipeline.counts(camera));
     let mut entries = vec![entry("vo_status", if vo_state(health.state) == 1 { "OK" } else { "Lost" })];
     entries.extend(timing.entries());
@@ -58,18 +59,29 @@ pub(super) fn of_node<D: AsRef<[u8]>>(pipeline: &Pipeline<D>, health: &Health, t
         entry("state", health.state.name()),
         entry("backend", backend_name(pipeline)),
         entry("frame_sets", timing.sets),
+        entry("findings", serde_json::json!(health.findings)),
         entry("dropped_frames", counts().flat_map(|counts| counts.drops()).map(|(_, count)| count).sum::<u64>()),
     ]);
     for (camera, (state, counts)) in health.cameras.iter().zip(counts()).enumerate() {
-        entries.push(entry(&format!("camera_{camera}"), state));
+        entries.push(entry(&format!("camera_{camera}"), camera_state(*state)));
         let all = [("received", counts.received), ("missed", counts.missed)].into_iter().chain(counts.drops());
         entries.extend(all.map(|(name, count)| entry(&format!("camera_{camera}_{name}"), count)));
     }
     entries
 }
 
-pub(super) fn backend_name<D: AsRef<[u8]>>(pipeline: &Pipeline<D>) -> &'static str {
-    if pipeline.odometry().backend() == Backend::Gpu { "gpu" } else { "cpu" }
+pub(super) fn backend_name(pipeline: &Pipeline) -> &'static str {
+    if pipeline.backend() == Backend::Gpu { "gpu" } else { "cpu" }
+}
+
+fn camera_state(state: CameraState) -> &'static str {
+    match state {
+        CameraState::Live => "live",
+        CameraState::Waiting => "waiting",
+        CameraState::Silent => "silent",
+        CameraState::Dead => "dead",
+        CameraState::Refused => "refused",
+    }
 }
 
 /// 0 unknown, 1 success, 2 failed.

@@ -1,17 +1,9 @@
 //! What the pipeline remembers only to report it.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use tracing::warn;
-
-use super::health::{Fault, Publishers};
+use super::sync::Counts;
 use crate::Estimate;
-use crate::calibration::Remark;
-use crate::pipeline::sync::Counts;
-
-/// A lasting fault is logged this often.
-const LOG_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct CameraWatch {
@@ -21,12 +13,18 @@ pub(super) struct CameraWatch {
     pub bad: Option<(Duration, String)>,
     /// For a left camera: the last time that its pair was split from itself or from another pair.
     pub skew: Option<Skew>,
-    /// Of its image topic and its CameraInfo topic.
-    pub publishers: [Publishers; 2],
+    /// `None` where there is no ROS graph to ask, as for a recording.
+    pub advice: Option<Advice>,
     /// Its counts at the start and at the end of the last whole window.
     pub window: [Counts; 2],
     /// The stamp of its last image in a set.
     last_ns: Option<i64>,
+}
+
+/// What to add to the news that nothing arrives on a camera's topics.
+pub(super) struct Advice {
+    pub on_images: String,
+    pub on_camera_info: String,
 }
 
 /// Two images of one frame that fell into neighbouring sets.
@@ -45,31 +43,16 @@ pub(super) struct Watch {
     pub latest: Option<(Duration, Estimate)>,
     pub last_skip: Option<Duration>,
     pub skipped_sets: u64,
-    /// The remarks on the calibration in use, which are logged once.
-    pub told: Vec<Remark>,
-    logged: HashMap<Fault, Duration>,
+    /// Since when more than one set has been waiting.
+    #[cfg(any(test, feature = "ros"))]
+    pub behind_since: Option<Duration>,
+    /// Where the calibration in use came from, which is logged once.
+    pub sources: Vec<String>,
 }
 
 impl Watch {
     pub fn new(cameras: usize) -> Self {
         Self { cameras: (0..cameras).map(|_| CameraWatch::default()).collect(), ..Self::default() }
-    }
-
-    /// Whether to log a fault now. If so, it is not due again for a while.
-    pub fn is_due(&mut self, fault: Fault, now: Duration) -> bool {
-        let due = self.logged.get(&fault).is_none_or(|&logged| now >= logged + LOG_PERIOD);
-        if due {
-            self.logged.insert(fault, now);
-        }
-        due
-    }
-
-    pub fn on_estimate(&mut self, estimate: &Estimate, jitter_threshold_ms: f64, now: Duration) {
-        let previous = self.latest.replace((now, estimate.clone()));
-        let gap_ms = previous.map_or(0.0, |(_, previous)| (estimate.stamp_ns - previous.stamp_ns) as f64 / 1e6);
-        if gap_ms > jitter_threshold_ms && self.is_due(Fault::Gap, now) {
-            warn!("{gap_ms:.1} ms between frame sets, over image_jitter_threshold_ms ({jitter_threshold_ms})");
-        }
     }
 
     /// The last estimate's pairs are those of the old rig.

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
-use tracing::{info, warn};
+use tracing::info;
 
-use crate::calibration::files::{CalibrationFile, RigFrame};
+use crate::calibration::{Calibration, RigFrame};
 use crate::image::Shot;
 use crate::messages::image_file::read_image;
 use crate::messages::{Header, RawImage, Time};
+use crate::warning::{Code, Warning};
 
 /// The images of an ASL folder or a KITTI sequence, and their calibration on the base.
 pub struct Folder {
@@ -18,7 +19,7 @@ pub struct Folder {
     /// In the order of their stamps.
     pub images: Vec<Shot<PathBuf>>,
     /// Every camera has its size.
-    pub calibration: CalibrationFile,
+    pub calibration: Calibration,
 }
 
 /// One camera's folder, with the stamp and the file of each image.
@@ -28,8 +29,9 @@ impl Folder {
     /// `own` is the folder's calibration, and `given` one that replaces it.
     pub(super) fn new(
         listings: Vec<Listing>,
-        own: Result<CalibrationFile>,
-        given: Option<CalibrationFile>,
+        own: Result<Calibration>,
+        given: Option<Calibration>,
+        warn: &mut dyn FnMut(Warning),
     ) -> Result<Self> {
         let calibration = match given {
             Some(given) => on_base(given, own),
@@ -38,7 +40,9 @@ impl Folder {
         let mut folder = Self { names: Vec::new(), images: Vec::new(), calibration };
         for (camera, (path, images)) in listings.into_iter().enumerate() {
             let Some(calibration) = folder.calibration.cameras.get_mut(camera) else {
-                warn!("{} is left out: {} has no camera for it", path.display(), folder.calibration.source);
+                let message =
+                    format!("{} is left out: {} has no camera for it", path.display(), folder.calibration.source);
+                warn(Warning::new(Code::UncalibratedCamera, message).of_cameras([camera]));
                 continue;
             };
             if calibration.size.is_none() {
@@ -51,6 +55,11 @@ impl Folder {
         folder.calibration.frame = RigFrame::Body;
         folder.images.sort_by_key(|image| image.stamp_ns);
         Ok(folder)
+    }
+
+    /// The time from the first image to the one with this index.
+    pub fn elapsed_ns(&self, index: usize) -> i64 {
+        self.images[index].stamp_ns - self.images[0].stamp_ns
     }
 
     /// Decodes one image. Unlike a bad message in a bag, a bad file can be mended, so it is an error.
@@ -75,7 +84,7 @@ impl Folder {
 }
 
 /// Only `sensor.yaml` knows the base. Any other calibration keeps camera 0 where the folder's own one has it.
-fn on_base(given: CalibrationFile, own: Result<CalibrationFile>) -> CalibrationFile {
+fn on_base(given: Calibration, own: Result<Calibration>) -> Calibration {
     match own.map(|own| first_mount(&own)) {
         _ if given.frame == RigFrame::Body => given,
         Ok(base_from_first) => with_first_at(given, base_from_first.unwrap_or_default()),
@@ -88,14 +97,14 @@ fn on_base(given: CalibrationFile, own: Result<CalibrationFile>) -> CalibrationF
 }
 
 /// Moves the whole rig, so that camera 0 has this pose.
-pub(super) fn with_first_at(mut file: CalibrationFile, base_from_first: Isometry3<f64>) -> CalibrationFile {
+pub(super) fn with_first_at(mut file: Calibration, base_from_first: Isometry3<f64>) -> Calibration {
     let base_from_rig = base_from_first * first_mount(&file).unwrap_or_default().inverse();
     let mounts = file.cameras.iter_mut().flat_map(|camera| &mut camera.rig_from_camera);
     mounts.for_each(|mount| *mount = base_from_rig * *mount);
     file
 }
 
-fn first_mount(file: &CalibrationFile) -> Option<Isometry3<f64>> {
+fn first_mount(file: &Calibration) -> Option<Isometry3<f64>> {
     file.cameras.first()?.rig_from_camera
 }
 

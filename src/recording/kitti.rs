@@ -6,34 +6,36 @@ use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
 use super::folder::{Folder, Listing, with_first_at};
-use crate::calibration::files::{CalibrationFile, RigFrame};
+use super::table::{read_table, stamp_from_seconds};
+use crate::calibration::{Calibration, RigFrame};
 use crate::text::names::{files_in, has_extension};
-use crate::text::{read_table, stamp_from_seconds};
+use crate::warning::Warning;
 
 pub(super) fn is_at(path: &Path) -> bool {
     ["image_0", "image_2"].iter().any(|images| path.join(images).is_dir())
 }
 
 /// The grey pair, or the colour pair if there is no other.
-pub(super) fn open(root: &Path, given: Option<CalibrationFile>) -> Result<Folder> {
+pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut(Warning)) -> Result<Folder> {
     let first = if root.join("image_0").is_dir() { 0 } else { 2 };
-    let of_pair = |mut file: CalibrationFile| {
+    let of_pair = |mut file: Calibration| {
         if file.cameras.len() == 4 {
             file.cameras = file.cameras.drain(first..first + 2).collect();
         }
         file
     };
     // The base is a camera, even with no `calib.txt` to say so.
-    let without_imu = |file: CalibrationFile| match file.frame {
-        RigFrame::Imu => CalibrationFile { frame: RigFrame::Camera, ..with_first_at(file, Isometry3::identity()) },
+    let without_imu = |file: Calibration| match file.frame {
+        RigFrame::Imu => Calibration { frame: RigFrame::Camera, ..with_first_at(file, Isometry3::identity()) },
         _ => file,
     };
     let stamps = stamps(root)?;
     let listings = (first..first + 2).map(|camera| listing(root.join(format!("image_{camera}")), &stamps));
     Folder::new(
         listings.collect::<Result<_>>()?,
-        CalibrationFile::read(&[root.join("calib.txt")]).map(of_pair),
+        Calibration::read(&[root.join("calib.txt")]).map(of_pair),
         given.map(without_imu).map(of_pair),
+        warn,
     )
 }
 
@@ -57,10 +59,4 @@ fn listing(folder: PathBuf, stamps: &[i64]) -> Result<Listing> {
     }
     ensure!(!images.is_empty(), "{}: it has no image with a name such as 000000.png", folder.display());
     Ok((folder, images))
-}
-
-/// `poses.txt`, or the benchmark's own `../../poses/NAME.txt`.
-pub(super) fn truth_file(root: &Path) -> Option<PathBuf> {
-    let name = root.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
-    [root.join("poses.txt"), root.join(format!("../../poses/{name}.txt"))].into_iter().find(|path| path.is_file())
 }

@@ -1,22 +1,23 @@
 //! A recording's messages, decoded on other threads ahead of the tracker.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nalgebra::Isometry3;
 
-use super::{Recording, Source};
+use super::bag::Topic;
+use super::bag::decode::{decode_image, decode_or_warn};
+use super::bag::scan::tf_topics;
+use super::folder::Folder;
+use super::prefetch::{Prefetched, prefetch};
+use super::{BagSource, Recording, Source};
 use crate::Error;
-use crate::messages::cdr;
-use crate::messages::{CameraInfo, Header, RawImage, TfMessage};
-use crate::recording::bag::survey::{decode_image, decode_or_warn, tf_topics};
-use crate::recording::bag::{Bag, Topic};
-use crate::recording::folder::require;
-use crate::recording::prefetch::prefetch;
+use crate::messages::{CameraInfo, RawImage, TfMessage};
+use crate::warning::Warning;
 
-/// Messages that are decoded ahead: enough for two sets of eight images with their `CameraInfo`.
-const AHEAD: usize = 32;
+/// Messages that are decoded ahead: enough for two sets of eight images, and as many again for a bag's `CameraInfo`.
+const IMAGES_AHEAD: usize = 16;
 /// The truth is read this far beyond the part that is played, to have a pose on both sides of each stamp.
 const TRUTH_MARGIN_NS: i64 = 1_000_000_000;
 
@@ -31,125 +32,137 @@ pub enum Event {
     },
     Info(usize, Box<CameraInfo>),
     Transforms(TfMessage),
-    /// A stamp and a pose, or why there is none: motion capture may lose sight of the robot.
-    Truth(Result<(i64, Isometry3<f64>)>),
+    /// A stamp and a pose.
+    #[cfg(feature = "cli")]
+    Truth(i64, nalgebra::Isometry3<f64>),
+    /// In place of a broken message, or after a file that was cut off.
+    Warning(Warning),
 }
 
+/// What a bag's topic is for.
 #[derive(Clone, Copy)]
 enum Role {
     Image(usize),
     Info(usize),
     Transforms,
+    #[cfg(feature = "cli")]
     Truth,
 }
 
+/// What the reading thread hands to a decoding one.
+enum Job {
+    /// An index of the folder's images.
+    File(usize),
+    /// `topic` is an index of those that are played.
+    Message {
+        topic: usize,
+        elapsed_ns: i64,
+        data: Vec<u8>,
+    },
+    Warn(Warning),
+}
+
+type Offer<'a> = &'a mut dyn FnMut(Job) -> ControlFlow<()>;
+
+/// One pass over a recording.
+struct Pass {
+    recording: Arc<Recording>,
+    cameras: usize,
+    /// Empty for a folder.
+    topics: Vec<(Topic, Role)>,
+}
+
 impl Recording {
-    /// Hands `consume` the messages of the first `cameras` cameras, in the order of their recording.
-    pub fn play<T>(
-        &self,
-        cameras: usize,
-        consume: impl FnOnce(&mut dyn Iterator<Item = Result<Event>>) -> Result<T>,
-    ) -> Result<T> {
-        let since_start =
-            |elapsed_ns: i64| Duration::from_nanos(elapsed_ns.saturating_sub(self.window_ns.start).max(0) as u64);
-        match &self.source {
-            Source::Folder(folder) => {
-                let elapsed_ns = |stamp_ns: i64| stamp_ns - folder.images[0].stamp_ns;
-                let mut images = folder
-                    .images
-                    .iter()
-                    .filter(|image| image.camera < cameras && self.window_ns.contains(&elapsed_ns(image.stamp_ns)));
-                prefetch(
-                    AHEAD / 2,
-                    |offer| Ok(_ = images.try_for_each(offer)),
-                    |image| {
-                        Ok(Event::Image {
-                            camera: image.camera,
-                            image: Ok(folder.read(image)?),
-                            at: since_start(elapsed_ns(image.stamp_ns)),
-                        })
-                    },
-                    consume,
-                )
-            }
-            Source::Bag { bag, survey, truth, .. } => {
-                let (topics, roles): (Vec<_>, Vec<_>) = self.roles(bag, cameras, truth.as_ref()).into_iter().unzip();
-                let produce = |offer: &mut dyn FnMut((usize, i64, Vec<u8>)) -> ControlFlow<()>| {
-                    let mut elapsed_ns = 0;
-                    bag.read(&topics, |message| {
-                        elapsed_ns =
-                            message.time_ns.saturating_sub(survey.start_ns.unwrap_or_default()).max(elapsed_ns);
-                        Ok(match roles[message.topic] {
-                            _ if elapsed_ns > self.window_ns.end.saturating_add(TRUTH_MARGIN_NS) => {
-                                ControlFlow::Break(())
-                            }
-                            Role::Image(_) if !self.window_ns.contains(&elapsed_ns) => ControlFlow::Continue(()),
-                            _ => offer((message.topic, elapsed_ns, message.data.into())),
-                        })
-                    })
-                };
-                let work = |(topic, elapsed_ns, data): (usize, i64, Vec<u8>)| {
-                    let event = decode(topics[topic], roles[topic], &data, since_start(elapsed_ns));
-                    event.with_context(|| format!("{}: {}", bag.path.display(), topics[topic].name))
-                };
-                prefetch(AHEAD, produce, work, |events| consume(&mut events.filter_map(Result::transpose)))
-            }
-        }
+    /// The messages of the first `cameras` cameras, in the order of their recording.
+    pub fn play(self: &Arc<Self>, cameras: usize) -> Result<Prefetched<Event>> {
+        Pass::new(self, cameras).start()
     }
 
-    /// How many images the first camera has in the part that is played. For a part of a bag, in the whole.
-    pub fn expected_sets(&self) -> usize {
-        match &self.source {
-            Source::Folder(folder) => {
-                let is_played = |stamp_ns: i64| self.window_ns.contains(&(stamp_ns - folder.images[0].stamp_ns));
-                folder.images.iter().filter(|image| image.camera == 0 && is_played(image.stamp_ns)).count()
-            }
-            Source::Bag { bag, .. } => bag.topic(&self.cameras[0].image).map_or(0, |topic| topic.messages as usize),
-        }
-    }
-
-    /// The stamps of each camera's images, in the order of their recording. No image is decoded.
-    pub fn stamps(&self) -> Result<Vec<Vec<i64>>> {
-        let mut stamps = vec![Vec::new(); self.cameras.len()];
-        match &self.source {
-            Source::Folder(folder) => {
-                for image in &folder.images {
-                    require(&image.content)?;
-                    stamps[image.camera].push(image.stamp_ns);
-                }
-            }
-            Source::Bag { bag, .. } => {
-                let topics: Vec<_> = self.cameras.iter().filter_map(|camera| bag.topic(&camera.image)).collect();
-                bag.read(&topics, |message| {
-                    stamps[message.topic].extend(cdr::decode::<Header>(message.data).map(|header| header.stamp.ns()));
-                    Ok(ControlFlow::Continue(()))
-                })?;
-            }
-        }
-        Ok(stamps)
-    }
-
-    fn roles<'a>(&self, bag: &'a Bag, cameras: usize, truth: Option<&'a Topic>) -> Vec<(&'a Topic, Role)> {
-        let named = self.cameras.iter().take(cameras).enumerate();
-        let named = named
-            .flat_map(|(camera, topics)| [(&topics.image, Role::Image(camera)), (&topics.info, Role::Info(camera))]);
-        let of_cameras = named.filter_map(|(name, role)| Some((bag.topic(name)?, role)));
-        of_cameras
-            .chain(tf_topics(bag).map(|topic| (topic, Role::Transforms)))
-            .chain(truth.map(|topic| (topic, Role::Truth)))
-            .collect()
+    /// As [`play`](Self::play), with the poses on this topic among them.
+    #[cfg(feature = "cli")]
+    pub fn play_with_truth(self: &Arc<Self>, cameras: usize, truth: &Topic) -> Result<Prefetched<Event>> {
+        let mut pass = Pass::new(self, cameras);
+        pass.topics.push((truth.clone(), Role::Truth));
+        pass.start()
     }
 }
 
-fn decode(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Option<Event>> {
-    Ok(match role {
-        Role::Image(camera) => Some(Event::Image {
-            camera,
-            image: decode_image(topic, data).map_err(|error| Error::Image(format!("{error:#}"))),
-            at,
-        }),
+impl Pass {
+    fn new(recording: &Arc<Recording>, cameras: usize) -> Self {
+        let topics = recording.bag().into_iter().flat_map(|BagSource { bag, .. }| {
+            let named = (recording.cameras.iter().take(cameras).enumerate())
+                .flat_map(|(camera, it)| [(&it.image, Role::Image(camera)), (&it.info, Role::Info(camera))]);
+            let of_cameras = named.filter_map(|(name, role)| Some((bag.topic(name)?, role)));
+            of_cameras.chain(tf_topics(bag).map(|topic| (topic, Role::Transforms)))
+        });
+        let topics = topics.map(|(topic, role)| (topic.clone(), role)).collect();
+        Self { recording: recording.clone(), cameras, topics }
+    }
+
+    fn start(self) -> Result<Prefetched<Event>> {
+        let ahead = if self.topics.is_empty() { IMAGES_AHEAD } else { 2 * IMAGES_AHEAD };
+        let reader = Arc::new(self);
+        let decoder = reader.clone();
+        let read = move |offer: Offer| match &reader.recording.source {
+            Source::Folder(folder) => Ok(_ = reader.read_folder(folder, offer)),
+            Source::Bag(source) => reader.read_bag(source, offer),
+        };
+        prefetch(ahead, read, move |job| decoder.decode(job))
+    }
+
+    fn read_folder(&self, folder: &Folder, offer: Offer) -> ControlFlow<()> {
+        let is_played = |&index: &usize| {
+            folder.images[index].camera < self.cameras && self.recording.window_ns.contains(&folder.elapsed_ns(index))
+        };
+        (0..folder.images.len()).filter(is_played).map(Job::File).try_for_each(offer)
+    }
+
+    fn read_bag(&self, BagSource { bag, scan, .. }: &BagSource, offer: Offer) -> Result<()> {
+        let (window_ns, mut elapsed_ns) = (&self.recording.window_ns, 0);
+        let topics: Vec<_> = self.topics.iter().map(|(topic, _)| topic).collect();
+        let cut_off = bag.read(&topics, |message| {
+            elapsed_ns = message.time_ns.saturating_sub(scan.start_ns.unwrap_or_default()).max(elapsed_ns);
+            Ok(match self.topics[message.topic].1 {
+                _ if elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
+                Role::Image(_) if !window_ns.contains(&elapsed_ns) => ControlFlow::Continue(()),
+                _ => offer(Job::Message { topic: message.topic, elapsed_ns, data: message.data.into() }),
+            })
+        })?;
+        _ = cut_off.into_iter().map(Job::Warn).try_for_each(offer);
+        Ok(())
+    }
+
+    fn decode(&self, job: Job) -> Result<Event> {
+        match (job, &self.recording.source) {
+            (Job::File(index), Source::Folder(folder)) => {
+                let (file, at) = (&folder.images[index], self.since_start(folder.elapsed_ns(index)));
+                Ok(Event::Image { camera: file.camera, image: Ok(folder.read(file)?), at })
+            }
+            (Job::File(_), Source::Bag(_)) => unreachable!("only a folder is read file by file"),
+            (Job::Message { topic, elapsed_ns, data }, _) => {
+                let (topic, role) = &self.topics[topic];
+                let event = decode_message(topic, *role, &data, self.since_start(elapsed_ns));
+                event.with_context(|| format!("{}: {}", self.recording.path.display(), topic.name))
+            }
+            (Job::Warn(warning), _) => Ok(Event::Warning(warning)),
+        }
+    }
+
+    fn since_start(&self, elapsed_ns: i64) -> Duration {
+        Duration::from_nanos(elapsed_ns.saturating_sub(self.recording.window_ns.start).max(0) as u64)
+    }
+}
+
+fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event> {
+    let decoded = match role {
+        Role::Image(camera) => {
+            let image = decode_image(topic, data).map_err(|error| Error::Image(format!("{error:#}")));
+            Ok(Event::Image { camera, image, at })
+        }
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
         Role::Transforms => decode_or_warn(topic, data)?.map(Event::Transforms),
-        Role::Truth => Some(Event::Truth(cdr::decode_pose(&topic.kind, data).with_context(|| topic.name.clone()))),
-    })
+        #[cfg(feature = "cli")]
+        Role::Truth => super::truth::decode_pose(topic, data).map(|(stamp_ns, pose)| Event::Truth(stamp_ns, pose)),
+    };
+    Ok(decoded.unwrap_or_else(Event::Warning))
 }

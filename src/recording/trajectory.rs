@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use nalgebra::{Isometry3, Quaternion, UnitQuaternion, Vector3};
+use nalgebra::Isometry3;
 
-use crate::text::document::rigid_from_rows;
-use crate::text::{MAX_TABLE_MIB, numbers, parse_table, read_text, stamp_from_nanoseconds, stamp_from_seconds};
+use super::table::{MAX_TABLE_MIB, parse_table, stamp_from_nanoseconds, stamp_from_seconds};
+use crate::geometry::checked::{pose, rigid_from_rows};
+use crate::text::{numbers, read_text};
 
 /// No pose is interpolated between samples further apart than this.
 const MAX_GAP_NS: i64 = 500_000_000;
@@ -108,18 +109,6 @@ impl Layout {
     }
 }
 
-/// A pose from a position and a quaternion whose scalar comes last.
-pub fn pose(position: [f64; 3], [x, y, z, w]: [f64; 4]) -> Result<Isometry3<f64>> {
-    let quaternion = Quaternion::new(w, x, y, z);
-    let length = quaternion.norm();
-    ensure!(
-        (length - 1.0).abs() < 0.02,
-        "its quaternion has length {length:.3}, not 1: check the order of the numbers"
-    );
-    ensure!(position.iter().all(|metres| metres.abs() < 1e9), "its position {position:?} is not in metres");
-    Ok(Isometry3::from_parts(Vector3::from(position).into(), UnitQuaternion::new_normalize(quaternion)))
-}
-
 /// One line of a TUM file: `stamp x y z qx qy qz qw`.
 pub fn tum_line(stamp_ns: i64, pose: &Isometry3<f64>) -> impl Display {
     let sign = if stamp_ns < 0 { "-" } else { "" };
@@ -130,6 +119,7 @@ pub fn tum_line(stamp_ns: i64, pose: &Isometry3<f64>) -> impl Display {
 
 #[cfg(test)]
 mod tests {
+    use nalgebra::Vector3;
     use proptest::prelude::*;
 
     use super::*;

@@ -9,7 +9,8 @@ const BASELINE_M: f64 = 0.12;
 const REACH_M: f64 = 0.2;
 
 /// The lens of every camera of the standard rig.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum LensKind {
     /// 90 degrees wide, as a rectified image
     Pinhole,

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use nalgebra::{Isometry3, Matrix3, Matrix3x4, Rotation3, UnitQuaternion};
+use anyhow::{Context, Result, anyhow, bail};
+use nalgebra::{Isometry3, Matrix3, UnitQuaternion};
 use serde_json::Value;
 
 use super::{excerpt, lines, read_text};
+use crate::geometry::checked::{rigid_from_rows, rotation_from_matrix};
 
 /// The largest calibration or metadata file. The metadata of a bag with a thousand topics has 1 MiB.
 pub const MAX_DOCUMENT_MIB: u64 = 8;
@@ -120,22 +121,4 @@ fn flatten(value: &Value, numbers: &mut Vec<f64>) -> Result<()> {
         Value::Null | Value::Bool(_) => bail!("{} is not a number", excerpt(&value.to_string())),
     }
     Ok(())
-}
-
-/// The transform `[R t]` from its twelve numbers, row by row.
-pub fn rigid_from_rows(rows: &[f64]) -> Result<Isometry3<f64>> {
-    let matrix = Matrix3x4::from_row_slice(rows);
-    let rotation = rotation_from_matrix(matrix.fixed_columns::<3>(0).into())?;
-    ensure!(matrix.column(3).norm() < 1e9, "its translation is not in metres");
-    Ok(Isometry3::from_parts(matrix.column(3).into_owned().into(), rotation))
-}
-
-/// The rotation that a matrix, rounded to three decimals or more, stands for.
-pub fn rotation_from_matrix(matrix: Matrix3<f64>) -> Result<UnitQuaternion<f64>> {
-    let error = (matrix * matrix.transpose() - Matrix3::identity()).norm();
-    ensure!(
-        error < 0.01 && matrix.determinant() > 0.0,
-        "its 3x3 part is not a rotation: check the order of its numbers"
-    );
-    Ok(UnitQuaternion::new_normalize(*UnitQuaternion::from_rotation_matrix(&Rotation3::from_matrix_unchecked(matrix))))
 }

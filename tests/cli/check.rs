@@ -15,7 +15,7 @@ fn a_calibration_prints_what_it_says_and_null_for_the_rest() {
     let camera = |name| json!({"name": name, "model": "pinhole", "width": null, "height": null, "fx": 700.0, "fy": 701.0, "cx": 600.0, "cy": 180.0});
     assert_eq!(
         scratch.rigodom("check calib.txt --json").ok().json(),
-        json!({"cameras": [camera("image_0"), camera("image_1")], "pairs": [{"left": 0, "right": 1, "baseline_m": 0.5}], "problems": []})
+        json!({"cameras": [camera("image_0"), camera("image_1")], "pairs": [{"left": 0, "right": 1, "baseline_m": 0.5}], "problems": [], "findings": []})
     );
     scratch.write("camchain.yaml", CAMCHAIN.replace("-0.12", "-120"));
     let refused =

@@ -34,7 +34,7 @@ fn the_report_is_one_offline_page_in_which_names_stay_text() {
     let page = scratch.read("out/report.html");
     assert!(page.split("<h1>").nth(1).unwrap().starts_with("Tracked throughout"));
     assert!(page.contains("<figcaption>/&lt;script&gt;&quot;&amp;/image_1<") && page.contains("<p>&lt;i&gt;.mcap</p>"));
-    assert!(page.contains("<li>/&lt;script&gt;") && !page.contains("<script") && !page.contains("<i>"));
+    assert!(page.contains("<td>/&lt;script&gt;") && !page.contains("<script") && !page.contains("<i>"));
     assert_eq!(
         [page.matches("href=").count(), page.matches("href=\"data:image/jpeg").count(), page.matches("src=").count()],
         [2, 2, 0]

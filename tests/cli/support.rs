@@ -1,11 +1,12 @@
 //! A scratch folder to run the command in.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use crate::shared::shared;
 
 pub const RIGODOM: &str = env!("CARGO_BIN_EXE_rigodom");
 /// The stamp of the first simulated frame set.
@@ -14,18 +15,6 @@ pub const START_NS: u64 = 1_700_000_000_000_000_000;
 pub const FRAMES: usize = 20;
 /// Less than an input beyond a limit would take. Unlike `-v`, it does not count the address space that threads reserve.
 pub const MEMORY_CAP: &str = "ulimit -d 700000";
-
-/// A folder of the test material beside the project. Without it a test passes, and says that it was skipped.
-pub fn shared(folder: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder);
-    if !path.exists() {
-        // The test harness hides what `eprintln!` prints.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        let note = format!("skipped {test}: there is no ../shared/{folder}\n");
-        std::io::stderr().write_all(note.as_bytes()).unwrap();
-    }
-    path.exists().then_some(path)
-}
 
 /// What a command printed.
 pub struct Outcome {

@@ -1,26 +1,45 @@
 //! EuRoC's `sensor.yaml`, one for each camera.
 
-use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{CalibrationFile, CameraCalibration, Document, RigFrame, models};
+use super::{Document, image_size, kalibr};
+use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::text::document::Fields;
+use crate::text::names::{camera_number, files_in};
 
-pub(super) fn parse(sensors: &[Document]) -> Result<CalibrationFile> {
+pub(super) fn parse(sensors: &[Document]) -> Result<Calibration> {
     let cameras = sensors.iter().enumerate().map(|(index, sensor)| sensor.parse(|sensor| camera(index, sensor)));
-    Ok(CalibrationFile::new(RigFrame::Body, cameras.collect::<Result<_>>()?))
+    Ok(Calibration::new(RigFrame::Body, cameras.collect::<Result<_>>()?))
 }
 
-fn camera(index: usize, sensor: &Value) -> Result<CameraCalibration> {
+fn camera(index: usize, sensor: &Value) -> Result<CameraModel> {
     let kind = sensor.model("sensor_type").unwrap_or("camera".into());
     ensure!(kind == "camera", "its sensor_type is {kind}: give the sensor.yaml of each camera");
     let (projection, model) =
         (&sensor.model("camera_model").unwrap_or("pinhole".into()), &sensor.model("distortion_model")?);
-    let lens =
-        models::kalibr_lens(projection, &sensor.list("intrinsics")?, model, &sensor.list("distortion_coefficients")?)?;
-    Ok(CameraCalibration {
-        size: Some(models::size(sensor.array("resolution")?)?),
+    let lens = kalibr::lens(projection, &sensor.list("intrinsics")?, model, &sensor.list("distortion_coefficients")?)?;
+    Ok(CameraModel {
+        size: Some(image_size(sensor.array("resolution")?)?),
         rig_from_camera: Some(sensor.transform("T_BS")?),
-        ..CameraCalibration::new(format!("cam{index}"), format!("{projection}-{model}"), lens)
+        ..CameraModel::new(format!("cam{index}"), format!("{projection}-{model}"), lens)
     })
+}
+
+/// The folder that holds `cam0`, if `path` is an ASL folder.
+pub fn root(path: &Path) -> Option<PathBuf> {
+    [path.join("mav0"), path.into()].into_iter().find(|root| root.join("cam0").is_dir())
+}
+
+/// `cam0`, `cam1` and so on.
+pub fn camera_folders(root: &Path) -> Result<Vec<PathBuf>> {
+    let numbered = (0..).map(|camera| root.join(format!("cam{camera}")));
+    let folders: Vec<_> = numbered.take_while(|folder| folder.is_dir()).collect();
+    let number = |path: &PathBuf| camera_number(path.file_name()?.to_str()?).filter(|_| path.is_dir());
+    if let Some(later) = files_in(root)?.iter().filter_map(number).find(|&number| number > folders.len()) {
+        bail!("{}: it has cam{later} but no cam{}: number the cameras without a gap", root.display(), folders.len());
+    }
+    Ok(folders)
 }

@@ -3,11 +3,13 @@
 //! `T_cn_cnm1` places a camera on the one before it, and `T_cam_imu` on the IMU. The chain comes from the images
 //! alone, so it wins where both are given.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nalgebra::Isometry3;
 use serde_json::Value;
 
-use super::{CalibrationFile, CameraCalibration, RigFrame, models};
+use super::image_size;
+use crate::Lens;
+use crate::calibration::{Calibration, CameraModel, RigFrame, lenses};
 use crate::text::document::Fields;
 use crate::text::names::camera_number;
 
@@ -16,16 +18,16 @@ const CONTRADICTION_DEG: f64 = 5.0;
 
 /// A camera, with its `rig_from_camera` by the IMU, and its pose in the camera before it.
 struct Link {
-    camera: CameraCalibration,
+    camera: CameraModel,
     previous_from_camera: Option<Isometry3<f64>>,
 }
 
-pub(super) fn parse(chain: &Value) -> Result<CalibrationFile> {
+pub(super) fn parse(chain: &Value) -> Result<Calibration> {
     let entries = (0..).map(|index| format!("cam{index}")).map_while(|name| Some((chain.get(&name)?, name)));
     let links = entries.map(|(entry, name)| link(&name, entry).context(name)).collect::<Result<Vec<_>>>()?;
     let imu_from: Vec<_> = links.iter().map(|link| link.camera.rig_from_camera).collect();
     let has_imu = imu_from[0].is_some();
-    let mut file = CalibrationFile::new(if has_imu { RigFrame::Imu } else { RigFrame::Camera }, Vec::new());
+    let mut file = Calibration::new(if has_imu { RigFrame::Imu } else { RigFrame::Camera }, Vec::new());
     let (mut unlinked, mut contradicted) = (Vec::new(), Vec::new());
     for (index, Link { mut camera, previous_from_camera }) in links.into_iter().enumerate() {
         camera.rig_from_camera = match (file.cameras.last(), previous_from_camera) {
@@ -68,18 +70,27 @@ pub(super) fn parse(chain: &Value) -> Result<CalibrationFile> {
 
 fn link(name: &str, entry: &Value) -> Result<Link> {
     let (projection, model) = (&entry.model("camera_model")?, &entry.model("distortion_model")?);
-    let lens = models::kalibr_lens(projection, &entry.list("intrinsics")?, model, &entry.list("distortion_coeffs")?)?;
+    let lens = lens(projection, &entry.list("intrinsics")?, model, &entry.list("distortion_coeffs")?)?;
     let transform = |key| entry.get(key).map(|_| entry.transform(key)).transpose();
-    let camera = CameraCalibration {
-        size: Some(models::size(entry.array("resolution")?)?),
+    let camera = CameraModel {
+        size: Some(image_size(entry.array("resolution")?)?),
         rig_from_camera: transform("T_cam_imu")?
             .map(|camera_from_imu| camera_from_imu.inverse())
             .or(transform("T_imu_cam")?),
         topic: entry.text("rostopic").ok().map(String::from),
-        ..CameraCalibration::new(name, format!("{projection}-{model}"), lens)
+        ..CameraModel::new(name, format!("{projection}-{model}"), lens)
     };
     Ok(Link {
         camera,
         previous_from_camera: transform("T_cn_cnm1")?.map(|camera_from_previous| camera_from_previous.inverse()),
     })
+}
+
+/// The projection's own parameters come before fx, fy, cx and cy. EuRoC writes a lens the same way.
+pub(super) fn lens(projection: &str, intrinsics: &[f64], model: &str, coefficients: &[f64]) -> Result<Lens> {
+    let Some((own, &[fx, fy, cx, cy])) = intrinsics.split_last_chunk() else {
+        bail!("`intrinsics` has {} numbers: it needs fx, fy, cx and cy", intrinsics.len());
+    };
+    let distortion = lenses::projection(projection, own, lenses::distortion(model, coefficients)?)?;
+    Ok(Lens::new([fx, fy], [cx, cy], distortion)?)
 }

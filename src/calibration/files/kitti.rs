@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
-use super::{CalibrationFile, CameraCalibration, RigFrame, models};
+use super::image_size;
+use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::text::{lines, numbers};
 use crate::{Distortion, Lens};
 
 /// The rectified cameras, placed in the frame of camera 0.
-pub fn parse(text: &str) -> Result<CalibrationFile> {
+pub fn parse(text: &str) -> Result<Calibration> {
     let lines = lines(text).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let rows: Vec<_> = lines.map(|line| line.split_once(':').unwrap_or(("", line))).collect();
     let labelled = |label: String| rows.iter().find(|row| row.0.trim() == label).map(|row| row.1);
@@ -23,19 +24,19 @@ pub fn parse(text: &str) -> Result<CalibrationFile> {
         cameras.push(camera(index, projection, size).with_context(|| format!("P{index}"))?);
     }
     ensure!(cameras.len() >= 2, "it needs the projection matrices P0 and P1, each a line of 12 numbers");
-    Ok(CalibrationFile::new(RigFrame::Camera, cameras))
+    Ok(Calibration::new(RigFrame::Camera, cameras))
 }
 
-fn camera(index: usize, projection: &str, size: Option<&str>) -> Result<CameraCalibration> {
+fn camera(index: usize, projection: &str, size: Option<&str>) -> Result<CameraModel> {
     fn cells(row: &str) -> Vec<&str> {
         row.split([' ', '\t', ',']).filter(|cell| !cell.is_empty()).collect()
     }
     // P = K [I t], with t the position of camera 0 in this camera.
     let [fx, _, cx, x, _, fy, cy, y, _, _, _, z] = numbers(&cells(projection))?;
     let lens = Lens::new([fx, fy], [cx, cy], Distortion::None)?;
-    Ok(CameraCalibration {
-        size: size.map(|size| models::size(numbers(&cells(size))?)).transpose()?,
+    Ok(CameraModel {
+        size: size.map(|size| image_size(numbers(&cells(size))?)).transpose()?,
         rig_from_camera: Some(Isometry3::translation((cx * z - x) / fx, (cy * z - y) / fy, -z)),
-        ..CameraCalibration::new(format!("image_{index}"), "pinhole", lens)
+        ..CameraModel::new(format!("image_{index}"), "pinhole", lens)
     })
 }

@@ -4,17 +4,18 @@ use anyhow::{Result, ensure};
 use nalgebra::{Isometry3, Vector3};
 use serde_json::Value;
 
-use super::ros::{Eye, place_first_pair};
-use super::{CalibrationFile, CameraCalibration, Document, RigFrame, models};
+use super::ros::{Matrices, place_first_pair};
+use super::{Document, image_size};
+use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::text::document::Fields;
 
-pub(super) fn parse_orb_slam(settings: &Value) -> Result<CalibrationFile> {
-    let eye = |side: &str| {
+pub(super) fn parse_orb_slam(settings: &Value) -> Result<Calibration> {
+    let camera = |side: &str| {
         let [k, d, r, p, width, height] = ["K", "D", "R", "P", "width", "height"].map(|key| format!("{side}.{key}"));
-        let size = Some(models::size(settings.numbers([&width, &height])?)?);
-        Eye::new(CameraCalibration { size, ..camera(&side.to_lowercase(), settings, &k, &d)? }, settings, [&r, &p])
+        let size = Some(image_size(settings.numbers([&width, &height])?)?);
+        anyhow::Ok(matrices(&side.to_lowercase(), settings, [&k, &d, &r, &p])?.sized(size))
     };
-    Ok(place_first_pair(vec![eye("LEFT")?, eye("RIGHT")?]))
+    place_first_pair(vec![camera("LEFT")?, camera("RIGHT")?])
 }
 
 pub(super) fn is_stereo_calibration(document: &Document) -> bool {
@@ -22,7 +23,7 @@ pub(super) fn is_stereo_calibration(document: &Document) -> bool {
 }
 
 /// The keys may be spread over several files. The sample records neither the image size nor the unit of `T`.
-pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<CalibrationFile> {
+pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<Calibration> {
     let keys = documents.iter().filter_map(|document| document.tree.as_object()).flatten();
     let tree: Value = keys.map(|(key, value)| (key.clone(), value.clone())).collect();
     let has = |key| tree.get(key).is_some();
@@ -30,12 +31,12 @@ pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<Calibra
         (has("M1") || has("K1")) && has("T"),
         "it is half of a stereo calibration: give both the intrinsics and the extrinsics"
     );
-    let size = has("image_width").then(|| models::size(tree.numbers(["image_width", "image_height"])?)).transpose()?;
+    let size = has("image_width").then(|| image_size(tree.numbers(["image_width", "image_height"])?)).transpose()?;
     let unit_m = has("unit_m").then(|| tree.number("unit_m")).transpose()?;
     ensure!(unit_m.is_none_or(|unit_m| unit_m > 0.0), "`unit_m` must be positive");
     let translation = Vector3::from(tree.array("T")?);
 
-    let mut file = CalibrationFile::new(RigFrame::Camera, Vec::new());
+    let mut file = Calibration::new(RigFrame::Camera, Vec::new());
     if size.is_none() {
         file.faults.push("it does not give the image size: add `image_width` and `image_height`".into());
     }
@@ -55,19 +56,14 @@ pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<Calibra
             tree.list(&d)?.len() != 4 || has("distortion_model"),
             "`{d}` has 4 coefficients, which fit two models: add `distortion_model: plumb_bob` or `equidistant`"
         );
-        let raw = CameraCalibration { size, rig_from_camera: mount, ..camera(name, &tree, &k, &d)? };
-        file.cameras.push(Eye::new(raw, &tree, [&r, &p])?.into_camera());
+        let camera = matrices(name, &tree, [&k, &d, &r, &p])?.camera;
+        file.cameras.push(CameraModel { size, rig_from_camera: mount, ..camera });
     }
     Ok(file)
 }
 
 /// OpenCV names no model. The number of coefficients tells it, unless the user adds `distortion_model`.
-fn camera(name: &str, tree: &Value, matrix: &str, distortion: &str) -> Result<CameraCalibration> {
-    let coefficients = tree.list(distortion)?;
-    let model = tree.text("distortion_model").unwrap_or(if coefficients.len() > 5 { "rational" } else { "plumb_bob" });
-    Ok(CameraCalibration::new(
-        name,
-        model,
-        models::matrix_lens(tree, matrix, models::distortion(model, &coefficients)?)?,
-    ))
+fn matrices(name: &str, tree: &Value, keys @ [_, d, ..]: [&str; 4]) -> Result<Matrices> {
+    let by_count = if tree.list(d)?.len() > 5 { "rational" } else { "plumb_bob" };
+    Matrices::read(name, tree, tree.text("distortion_model").unwrap_or(by_count), keys)
 }

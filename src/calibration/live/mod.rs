@@ -1,19 +1,24 @@
 //! A rig from what ROS says about it: `CameraInfo`, TF and, winning over both, a calibration file.
 
-mod camera_info;
+mod assembly;
+mod message;
 mod mounts;
+mod options;
 mod pairing;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tf;
 
-use crate::messages::{CameraInfo, TfMessage, Time};
-use camera_info::Optics;
-use nalgebra::{Isometry3, UnitQuaternion};
+use anyhow::anyhow;
+pub(crate) use assembly::Assembly;
+use nalgebra::Isometry3;
+pub(crate) use options::{Borders, Options, Topics};
 use tf::TfTree;
 
-use crate::pipeline::params::Params;
-use crate::{Camera, Distortion, Lens, Region, Rig};
+use super::{Calibration, CameraModel, is_rectified};
+use crate::messages::{CameraInfo, TfMessage, Time};
+use crate::warning::Code;
+use crate::{Camera, Region};
 
 /// A mount that moves less than this, in metres and in radians, has not changed.
 const MOUNT_TOLERANCE: f64 = 1e-4;
@@ -21,81 +26,6 @@ const MOUNT_TOLERANCE: f64 = 1e-4;
 const MAX_RECTIFICATION_RAD: f64 = 0.3;
 /// TF refuses a frame with no name.
 const UNNAMED_BASE: &str = "camera_0";
-
-/// The names of one camera's topics. The image topic is the camera's name in every message.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Topics {
-    pub image: String,
-    pub info: String,
-}
-
-/// Whether a topic's name says that its images are rectified.
-pub(crate) fn is_rectified(topic: &str) -> bool {
-    topic.split(['/', '_']).any(|word| word == "rect" || word == "rectified")
-}
-
-/// What a calibration file states, by camera index. It may have fewer cameras than the rig.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Stated {
-    pub cameras: Vec<StatedCamera>,
-    /// Whether the file's rig frame is the base. If not, TF places camera 0.
-    pub on_base: bool,
-}
-
-/// One camera of a calibration file.
-#[derive(Debug, Clone)]
-pub(crate) struct StatedCamera {
-    pub lens: Lens,
-    pub size: Option<[usize; 2]>,
-    /// Of the raw optical frame, which is the one that TF names.
-    pub rig_from_camera: Option<Isometry3<f64>>,
-    /// R⁻¹ if the lens is that of the rectified images, else the identity.
-    pub raw_from_image: UnitQuaternion<f64>,
-}
-
-/// How a remark bears on the rig.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Bearing {
-    /// Where a value came from.
-    Source,
-    /// Worth a look, once.
-    Hint,
-    /// The camera is used, though its calibration contradicts itself, or it is left out and nothing is wrong with it.
-    Doubt,
-    /// An input that has not arrived.
-    Missing,
-    /// The camera is left out for a fault.
-    Refused,
-}
-
-/// Something to tell the user about a camera's calibration.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Remark {
-    pub bearing: Bearing,
-    pub camera: usize,
-    pub text: String,
-}
-
-/// The best rig that the inputs so far give.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Calibration {
-    /// `None` without a usable pair.
-    pub rig: Option<Rig>,
-    /// The input index of each of the rig's cameras.
-    pub inputs: Vec<usize>,
-    /// No input that could still arrive would change it.
-    pub complete: bool,
-    /// The frame that the rig is mounted on.
-    pub base_frame: String,
-    pub remarks: Vec<Remark>,
-}
-
-impl Calibration {
-    fn remark(&mut self, bearing: Bearing, camera: usize, text: String) {
-        self.complete &= bearing != Bearing::Missing;
-        self.remarks.push(Remark { bearing, camera, text });
-    }
-}
 
 /// What has arrived for one camera.
 struct Input {
@@ -109,8 +39,9 @@ struct Input {
 
 /// Collects calibration messages, in any order.
 pub(crate) struct Calibrator {
-    params: Params,
-    stated: Stated,
+    options: Options,
+    /// What a file states. It may have fewer cameras than the rig, or none.
+    stated: Calibration,
     inputs: Vec<Input>,
     tree: TfTree,
     /// Whether TF has carried the transform from odom to a base that has another parent.
@@ -119,8 +50,7 @@ pub(crate) struct Calibrator {
 }
 
 impl Calibrator {
-    /// `params` must have passed [`Params::check_cameras`] for this many topics.
-    pub fn new(params: &Params, topics: Vec<Topics>, stated: Stated) -> Self {
+    pub fn new(options: Options, topics: Vec<Topics>, stated: Calibration) -> Self {
         let input = |topics| Input {
             topics,
             info: None,
@@ -129,14 +59,8 @@ impl Calibrator {
             mount: Err(String::new()),
         };
         let inputs = topics.into_iter().map(input).collect();
-        let mut calibrator = Self {
-            params: params.clone(),
-            stated,
-            inputs,
-            tree: TfTree::default(),
-            base_has_two_parents: false,
-            changed: true,
-        };
+        let mut calibrator =
+            Self { options, stated, inputs, tree: TfTree::default(), base_has_two_parents: false, changed: true };
         calibrator.look_up_mounts();
         calibrator
     }
@@ -159,7 +83,7 @@ impl Calibrator {
         for transform in &message.transforms {
             let link = [&transform.header.frame_id, &transform.child_frame_id].map(|frame| tf::plain(frame));
             // The odometry is no mount, and would cut a base that has a static parent off from the other cameras.
-            if link == [tf::plain(&self.params.odom_frame), self.base_frame()] {
+            if link == [tf::plain(&self.options.odom_frame), self.base_frame()] {
                 let had_two = std::mem::replace(&mut self.base_has_two_parents, self.tree.parent(link[1]).is_some());
                 self.changed |= had_two != self.base_has_two_parents;
             } else {
@@ -172,11 +96,11 @@ impl Calibrator {
     }
 
     /// Notes an image's size and frame, unless the calibration rules that size out. One stray image changes nothing.
-    pub fn on_image(&mut self, camera: usize, size: [usize; 2], frame: &str) -> Result<(), String> {
+    pub fn on_image(&mut self, camera: usize, size: [usize; 2], frame: &str) -> anyhow::Result<()> {
         if self.inputs[camera].image_size == Some(size) {
             return Ok(());
         }
-        if let (Some(Ok(_)), Some(Err(problem))) = (self.optics(camera, None), self.optics(camera, Some(size))) {
+        if let (Some(Ok(_)), Some(Err(problem))) = (self.model(camera, None), self.model(camera, Some(size))) {
             return Err(problem);
         }
         (self.inputs[camera].image_size, self.inputs[camera].image_frame) = (Some(size), frame.into());
@@ -185,21 +109,20 @@ impl Calibrator {
         Ok(())
     }
 
-    /// The calibration, if an input has changed since the last call.
-    pub fn update(&mut self) -> Option<Calibration> {
-        std::mem::take(&mut self.changed).then(|| self.calibrate())
+    /// The assembly, if an input has changed since the last call.
+    pub fn update(&mut self) -> Option<Assembly> {
+        std::mem::take(&mut self.changed).then(|| self.assemble())
     }
 
-    fn calibrate(&self) -> Calibration {
-        let mut found = Calibration { complete: true, base_frame: self.base_frame().into(), ..Calibration::default() };
-        let optics: Vec<_> = (0..self.inputs.len()).map(|camera| self.checked_optics(camera, &mut found)).collect();
-        let mounts = self.mounts(&optics, &mut found);
-        let cameras: Vec<_> = (optics.into_iter().zip(mounts).enumerate())
-            .map(|(index, (optics, mount))| {
-                let (Optics { lens, size, region, .. }, (base_from_camera, source)) = (optics?, mount?);
-                let mut camera = Camera::new(&self.topics(index).image, lens, size, base_from_camera);
-                camera.region = self.masked(index, size, region);
-                Some((camera, source))
+    /// Finds each camera's lens, then its mount, then its partner.
+    pub fn assemble(&self) -> Assembly {
+        let mut found = Assembly { is_complete: true, base_frame: self.base_frame().into(), ..Assembly::default() };
+        let models: Vec<_> = (0..self.inputs.len()).map(|camera| self.checked_model(camera, &mut found)).collect();
+        let mounts = self.mounts(&models, &mut found);
+        let cameras: Vec<_> = (models.iter().zip(mounts).enumerate())
+            .map(|(index, (model, mount))| {
+                let (base_from_camera, source) = mount?;
+                Some((self.camera(index, model.as_ref()?, base_from_camera)?, source))
             })
             .collect();
         self.pair_up(&cameras, &mut found);
@@ -207,95 +130,107 @@ impl Calibrator {
         found
     }
 
-    fn check_base(&self, found: &mut Calibration) {
+    fn camera(&self, index: usize, model: &CameraModel, base_from_camera: Isometry3<f64>) -> Option<Camera> {
+        let ((lens, _), size @ [width, height]) = (model.optics(self.options.rectified_images), model.size?);
+        let mut camera = Camera::new(&self.topics(index).image, lens.clone(), size, base_from_camera);
+        let region = model.region.unwrap_or(Region { x: 0, y: 0, width, height });
+        camera.region = self.options.mask.inside(index, size, region);
+        Some(camera)
+    }
+
+    fn check_base(&self, found: &mut Assembly) {
         let Some(rig) = &found.rig else { return };
         let is_base = |Camera { base_from_camera: mount, .. }: &Camera| {
             mount.translation.vector.norm() < MOUNT_TOLERANCE && mount.rotation.angle() < MAX_RECTIFICATION_RAD
         };
-        if self.params.enable_ground_constraint_in_odometry && rig.cameras().iter().any(is_base) {
+        if self.options.has_ground_constraint && rig.cameras().iter().any(is_base) {
             let text = "the base is a camera's optical frame, so enable_ground_constraint_in_odometry removes all \
                         motion along its view: turn it off, or use a base_frame with z up";
-            found.remark(Bearing::Doubt, 0, text.into());
+            found.doubt(Code::OpticalBase, &[], text.into());
         }
         if let Some(parent) = self.tree.parent(self.base_frame()).filter(|_| self.base_has_two_parents) {
-            let (base, odom) = (self.base_frame(), &self.params.odom_frame);
+            let (base, odom) = (self.base_frame(), &self.options.odom_frame);
             let text = format!(
                 "{base} has two parents in TF, {parent} and {odom}: make the root of the robot's frames the \
                  base_frame, or set publish_odom_to_base_tf: false"
             );
-            found.remark(Bearing::Hint, 0, text);
+            found.doubt(Code::TwoParents, &[], text);
         }
         if found.base_frame.is_empty() {
             found.base_frame = UNNAMED_BASE.into();
             let image = &self.topics(0).image;
             let text =
                 format!("{image} has no frame_id, so the base is called {UNNAMED_BASE}: set camera_optical_frames");
-            found.remark(Bearing::Hint, 0, text);
+            found.doubt(Code::UnnamedBase, &[0], text);
         }
     }
 
-    /// `None` while the lens is unknown.
-    fn optics(&self, camera: usize, seen: Option<[usize; 2]>) -> Option<Result<Optics, String>> {
+    /// The camera by the file, or else by its `CameraInfo`, with a size. `None` while either is unknown.
+    fn model(&self, camera: usize, seen: Option<[usize; 2]>) -> Option<anyhow::Result<CameraModel>> {
         let Some(stated) = self.stated.cameras.get(camera) else {
-            return Some(self.inputs[camera].info.as_ref()?.optics(self.params.rectified_images, seen));
+            let Input { topics, info, .. } = &self.inputs[camera];
+            return Some(info.as_ref()?.camera(&topics.image, self.options.rectified_images, seen));
         };
         let size @ [width, height] = stated.size.or(seen)?;
-        if let Some([seen_width, seen_height]) = seen.filter(|&seen| seen != size) {
-            return Some(Err(format!(
+        Some(match seen.filter(|&seen| seen != size) {
+            None => Ok(CameraModel { size: Some(size), ..stated.clone() }),
+            Some([seen_width, seen_height]) => Err(anyhow!(
                 "its images are {seen_width}x{seen_height}, but rig_file describes {width}x{height}: calibrate at this size"
-            )));
-        }
-        let region = Region { x: 0, y: 0, width, height };
-        Some(Ok(Optics { lens: stated.lens.clone(), size, region, raw_from_image: stated.raw_from_image }))
+            )),
+        })
     }
 
-    fn checked_optics(&self, camera: usize, found: &mut Calibration) -> Option<Optics> {
-        let Input { topics: Topics { image, info: info_topic }, info, image_size, .. } = &self.inputs[camera];
-        let stated = camera < self.stated.cameras.len();
-        if !stated && self.params.rectified_images && info.as_ref().is_some_and(CameraInfo::has_distortion) {
-            let text = format!(
-                "{info_topic} has a non-zero D, which is ignored: if {image} is raw, set rectified_images: false"
-            );
-            found.remark(Bearing::Hint, camera, text);
-        }
-        // rectified_images is true by default, so it alone does not show that the images are rectified.
-        let is_raw_only = stated && *self.stated.cameras[camera].lens.distortion() != Distortion::None;
-        if is_raw_only && self.params.rectified_images && is_rectified(image) {
-            let text = format!(
-                "{image} is named as rectified, but rig_file describes only raw images, and its distortion is applied: \
-                 use the raw topic, or set rectified_images: false if it was calibrated on this one"
-            );
-            found.remark(Bearing::Hint, camera, text);
-        }
-        match self.optics(camera, *image_size) {
-            Some(Ok(optics)) => return Some(optics),
-            Some(Err(problem)) => found.remark(Bearing::Refused, camera, format!("{image} is left out: {problem}")),
-            None if stated => found.remark(Bearing::Missing, camera, format!("waiting for {image} to learn its size")),
-            None => found.remark(Bearing::Missing, camera, format!("waiting for CameraInfo on {info_topic}")),
+    fn checked_model(&self, camera: usize, found: &mut Assembly) -> Option<CameraModel> {
+        let Input { topics: Topics { image, info }, image_size, .. } = &self.inputs[camera];
+        match self.model(camera, *image_size) {
+            Some(Ok(model)) => {
+                self.check_distortion(camera, &model, found);
+                return Some(model);
+            }
+            Some(Err(problem)) => {
+                found.refuse(Code::LensRefused, &[camera], format!("{image} is left out: {problem:#}"))
+            }
+            None if camera < self.stated.cameras.len() => {
+                found.miss(Code::MissingImageSize, camera, format!("an image on {image} to learn its size"))
+            }
+            None => found.miss(Code::MissingCameraInfo, camera, format!("CameraInfo on {info}")),
         }
         None
     }
 
-    /// The part of `region` inside the `img_mask_*` borders, which are mirrored on odd cameras.
-    fn masked(&self, camera: usize, [width, height]: [usize; 2], region: Region) -> Region {
-        let Params { img_mask_top: top, img_mask_bottom: bottom, img_mask_left, img_mask_right, .. } = self.params;
-        let [left, right] =
-            if camera.is_multiple_of(2) { [img_mask_left, img_mask_right] } else { [img_mask_right, img_mask_left] };
-        let (x, y) = (region.x.max(left).min(width), region.y.max(top).min(height));
-        let width = (region.x + region.width).min(width.saturating_sub(right)).saturating_sub(x);
-        let height = (region.y + region.height).min(height.saturating_sub(bottom)).saturating_sub(y);
-        Region { x, y, width, height }
+    fn check_distortion(&self, camera: usize, model: &CameraModel, found: &mut Assembly) {
+        let (Topics { image, info }, rectified) = (self.topics(camera), self.options.rectified_images);
+        let is_stated = camera < self.stated.cameras.len();
+        if model.ignores_distortion {
+            let (source, fix) = match (is_stated, rectified) {
+                (false, true) => (info, format!("if {image} is raw, set rectified_images: false")),
+                _ => (&model.name, format!("if {image} is raw, name its model in distortion_model")),
+            };
+            found.doubt(
+                Code::DistortionIgnored,
+                &[camera],
+                format!("{source} has a non-zero D, which is ignored: {fix}"),
+            );
+        }
+        // rectified_images is true by default, so it alone does not show that the images are rectified.
+        if model.is_raw_only() && rectified && is_rectified(image) {
+            let message = format!(
+                "{image} is named as rectified, but rig_file describes only raw images, and its distortion is applied: \
+                 use the raw topic, or set rectified_images: false if it was calibrated on this one"
+            );
+            found.doubt(Code::RawLensOnRectified, &[camera], message);
+        }
     }
 
     /// The camera's optical frame. Empty while unknown.
     fn frame(&self, camera: usize) -> &str {
         let input = &self.inputs[camera];
         let of_info = input.info.as_ref().map(|info| &info.header.frame_id).filter(|frame| !frame.is_empty());
-        tf::plain(self.params.camera_optical_frames.get(camera).or(of_info).unwrap_or(&input.image_frame))
+        tf::plain(self.options.camera_optical_frames.get(camera).or(of_info).unwrap_or(&input.image_frame))
     }
 
     fn base_frame(&self) -> &str {
-        if self.params.base_frame.is_empty() { self.frame(0) } else { tf::plain(&self.params.base_frame) }
+        if self.options.base_frame.is_empty() { self.frame(0) } else { tf::plain(&self.options.base_frame) }
     }
 
     fn look_up_mounts(&mut self) {
@@ -317,7 +252,7 @@ impl Calibrator {
 
     /// The pairs that the user named, or (0, 1), (2, 3) and so on.
     fn nominal_pairs(&self) -> Vec<[usize; 2]> {
-        match self.params.stereo_pairs.as_chunks().0 {
+        match self.options.stereo_pairs.as_chunks().0 {
             [] => (0..self.inputs.len() / 2).map(|pair| [2 * pair, 2 * pair + 1]).collect(),
             named => named.to_vec(),
         }

@@ -1,19 +1,21 @@
 //! Where each camera sits on the base: from the calibration file, else TF, else P.
 
-use nalgebra::{Isometry3, Translation3, UnitQuaternion};
+use nalgebra::Isometry3;
 
-use super::camera_info::Optics;
-use super::{Bearing, Calibration, Calibrator};
+use super::{Assembly, Calibrator};
+use crate::calibration::{CameraModel, RigFrame};
+use crate::messages::CameraInfo;
+use crate::warning::Code;
 
 /// What placed a camera.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum MountSource {
     File,
     Tf,
     P,
 }
 
-impl Source {
+impl MountSource {
     pub fn name(self) -> &'static str {
         match self {
             Self::File => "rig_file",
@@ -24,35 +26,35 @@ impl Source {
 }
 
 /// `base_from_camera`, for the frame that the pixels are in.
-type Mount = (Isometry3<f64>, Source);
+type Mount = (Isometry3<f64>, MountSource);
 
 impl Calibrator {
-    pub(super) fn mounts(&self, optics: &[Option<Optics>], found: &mut Calibration) -> Vec<Option<Mount>> {
+    pub(super) fn mounts(&self, models: &[Option<CameraModel>], found: &mut Assembly) -> Vec<Option<Mount>> {
         let mut mounts: Vec<_> =
-            (optics.iter().enumerate()).map(|(camera, optics)| self.own_mount(camera, optics.as_ref()?)).collect();
+            (models.iter().enumerate()).map(|(camera, model)| self.own_mount(camera, model.as_ref()?)).collect();
         let mut refused = Vec::new();
         for [left, right] in self.nominal_pairs() {
             let shares_frame = self.frame(left) == self.frame(right);
-            let unplaced = mounts[right].is_none_or(|(_, source)| source == Source::Tf && shares_frame);
-            let (true, Some((base_from_left, _)), Some(_)) = (unplaced, mounts[left], &optics[right]) else { continue };
+            let unplaced = mounts[right].is_none_or(|(_, source)| source == MountSource::Tf && shares_frame);
+            let (true, Some((base_from_left, _)), Some(_)) = (unplaced, mounts[left], &models[right]) else { continue };
             match self.left_from_right(left, right) {
                 Ok(Some(left_from_right)) => {
-                    mounts[right] = Some((base_from_left * left_from_right, Source::P));
+                    mounts[right] = Some((base_from_left * left_from_right, MountSource::P));
                     // TF would win, and may be on its way.
-                    found.complete &= shares_frame;
+                    found.is_complete &= shares_frame;
                 }
                 Ok(None) => {}
                 Err(problem) => {
                     let text = format!("{} is left out: {problem}", self.topics(right).image);
-                    found.remark(Bearing::Refused, right, text);
+                    found.refuse(Code::MountRefused, &[right], text);
                     mounts[right] = None;
                     refused.push(right);
                 }
             }
         }
         for camera in 0..mounts.len() {
-            if optics[camera].is_some() && mounts[camera].is_none() && !refused.contains(&camera) {
-                found.remark(Bearing::Missing, camera, self.missing_mount(camera));
+            if models[camera].is_some() && mounts[camera].is_none() && !refused.contains(&camera) {
+                self.miss_mount(camera, found);
             }
         }
         mounts
@@ -62,48 +64,38 @@ impl Calibrator {
         self.stated.cameras.get(camera)?.rig_from_camera
     }
 
-    fn own_mount(&self, camera: usize, optics: &Optics) -> Option<Mount> {
+    fn own_mount(&self, camera: usize, model: &CameraModel) -> Option<Mount> {
+        let (_, raw_from_image) = model.optics(self.options.rectified_images);
         let from_tf = |camera: usize| self.inputs[camera].mount.as_ref().ok().copied();
         let Some(rig_from_camera) = self.stated_mount(camera) else {
-            return Some((from_tf(camera)? * optics.raw_from_image, Source::Tf));
+            return Some((from_tf(camera)? * raw_from_image, MountSource::Tf));
         };
-        let base_from_rig = match self.stated.on_base && !self.params.base_frame.is_empty() {
+        let base_from_rig = match self.stated.frame == RigFrame::Body && !self.options.base_frame.is_empty() {
             true => Isometry3::identity(),
             false => from_tf(0)? * self.stated_mount(0)?.inverse(),
         };
-        Some((base_from_rig * rig_from_camera * optics.raw_from_image, Source::File))
+        Some((base_from_rig * rig_from_camera * raw_from_image, MountSource::File))
     }
 
     /// The right camera's pose in the left one, if their P matrices tell.
-    fn left_from_right(&self, left: usize, right: usize) -> Result<Option<Isometry3<f64>>, String> {
+    fn left_from_right(&self, left: usize, right: usize) -> anyhow::Result<Option<Isometry3<f64>>> {
         let (Some(left), Some(right)) = (&self.inputs[left].info, &self.inputs[right].info) else { return Ok(None) };
-        let baseline_m = right.position_in_pair().x;
-        if baseline_m < 0.0 {
-            return Err(format!(
-                "its P gives a negative baseline, {baseline_m:.4} m: P[0][3] must be -fx times the baseline, so \
-                 check its sign, and that left and right are not swapped"
-            ));
-        }
-        let offset = right.position_in_pair() - left.position_in_pair();
-        if offset.norm() == 0.0 {
-            return Ok(None);
-        }
-        let [left_rotation, right_rotation] = match self.params.rectified_images {
-            true => [UnitQuaternion::identity(); 2],
-            false => [left.rectified_from_raw()?, right.rectified_from_raw()?],
-        };
-        Ok(Some(left_rotation.inverse() * Translation3::from(offset) * right_rotation))
+        CameraInfo::check_baseline(right.position_in_pair().x)?;
+        let is_placed = left.offset_to(right).norm() != 0.0;
+        is_placed.then(|| left.left_from_right(right, self.options.rectified_images)).transpose()
     }
 
-    fn missing_mount(&self, camera: usize) -> String {
+    fn miss_mount(&self, camera: usize, found: &mut Assembly) {
+        // TF ties a file's cameras to the base through camera 0.
         let anchor = if self.stated_mount(camera).is_some() { 0 } else { camera };
         let (base, frame, image) = (self.base_frame(), self.frame(anchor), &self.topics(anchor).image);
-        match &self.inputs[anchor].mount {
+        let what = match &self.inputs[anchor].mount {
             _ if frame.is_empty() => {
-                format!("waiting for the frame of {image}: set frame_id in its messages, or camera_optical_frames")
+                format!("the frame of {image}: set frame_id in its messages, or camera_optical_frames")
             }
-            Err(fix) => format!("waiting for the transform from {base} to {frame}: {fix}"),
-            Ok(_) => format!("rig_file does not place {image} against the other cameras: add its transform"),
-        }
+            Err(fix) => format!("the transform from {base} to {frame}: {fix}"),
+            Ok(_) => format!("the mount of {image}, which rig_file does not place against the others: add it there"),
+        };
+        found.miss(Code::MissingMount, anchor, what);
     }
 }

@@ -2,9 +2,10 @@
 
 use nalgebra::Vector3;
 
-use super::mounts::Source;
-use super::{Bearing, Calibration, Calibrator};
+use super::mounts::MountSource;
+use super::{Assembly, Calibrator};
 use crate::rig::{baseline_m, check_pair};
+use crate::warning::Code;
 use crate::{Camera, Pair, Rig};
 
 /// Neighbours that fail as a pair and share less of their views than this may belong with other cameras.
@@ -14,13 +15,13 @@ const BASELINE_TOLERANCE: f64 = 0.05;
 /// The cosine above which a direction counts as along an axis.
 const ALONG: f64 = 0.9;
 
-type Placed = (Camera, Source);
+type Placed = (Camera, MountSource);
 
 impl Calibrator {
     /// Fills in the rig of `found`.
-    pub(super) fn pair_up(&self, cameras: &[Option<Placed>], found: &mut Calibration) {
+    pub(super) fn pair_up(&self, cameras: &[Option<Placed>], found: &mut Assembly) {
         let placed = |pair: [usize; 2]| Some([cameras[pair[0]].as_ref()?, cameras[pair[1]].as_ref()?]);
-        let (nominal, inferred) = (self.nominal_pairs(), self.params.stereo_pairs.is_empty());
+        let (nominal, inferred) = (self.nominal_pairs(), self.options.stereo_pairs.is_empty());
         let mut free: Vec<_> = (0..cameras.len()).filter(|camera| !nominal.as_flattened().contains(camera)).collect();
         let mut pairs = Vec::new();
         for pair in nominal {
@@ -28,7 +29,7 @@ impl Calibrator {
             match self.check(pair, both) {
                 Ok(()) => pairs.push(pair),
                 Err(_) if inferred && left.overlap(right) < CLEAR_OVERLAP && self.inputs.len() > 2 => free.extend(pair),
-                Err(problem) => found.remark(Bearing::Refused, pair[1], problem),
+                Err(problem) => found.refuse(Code::PairRefused, &pair, problem),
             }
         }
 
@@ -47,9 +48,9 @@ impl Calibrator {
         }
         for (camera, (alone, _)) in free.into_iter().filter_map(|camera| Some((camera, cameras[camera].as_ref()?))) {
             let fix = if inferred { "check its calibration and mount" } else { "add it to stereo_pairs" };
-            found.remark(
-                Bearing::Doubt,
-                camera,
+            found.doubt(
+                Code::NoStereoPartner,
+                &[camera],
                 format!("{} has no stereo partner and is left out: {fix}", alone.name),
             );
         }
@@ -69,7 +70,7 @@ impl Calibrator {
         check_pair(left, right).map_err(|error| format!("{error} (placed by {})", source.name()))?;
         // A pair that is really stacked has the same offset, but says so in P or does not look straight up.
         let by_p = self.offset_by_p(pair).unwrap_or_default();
-        let is_body_frame = *source == Source::Tf
+        let is_body_frame = *source == MountSource::Tf
             && offset(left, right).normalize().y.abs() > ALONG
             && by_p.y == 0.0
             && (by_p.x != 0.0 || looks_up(left));
@@ -83,12 +84,7 @@ impl Calibrator {
         Ok(())
     }
 
-    fn describe(
-        &self,
-        pair: [usize; 2],
-        [(left, left_source), (right, source)]: [&Placed; 2],
-        found: &mut Calibration,
-    ) {
+    fn describe(&self, pair: [usize; 2], [(left, left_source), (right, source)]: [&Placed; 2], found: &mut Assembly) {
         let (baseline_m, [left_name, right_name]) = (baseline_m(left, right), [&left.name, &right.name]);
         let [left_source, right_source] = [left_source, source].map(|source| source.name());
         let text = format!(
@@ -96,9 +92,9 @@ impl Calibrator {
              {right_source}): baseline {baseline_m:.4} m",
             left.width, left.height, right.width, right.height
         );
-        found.remark(Bearing::Source, pair[0], text);
+        found.sources.push(text);
 
-        if let Some(by_p) = self.offset_by_p(pair).filter(|by_p| *source == Source::Tf && by_p.norm() != 0.0) {
+        if let Some(by_p) = self.offset_by_p(pair).filter(|by_p| *source == MountSource::Tf && by_p.norm() != 0.0) {
             let by_p_m = by_p.norm().copysign(by_p.dot(&offset(left, right)));
             let agrees = (by_p_m - baseline_m).abs() <= BASELINE_TOLERANCE * baseline_m;
             if !agrees {
@@ -107,19 +103,19 @@ impl Calibrator {
                     "{right_name}: P gives a {sign}baseline of {by_p_m:.4} m, but TF gives {baseline_m:.4} m, which \
                      is used: check the sign and the unit of P[0][3], and the mounts"
                 );
-                found.remark(Bearing::Doubt, pair[1], text);
+                found.doubt(Code::BaselineMismatch, &pair, text);
             }
         }
         let frame = self.frame(pair[0]);
-        if *source == Source::P && looks_up(left) && frame != self.base_frame() && !frame.contains("optical") {
+        if *source == MountSource::P && looks_up(left) && frame != self.base_frame() && !frame.contains("optical") {
             let text = format!("{left_name} looks straight up by TF: check that {frame} has z forward and x right");
-            found.remark(Bearing::Hint, pair[0], text);
+            found.doubt(Code::CameraLooksUp, &pair[..1], text);
         }
     }
 
     fn offset_by_p(&self, pair: [usize; 2]) -> Option<Vector3<f64>> {
         let [left, right] = pair.map(|camera| self.inputs[camera].info.as_ref());
-        Some(right?.position_in_pair() - left?.position_in_pair())
+        Some(left?.offset_to(right?))
     }
 }
 

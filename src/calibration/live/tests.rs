@@ -1,9 +1,10 @@
-use nalgebra::{Matrix3, Vector2, Vector3};
+use nalgebra::{Matrix3, UnitQuaternion, Vector2, Vector3};
 
 use super::*;
-use crate::Distortion;
+use crate::calibration::{Rectified, RigFrame};
 use crate::messages::{Header, RegionOfInterest, Transform, TransformStamped};
 use crate::sim::{LensKind, standard_rig};
+use crate::{Distortion, Lens, Rig};
 
 /// The topics of this many cameras, under the node's names.
 pub fn topics(cameras: usize) -> Vec<Topics> {
@@ -53,8 +54,8 @@ pub fn mounts(rig: &Rig) -> TfMessage {
 /// The messages of a rig, to be spoilt by each test.
 struct Case {
     rig: Rig,
-    params: Params,
-    stated: Stated,
+    options: Options,
+    stated: Calibration,
     infos: Vec<Option<CameraInfo>>,
     tf: TfMessage,
     image_size: Option<[usize; 2]>,
@@ -67,9 +68,11 @@ impl Case {
 
     fn with_lens(pairs: usize, lens: LensKind) -> Self {
         let rig = standard_rig(pairs, [640, 480], lens).unwrap();
-        let params = Params { rectified_images: lens == LensKind::Pinhole, ..Params::default() };
+        let (base_frame, odom_frame) = ("base_link".into(), "odom".into());
+        let options =
+            Options { rectified_images: lens == LensKind::Pinhole, base_frame, odom_frame, ..Options::default() };
         let infos = rig.cameras().iter().map(|camera| Some(camera_info(camera))).collect();
-        Self { params, stated: Stated::default(), infos, tf: mounts(&rig), image_size: None, rig }
+        Self { options, stated: Calibration::default(), infos, tf: mounts(&rig), image_size: None, rig }
     }
 
     fn info(&mut self, camera: usize) -> &mut CameraInfo {
@@ -85,7 +88,7 @@ impl Case {
     }
 
     fn calibrator(&self) -> Calibrator {
-        let mut calibrator = Calibrator::new(&self.params, topics(self.infos.len()), self.stated.clone());
+        let mut calibrator = Calibrator::new(self.options.clone(), topics(self.infos.len()), self.stated.clone());
         for (camera, info) in self.infos.iter().enumerate() {
             self.image_size.into_iter().for_each(|size| calibrator.on_image(camera, size, "imager").unwrap());
             info.iter().for_each(|info| calibrator.on_camera_info(camera, info.clone()));
@@ -94,22 +97,24 @@ impl Case {
         calibrator
     }
 
-    fn found(&self) -> Calibration {
+    fn found(&self) -> Assembly {
         self.calibrator().update().unwrap()
     }
 
     #[track_caller]
     fn camera(&self, index: usize) -> Camera {
         let found = self.found();
-        found.rig.unwrap_or_else(|| panic!("{:?}", found.remarks)).cameras()[index].clone()
+        found.rig.unwrap_or_else(|| panic!("{:?}", found.refusals)).cameras()[index].clone()
     }
 
-    /// Asserts the cameras in use, and a remark that holds all the words.
+    /// Asserts the cameras in use, and a warning of this code that holds all the words.
     #[track_caller]
-    fn expect(&self, inputs: &[usize], bearing: Bearing, words: &[&str]) {
+    fn expect(&self, inputs: &[usize], code: Code, words: &[&str]) {
         let found = self.found();
-        let says = |remark: &Remark| remark.bearing == bearing && words.iter().all(|word| remark.text.contains(word));
-        assert!(found.inputs == inputs && found.remarks.iter().any(says), "{:?} {:#?}", found.inputs, found.remarks);
+        let warnings = found.refusals.iter().chain(&found.doubts).map(|warning| (warning.code, &warning.message));
+        let mut said = warnings.chain(found.missing.iter().map(|missing| (missing.code, &missing.what)));
+        let says = |(said, text): (Code, &String)| said == code && words.iter().all(|word| text.contains(word));
+        assert!(found.inputs == inputs && said.any(says), "{found:#?}");
         assert_eq!(found.rig.is_some(), !inputs.is_empty());
     }
 }
@@ -149,10 +154,10 @@ fn raw_images_take_each_lens_model_from_k_and_d() {
 fn a_camera_with_an_unknown_or_mislabelled_model_is_refused_alone() {
     let mut case = Case::with_lens(2, LensKind::Radtan);
     case.info(0).distortion_model = "magic".into();
-    case.expect(&[2, 3], Bearing::Refused, &["/image_0", "magic", "plumb_bob, rational_polynomial, equidistant"]);
+    case.expect(&[2, 3], Code::LensRefused, &["/image_0", "magic", "plumb_bob, rational_polynomial, equidistant"]);
     (case.info(0).distortion_model, case.info(0).d) = ("plumb_bob".into(), vec![0.01; 14]);
-    case.expect(&[2, 3], Bearing::Refused, &["14 coefficients"]);
-    assert!(case.found().complete);
+    case.expect(&[2, 3], Code::LensRefused, &["14 coefficients"]);
+    assert!(case.found().is_complete);
 }
 
 #[test]
@@ -162,7 +167,7 @@ fn rectified_images_take_p_and_turn_the_mount_by_r() {
     (info.p[0], info.p[2], info.d[0], info.r) = (300.0, 330.0, -0.2, row_major(rectified_from_raw));
     assert_eq!(case.camera(0).lens, Lens::new([300.0, 320.0], [330.0, 239.5], Distortion::None).unwrap());
     assert_near(case.camera(0).base_from_camera, case.mount(0) * rectified_from_raw.inverse());
-    case.expect(&[0, 1], Bearing::Hint, &["/camera_info_0", "non-zero D"]);
+    case.expect(&[0, 1], Code::DistortionIgnored, &["/camera_info_0", "non-zero D"]);
     case.info(0).p = [0.0; 12];
     assert_eq!(case.camera(0).lens.focal(), [320.0; 2]);
 }
@@ -187,20 +192,20 @@ fn binning_and_a_region_of_interest_move_the_lens_or_mask_the_image() {
 #[test]
 fn masks_are_mirrored_on_odd_cameras() {
     let mut case = Case::new(1);
-    case.params = Params { img_mask_top: 1, img_mask_bottom: 2, img_mask_left: 30, img_mask_right: 4, ..case.params };
+    case.options.mask = Borders { top: 1, bottom: 2, left: 30, right: 4 };
     assert_eq!(case.camera(0).region, Region { x: 30, y: 1, width: 606, height: 477 });
     assert!(case.camera(1).sees(&Vector2::new(4.0, 1.0), 0.0) && !case.camera(1).sees(&Vector2::new(610.0, 1.0), 0.0));
-    case.params.img_mask_top = 1000;
-    case.expect(&[], Bearing::Refused, &["mask less"]);
+    case.options.mask.top = 1000;
+    case.expect(&[], Code::PairRefused, &["mask less"]);
 }
 
 #[test]
 fn a_calibration_for_another_size_is_refused_whichever_comes_first() {
     let mut case = Case::new(1);
-    let problem = case.calibrator().on_image(0, [320, 240], "").unwrap_err();
+    let problem = case.calibrator().on_image(0, [320, 240], "").unwrap_err().to_string();
     assert!(problem.contains("320x240") && problem.contains("640x480"));
     case.image_size = Some([320, 240]);
-    case.expect(&[], Bearing::Refused, &["/image_0", "320x240", "640x480"]);
+    case.expect(&[], Code::LensRefused, &["/image_0", "320x240", "640x480"]);
 }
 
 #[test]
@@ -209,13 +214,13 @@ fn p_places_a_right_camera_that_shares_the_left_frame_or_has_no_transform() {
     case.put_baseline_in_p(0.12);
     case.tf.transforms.pop();
     assert_near(case.camera(1).base_from_camera, case.mount(1));
-    assert!(!case.found().complete, "TF would win, so it is waited for");
+    assert!(!case.found().is_complete, "TF would win, so it is waited for");
     case.info(1).header.frame_id = "front_left_optical".into();
-    case.expect(&[0, 1], Bearing::Source, &["placed by P in CameraInfo", "baseline 0.1200 m"]);
-    assert!(case.found().complete);
+    assert!(case.found().sources[0].ends_with("placed by P in CameraInfo): baseline 0.1200 m"));
+    assert!(case.found().is_complete);
 
     let [left, right] = [0.02, -0.03].map(|angle| UnitQuaternion::from_euler_angles(0.01, angle, angle));
-    (case.info(0).r, case.info(1).r, case.params.rectified_images) = (row_major(left), row_major(right), false);
+    (case.info(0).r, case.info(1).r, case.options.rectified_images) = (row_major(left), row_major(right), false);
     assert_near(
         case.camera(1).base_from_camera * right.inverse(),
         case.mount(0) * left.inverse() * Isometry3::translation(0.12, 0.0, 0.0),
@@ -226,28 +231,28 @@ fn p_places_a_right_camera_that_shares_the_left_frame_or_has_no_transform() {
 fn a_negative_missing_or_huge_baseline_is_refused_with_its_source() {
     let mut case = Case::new(1);
     case.tf.transforms[1] = link("front_left_optical", "front_right_optical", Isometry3::translation(120.0, 0.0, 0.0));
-    case.expect(&[], Bearing::Refused, &["120.0 m", "millimetres", "placed by TF"]);
+    case.expect(&[], Code::PairRefused, &["120.0 m", "millimetres", "placed by TF"]);
     case.info(1).header.frame_id = "front_left_optical".into();
-    case.expect(&[], Bearing::Refused, &["gives no depth"]);
+    case.expect(&[], Code::PairRefused, &["gives no depth"]);
     case.put_baseline_in_p(120.0);
-    case.expect(&[], Bearing::Refused, &["120.0 m", "millimetres", "placed by P"]);
+    case.expect(&[], Code::PairRefused, &["120.0 m", "millimetres", "placed by P"]);
     case.put_baseline_in_p(-0.12);
-    case.expect(&[], Bearing::Refused, &["/image_1", "negative baseline, -0.1200 m"]);
+    case.expect(&[], Code::MountRefused, &["/image_1", "negative baseline, -0.1200 m"]);
 }
 
 #[test]
 fn tf_wins_over_p_with_a_warning_if_they_differ() {
     let mut case = Case::new(1);
     case.put_baseline_in_p(0.125);
-    assert_eq!(case.found().remarks.len(), 1);
+    assert_eq!(case.found().doubts, []);
     case.put_baseline_in_p(0.13);
-    case.expect(&[0, 1], Bearing::Doubt, &["0.1300 m", "0.1200 m"]);
+    case.expect(&[0, 1], Code::BaselineMismatch, &["0.1300 m", "0.1200 m"]);
     case.put_baseline_in_p(-0.12);
-    case.expect(&[0, 1], Bearing::Doubt, &["/image_1", "negative baseline"]);
+    case.expect(&[0, 1], Code::BaselineMismatch, &["/image_1", "negative baseline"]);
     assert_near(case.camera(1).base_from_camera, case.mount(1));
     case.put_baseline_in_p(0.12);
     case.infos.swap(0, 1);
-    assert_eq!((case.found().inputs, case.found().remarks.len()), (vec![0, 1], 1), "swapped, with TF to say so");
+    assert_eq!((case.found().inputs, case.found().doubts), (vec![0, 1], vec![]), "swapped, with TF to say so");
 }
 
 #[test]
@@ -256,7 +261,7 @@ fn body_frames_given_as_optical_are_refused_but_a_stacked_pair_is_not() {
     for (camera, y) in [(0, 0.06), (1, -0.06)] {
         case.tf.transforms[camera].transform = Isometry3::translation(0.2, y, 0.0).into();
     }
-    case.expect(&[], Bearing::Refused, &["front_left_optical and front_right_optical", "z forward and x right"]);
+    case.expect(&[], Code::PairRefused, &["front_left_optical and front_right_optical", "z forward and x right"]);
     case.tf = mounts(&case.rig);
     case.tf.transforms[1].transform = (case.mount(0) * Isometry3::translation(0.0, 0.1, 0.0)).into();
     assert_eq!(case.found().inputs, [0, 1]);
@@ -269,9 +274,9 @@ fn pairs_are_those_named_or_the_best_overlaps() {
     let mut pairs = case.found().inputs.as_chunks::<2>().0.to_vec();
     pairs.sort_unstable();
     assert_eq!(pairs, [[0, 2], [1, 3], [4, 5]]);
-    case.params.stereo_pairs = vec![2, 0, 1, 4];
-    case.expect(&[2, 0], Bearing::Refused, &["/image_1 and /image_4", "do not overlap"]);
-    case.expect(&[2, 0], Bearing::Doubt, &["/image_5 has no stereo partner"]);
+    case.options.stereo_pairs = vec![2, 0, 1, 4];
+    case.expect(&[2, 0], Code::PairRefused, &["/image_1 and /image_4", "do not overlap"]);
+    case.expect(&[2, 0], Code::NoStereoPartner, &["/image_5 has no stereo partner"]);
 }
 
 #[test]
@@ -279,15 +284,15 @@ fn each_missing_input_is_named_and_the_complete_pairs_are_kept() {
     let mut case = Case::new(3);
     case.infos[1] = None;
     case.tf.transforms.remove(2);
-    case.expect(&[4, 5], Bearing::Missing, &["/camera_info_1"]);
-    case.expect(&[4, 5], Bearing::Missing, &["from base_link to left_left_optical"]);
-    assert!(!case.found().complete);
+    case.expect(&[4, 5], Code::MissingCameraInfo, &["/camera_info_1"]);
+    case.expect(&[4, 5], Code::MissingMount, &["from base_link to left_left_optical"]);
+    assert!(!case.found().is_complete);
 }
 
 #[test]
 fn transforms_chain_through_a_common_ancestor_and_loops_are_named() {
     let (mut case, base_from_mast) = (Case::new(1), Isometry3::new(Vector3::z(), Vector3::x()));
-    case.params.camera_optical_frames = vec!["/a".into(), "b".into(), "spare".into()];
+    case.options.camera_optical_frames = vec!["/a".into(), "b".into(), "spare".into()];
     case.tf.transforms = vec![
         link("mast", "/base_link", base_from_mast.inverse()),
         link("/mast", "a", base_from_mast.inverse() * case.mount(0)),
@@ -295,15 +300,15 @@ fn transforms_chain_through_a_common_ancestor_and_loops_are_named() {
     ];
     assert_near(case.camera(1).base_from_camera, case.mount(1));
     case.tf.transforms[1].transform.rotation = [0.0; 4];
-    case.expect(&[], Bearing::Missing, &["from mast to a", "unit length"]);
+    case.expect(&[], Code::MissingMount, &["from mast to a", "unit length"]);
     case.tf.transforms[1] = link("b", "a", Isometry3::identity());
-    case.expect(&[], Bearing::Missing, &["loop"]);
+    case.expect(&[], Code::MissingMount, &["loop"]);
 }
 
 #[test]
 fn an_empty_base_frame_is_that_of_camera_0() {
     let mut case = Case::new(1);
-    case.params.base_frame.clear();
+    case.options.base_frame.clear();
     assert_eq!(case.found().base_frame, "front_left_optical");
     assert_near(case.camera(1).base_from_camera, Isometry3::translation(0.12, 0.0, 0.0));
 }
@@ -311,19 +316,17 @@ fn an_empty_base_frame_is_that_of_camera_0() {
 #[test]
 fn a_rig_file_wins_and_needs_tf_only_for_camera_0() {
     let (mut case, rig_from_base) = (Case::with_lens(1, LensKind::Radtan), Isometry3::new(Vector3::y(), Vector3::z()));
-    let stated = |camera: &Camera| StatedCamera {
-        lens: camera.lens.clone(),
-        size: None,
+    let stated = |camera: &Camera| CameraModel {
         rig_from_camera: Some(rig_from_base * camera.base_from_camera),
-        raw_from_image: UnitQuaternion::identity(),
+        ..CameraModel::new("", "", camera.lens.clone())
     };
-    case.stated = Stated { cameras: case.rig.cameras().iter().map(stated).collect(), on_base: false };
+    case.stated = Calibration::new(RigFrame::Imu, case.rig.cameras().iter().map(stated).collect());
     (case.infos, case.image_size, case.tf.transforms) = (vec![None; 2], Some([640, 480]), vec![]);
-    case.expect(&[], Bearing::Missing, &["from base_link to imager"]);
+    case.expect(&[], Code::MissingMount, &["from base_link to imager"]);
     case.tf.transforms = vec![link("base_link", "imager", case.mount(0))];
     assert_near(case.camera(1).base_from_camera, case.mount(1));
     assert_eq!(case.camera(1).lens, case.rig.cameras()[1].lens);
-    case.stated.on_base = true;
+    case.stated.frame = RigFrame::Body;
     assert_near(case.camera(1).base_from_camera, rig_from_base * case.mount(1));
 }
 
@@ -333,11 +336,11 @@ fn a_rectified_camera_of_a_rig_file_sits_at_tf_times_the_inverse_of_r() {
     let raw_from_image = |camera: usize| UnitQuaternion::new(Vector3::new(0.01, 0.05, -0.02) / (camera + 1) as f64);
     let raw = [0, 1, 2, 3].map(|camera| case.mount(camera) * raw_from_image(camera).inverse());
     // As in a set of camera_info files, only the first pair is placed.
-    let stated = |(index, camera): (usize, &Camera)| StatedCamera {
-        lens: camera.lens.clone(),
+    let stated = |(index, camera): (usize, &Camera)| CameraModel {
         size: Some([640, 480]),
         rig_from_camera: (index < 2).then(|| raw[0].inv_mul(&raw[index])),
-        raw_from_image: raw_from_image(index),
+        rectified: Some(Rectified { lens: camera.lens.clone(), rectified_from_raw: raw_from_image(index).inverse() }),
+        ..CameraModel::new("", "", camera.lens.clone())
     };
     case.stated.cameras = case.rig.cameras().iter().enumerate().map(stated).collect();
     case.tf.transforms.iter_mut().zip(raw).for_each(|(link, raw)| link.transform = raw.into());
@@ -355,5 +358,38 @@ fn only_a_real_change_gives_a_new_calibration() {
         let moved = link("base_link", "front_left_optical", Isometry3::translation(shift_m, 0.0, 0.0) * case.mount(0));
         calibrator.on_transforms(&TfMessage { transforms: vec![link("odom", "base_link", case.mount(0)), moved] });
         assert_eq!(calibrator.update().is_some(), changes);
+    }
+}
+
+#[test]
+fn a_file_and_a_message_of_the_same_numbers_give_the_same_lens_and_the_same_doubts() {
+    let rational = [0.01, 0.02, 0.003, 0.004, 0.005, 0.006, 0.007, 0.008];
+    for (model, d, is_ignored) in [
+        ("pinhole", &rational[..5], true),
+        ("", &rational[..5], true),
+        ("pinhole", &[0.0; 5], false),
+        ("plumb_bob", &rational[..5], false),
+        ("rational_polynomial", &rational, false),
+        ("equidistant", &[0.0; 4], false),
+    ] {
+        let mut case = Case::with_lens(1, LensKind::Radtan);
+        (case.info(0).distortion_model, case.info(0).d) = (model.into(), d.into());
+        let of_message = case.found();
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let yaml = format!(
+            "image_width: 640\nimage_height: 480\ncamera_matrix: {:?}\ndistortion_model: '{model}'\n\
+             distortion_coefficients: {d:?}",
+            case.info(0).k
+        );
+        std::fs::write(&file, yaml).unwrap();
+        case.stated = Calibration::read(&[file.path().into()]).unwrap();
+        let of_file = case.found();
+
+        assert!(of_file.rig.is_some() && of_file.rig == of_message.rig, "{model}");
+        let expected = Vec::from_iter(is_ignored.then_some(Code::DistortionIgnored));
+        for found in [of_message, of_file] {
+            assert_eq!(Vec::from_iter(found.doubts.iter().map(|doubt| doubt.code)), expected, "{model}");
+        }
     }
 }

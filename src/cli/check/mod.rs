@@ -1,7 +1,7 @@
 //! `rigodom check`.
 
 mod epipolar;
-mod findings;
+mod facts;
 mod recording;
 mod timing;
 
@@ -9,17 +9,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use findings::{CameraFacts, Findings, PairFacts};
-use tracing::warn;
+use facts::{CameraFacts, Facts, PairFacts};
 
-use super::input::Input;
+use super::input::InputArguments;
 use super::terminal;
-use crate::calibration::files::{CalibrationFile, CameraCalibration};
-use crate::calibration::{Bearing, Calibrator, Topics};
-use crate::pipeline::params::{DEFINITIONS, Loaded, Loader, Params};
+use crate::Parameters;
+use crate::calibration::{Calibration, CameraModel, Options};
+use crate::pipeline::Findings;
+use crate::pipeline::params::table::DEFINITIONS;
+use crate::pipeline::params::{Loaded, Params};
 use crate::recording::Recording;
 use crate::recording::folder::require;
 use crate::text::document::read_document;
+use crate::warning::{Code, Warning};
 
 /// Cameras whose axes are further apart than this are no attempt at a stereo pair.
 const FACING_APART_DEG: f64 = 120.0;
@@ -39,32 +41,33 @@ pub struct Arguments {
 
 /// Prints what could be read even of an input that is then refused.
 pub fn check(arguments: &Arguments) -> Result<ExitCode> {
-    let mut findings = Findings::default();
-    let verdict = examine(arguments, &mut findings);
-    findings.problems = terminal::warnings();
-    findings.problems.extend(verdict.as_ref().err().map(|error| format!("{error:#}")));
-    let text = if arguments.json { serde_json::to_string_pretty(&findings)? } else { findings.to_text() };
+    let (mut facts, mut findings) = (Facts::default(), Findings::default());
+    let verdict = examine(arguments, &mut facts, &mut findings);
+    facts.findings = findings.list();
+    let messages = facts.findings.iter().map(|finding| finding.message.clone());
+    facts.problems = messages.chain(verdict.as_ref().err().map(|error| format!("{error:#}"))).collect();
+    let text = if arguments.json { serde_json::to_string_pretty(&facts)? } else { facts.to_text() };
     if !text.is_empty() {
         terminal::print(text)?;
     }
     verdict.map(|()| ExitCode::SUCCESS)
 }
 
-fn examine(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
+fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
     arguments.paths.iter().try_for_each(|path| require(path))?;
     let (recordings, files): (Vec<_>, Vec<_>) =
         arguments.paths.iter().cloned().partition(|path| Recording::is_at(path));
     let (params_files, mut rig): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_params_file(path));
     ensure!(recordings.len() <= 1 && params_files.len() <= 1, "check one recording and one parameter file at a time");
-    let params = params_files.first().map(|path| parameters(path, findings)).transpose()?;
+    let params = params_files.first().map(|path| parameters(path, facts, findings)).transpose()?;
     if let Some(path) = recordings.first() {
-        let input = Input {
+        let input = InputArguments {
             rig,
             params: params_files.first().cloned(),
             camera: arguments.camera.clone(),
-            ..Input::plain(path)
+            ..InputArguments::plain(path)
         };
-        return recording::examine(input, findings);
+        return recording::examine(input, facts, findings);
     }
     if rig.is_empty() {
         rig.extend(
@@ -72,7 +75,7 @@ fn examine(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         );
     }
     if !rig.is_empty() {
-        calibration(CalibrationFile::read(&rig)?, params.unwrap_or_default(), findings)?;
+        calibration(Calibration::read(&rig)?, &params.unwrap_or_default(), facts, findings)?;
     }
     Ok(())
 }
@@ -84,65 +87,53 @@ fn is_params_file(path: &Path) -> bool {
     path.is_file() && read_document(path).is_ok_and(|tree| has_section(&tree))
 }
 
-fn parameters(path: &Path, findings: &mut Findings) -> Result<Params> {
-    let mut loader = Loader::default();
-    loader.read_file(path)?;
-    let Loaded { params, warnings } = loader.finish()?;
-    warnings.iter().for_each(|warning| warn!("{warning}"));
+fn parameters(path: &Path, facts: &mut Facts, findings: &mut Findings) -> Result<Params> {
+    let Loaded { params, warnings } = Parameters::new().read_file(path)?.load()?;
+    warnings.into_iter().for_each(|warning| findings.add(warning));
     for definition in DEFINITIONS {
         let value = (definition.get)(&params);
         let is_default = value == (definition.get)(&Params::default());
-        findings.add_parameter(definition.name, serde_json::from_str(&value.to_string())?, is_default);
+        facts.add_parameter(definition.name, serde_json::from_str(&value.to_string())?, is_default);
     }
     Ok(params)
 }
 
 /// Pairs the cameras as the node would.
-fn calibration(file: CalibrationFile, params: Params, findings: &mut Findings) -> Result<()> {
-    findings.cameras = file.cameras.iter().map(CameraFacts::of_file).collect();
-    let (mut file, source) = (file.clone(), file.source);
+fn calibration(mut file: Calibration, params: &Params, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
+    facts.cameras = file.cameras.iter().map(CameraFacts::of_file).collect();
+    let source = file.source.clone();
     let placed: Vec<_> = file.cameras.iter().map_while(|camera| camera.rig_from_camera).collect();
     if placed.len() < 2 {
         let file = file.trusted()?;
         let fix = if file.cameras.len() == 1 { "give the other camera's file too" } else { "TF must place them" };
-        warn!("{source} has no stereo pair: {fix}");
+        let warning = Warning::new(Code::NoStereoPartner, format!("{source} has no stereo pair: {fix}"));
+        findings.add(warning.of_cameras(Vec::from_iter(0..file.cameras.len())));
         return Ok(());
     }
     if let [first, second] = placed[..]
         && first.inv_mul(&second).transform_vector(&nalgebra::Vector3::z()).z < FACING_APART_DEG.to_radians().cos()
     {
-        warn!("{source}: its cameras face opposite ways, so they are not a stereo pair");
+        let message = format!("{source}: its cameras face opposite ways, so they are not a stereo pair");
+        findings.add(Warning::new(Code::NoStereoPartner, message).of_cameras([0, 1]));
         return file.trusted().map(drop);
     }
 
+    let unplaced = file.cameras.split_off(placed.len());
     // Nothing depends much on a size that the file does not give.
-    for CameraCalibration { size, lens, .. } in &mut file.cameras {
+    for CameraModel { size, lens, .. } in &mut file.cameras {
         size.get_or_insert(lens.centre().map(|centre| (2.0 * centre) as usize + 1));
     }
-    let topics =
-        file.cameras[..placed.len()].iter().map(|camera| Topics { image: camera.name.clone(), info: String::new() });
-    let mut stated = file.stated(false);
-    stated.cameras.truncate(placed.len());
-    stated.on_base = true;
     // A file alone says nothing of the base or the topics.
-    let params = Params {
-        base_frame: Params::default().base_frame,
-        camera_optical_frames: Vec::new(),
-        rectified_images: false,
-        enable_ground_constraint_in_odometry: false,
-        ..params
-    };
-    params.check_cameras(placed.len())?;
-    let found = Calibrator::new(&params, topics.collect(), stated).update().unwrap_or_default();
-    findings.pairs = found.rig.map(|rig| PairFacts::of(&rig, &found.inputs)).unwrap_or_default();
-    for remark in found.remarks {
-        match remark.bearing {
-            Bearing::Source => {}
-            Bearing::Refused => file.faults.push(remark.text),
-            _ => warn!("{}", remark.text),
-        }
+    Params { camera_optical_frames: Vec::new(), ..params.clone() }.check_cameras(placed.len())?;
+    let Options { stereo_pairs, mask, .. } = params.calibration_options();
+    let assembly = file.assemble_alone(Options { stereo_pairs, mask, ..Options::default() });
+    facts.pairs = assembly.rig.map(|rig| PairFacts::of(&rig, &assembly.inputs)).unwrap_or_default();
+    assembly.doubts.into_iter().for_each(|doubt| findings.add(doubt));
+    file.faults.extend(assembly.refusals.into_iter().map(|refusal| refusal.message));
+    file.trusted()?;
+    for (camera, CameraModel { name, .. }) in (placed.len()..).zip(unplaced) {
+        let message = format!("{source} does not place {name}: TF must");
+        findings.add(Warning::new(Code::MissingMount, message).of_cameras([camera]));
     }
-    let file = file.trusted()?;
-    file.cameras[placed.len()..].iter().for_each(|camera| warn!("{source} does not place {}: TF must", camera.name));
     Ok(())
 }

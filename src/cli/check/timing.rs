@@ -19,10 +19,8 @@ pub struct Timing {
 
 impl Timing {
     pub fn of(stamps_ns: &[i64]) -> Self {
-        let steps_ms =
-            || stamps_ns.windows(2).map(|step| (step[1] - step[0]) as f64 / 1e6).filter(|&step_ms| step_ms > 0.0);
-        let Percentiles { p50: interval_ms, max: longest_ms, .. } = Percentiles::of(steps_ms());
-        let gaps = steps_ms().filter(|&step_ms| step_ms > GAP_INTERVALS * interval_ms).count();
+        let Percentiles { p50: interval_ms, max: longest_ms, .. } = steps_ms(stamps_ns);
+        let gaps = gaps(stamps_ns).len();
         Self {
             images: stamps_ns.len(),
             rate_hz: (interval_ms > 0.0).then(|| 1e3 / interval_ms),
@@ -30,6 +28,18 @@ impl Timing {
             longest_gap_ms: (gaps > 0).then_some(longest_ms),
         }
     }
+}
+
+/// The stamps before and after each step that has lost a frame.
+pub fn gaps(stamps_ns: &[i64]) -> Vec<[i64; 2]> {
+    let longest_ms = GAP_INTERVALS * steps_ms(stamps_ns).p50;
+    let steps = stamps_ns.windows(2).map(|step| [step[0], step[1]]);
+    steps.filter(|[before_ns, after_ns]| (after_ns - before_ns) as f64 / 1e6 > longest_ms).collect()
+}
+
+/// Of the steps forward.
+fn steps_ms(stamps_ns: &[i64]) -> Percentiles {
+    Percentiles::of(stamps_ns.windows(2).map(|step| (step[1] - step[0]) as f64 / 1e6).filter(|&step_ms| step_ms > 0.0))
 }
 
 /// The median time from a left stamp to the nearest right one.

@@ -10,7 +10,7 @@ use super::plots;
 use super::score::Match;
 use super::summary::Summary;
 use super::views::{View, Views};
-use crate::State;
+use crate::{Finding, State};
 
 /// Degraded frames above this share of the run change the verdict.
 const DEGRADED_SHARE: f64 = 0.1;
@@ -25,7 +25,6 @@ pub struct Page<'a> {
     pub samples: &'a [Sample],
     pub matches: &'a [Match],
     pub views: &'a Views,
-    pub warnings: &'a [String],
     /// As a parameter file.
     pub params: &'a str,
 }
@@ -43,9 +42,9 @@ impl Page<'_> {
             colour.name(),
             self.figures()
         );
-        if !self.warnings.is_empty() {
-            let items: String = self.warnings.iter().map(|warning| format!("<li>{}</li>", escape(warning))).collect();
-            html += &section("Warnings", "", &format!("<ul>{items}</ul>"));
+        if !self.summary.findings.is_empty() {
+            html +=
+                &section("Findings", "docs/troubleshooting.md has each code", &findings_table(&self.summary.findings));
         }
         html += &section("State", "of each frame set", &self.states());
         html += &self.plots()?;
@@ -153,6 +152,16 @@ fn length(metres: f64) -> String {
 
 fn section(heading: &str, note: &str, body: &str) -> String {
     format!("<section><h2>{heading} <small>{note}</small></h2>{body}</section>\n")
+}
+
+fn findings_table(findings: &[Finding]) -> String {
+    let row = |Finding { code, cameras, first_s, last_s, message, .. }: &Finding| {
+        let when = if first_s == last_s { format!("{first_s:.1}") } else { format!("{first_s:.1} to {last_s:.1}") };
+        let cameras = cameras.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        format!("<tr><td>{when}<td>{cameras}<td><code>{code}</code><td>{}", escape(message))
+    };
+    let rows: String = findings.iter().map(row).collect();
+    format!("<table><tr><th>Seconds<th>Cameras<th>Code<th>Message{rows}</table>")
 }
 
 fn figure(view: &View) -> Result<String> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::frames::Sample;
 use super::score::{self, Match, Percentiles};
-use crate::{Backend, State};
+use crate::{Backend, Finding, State};
 
 /// A truth for less than this share of the poses does not speak for the run.
 const MIN_TRUTH_SHARE: f64 = 0.9;
@@ -31,6 +31,8 @@ pub struct Summary {
     pub median_inliers: f64,
     pub median_residual_px: f64,
     pub latency_ms: Percentiles,
+    /// For the caller to fill in, once the summary itself has been judged.
+    pub findings: Vec<Finding>,
 }
 
 impl Summary {
@@ -58,6 +60,7 @@ impl Summary {
             median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
             latency_ms: Percentiles::of(samples.iter().map(|sample| sample.latency_ms)),
+            findings: Vec::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use image::GrayImage;
 use image::codecs::jpeg::JpegEncoder;
 
 use crate::image::Luma;
-use crate::pipeline::Step;
+use crate::pipeline::stepwise::Step;
 use crate::{Odometry, Track};
 
 /// The longer side of a view, in pixels.
@@ -38,17 +38,17 @@ pub struct Views {
 }
 
 impl Views {
-    pub fn consider(&mut self, step: &Step<Vec<u8>>, odometry: &Odometry) -> Result<()> {
+    pub fn consider(&mut self, step: &Step, odometry: &Odometry) {
         self.considered += 1;
         if !self.considered.is_power_of_two() {
-            return Ok(());
+            return;
         }
         let tracks = odometry.tracks();
         self.stamp_ns = step.estimate.stamp_ns;
         self.cameras.clear();
-        for (index, (camera, message)) in odometry.rig().cameras().iter().zip(&step.images).enumerate() {
-            let Some(message) = message else { continue };
-            let (luma, size @ [width, height]) = (Luma::new(message.view()?), [camera.width, camera.height]);
+        for (index, camera) in odometry.rig().cameras().iter().enumerate() {
+            let Some(image) = step.image(index) else { continue };
+            let (luma, size @ [width, height]) = (Luma::new(image), [camera.width, camera.height]);
             let mut full = GrayImage::new(width as u32, height as u32);
             full.chunks_mut(width).enumerate().for_each(|(y, row)| luma.write_row(y, row));
             let [small_width, small_height] = size.map(|side| side.div_ceil(width.max(height).div_ceil(SIDE)) as u32);
@@ -63,6 +63,5 @@ impl Views {
                 },
             });
         }
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use r2r::geometry_msgs::msg as geometry;
 use r2r::sensor_msgs::msg as sensor;
 use r2r::std_msgs::msg as standard;
 
-use super::memory::Pixels;
+use super::memory::Received;
 use crate::messages::{
     CameraInfo, CompressedImage, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped,
 };
@@ -15,7 +15,7 @@ fn plain_header(standard::Header { stamp, frame_id }: standard::Header) -> Heade
 }
 
 /// Leaves the pixels in the message.
-pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Pixels> {
+pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Received> {
     let stamp = Time { sec: message.header.stamp.sec, nanosec: message.header.stamp.nanosec };
     RawImage {
         header: Header { stamp, frame_id: message.header.frame_id.to_str().into() },
@@ -24,14 +24,8 @@ pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Pixels> 
         encoding: message.encoding.to_str().into(),
         is_bigendian: message.is_bigendian,
         step: message.step,
-        data: Pixels::Received(message),
+        data: Received::new(message),
     }
-}
-
-pub(super) fn decoded(
-    RawImage { header, height, width, encoding, is_bigendian, step, data }: RawImage,
-) -> RawImage<Pixels> {
-    RawImage { header, height, width, encoding, is_bigendian, step, data: Pixels::Decoded(data) }
 }
 
 pub(super) fn compressed(sensor::CompressedImage { header, format, data }: sensor::CompressedImage) -> CompressedImage {

@@ -16,12 +16,13 @@ use r2r::{NativeMsg, QosProfile, ServiceRequest};
 use rayon::prelude::*;
 
 use super::convert;
-use super::memory::Pixels;
 use crate::calibration::Topics;
 use crate::messages::Transform;
 use crate::node::arguments::Arguments;
-use crate::pipeline::params::{Params, Qos, Transport};
-use crate::pipeline::{Pipeline, Publishers};
+use crate::pipeline::live::Publishers;
+use crate::pipeline::params::Params;
+use crate::pipeline::params::table::{Qos, Transport};
+use crate::{Input, Pipeline};
 
 /// The depth of both of tf2's listeners.
 const TF_DEPTH: usize = 100;
@@ -103,23 +104,23 @@ impl Inputs {
     }
 
     /// Hands the pipeline what the last spin has taken. Returns whether an image was among it.
-    pub fn feed(&mut self, pipeline: &mut Pipeline<Pixels>, now: Duration) -> crate::Result<bool> {
+    pub fn feed(&mut self, pipeline: &mut Pipeline, now: Duration) -> crate::Result<bool> {
         for message in self.transforms.iter_mut().filter_map(take) {
-            pipeline.on_transforms(&convert::transforms(message));
+            pipeline.take(Input::of_transforms(convert::transforms(message)))?;
         }
         for (camera, stream) in &mut self.infos {
             if let Some(message) = take(stream) {
-                pipeline.on_camera_info(*camera, convert::camera_info(message));
+                pipeline.take(Input::of_camera_info(*camera, convert::camera_info(message)))?;
             }
         }
         let compressed: Vec<_> = by_camera(&mut self.compressed).collect();
-        let decode = |(camera, message)| (camera, convert::compressed(message).decode());
+        let decode = |(camera, message)| Input::of_image(camera, convert::compressed(message).decode());
         // Even an empty job would start rayon's threads, which raw images have no use for.
         let decoded: Vec<_> =
             if compressed.is_empty() { Vec::new() } else { compressed.into_par_iter().map(decode).collect() };
-        let decoded = decoded.into_iter().map(|(camera, image)| (camera, image.map(convert::decoded)));
-        let raw = by_camera(&mut self.raw).map(|(camera, message)| (camera, Ok(convert::image(message))));
-        raw.chain(decoded).try_fold(false, |_, (camera, image)| pipeline.on_image(camera, image, now).map(|()| true))
+        let raw =
+            by_camera(&mut self.raw).map(|(camera, message)| Input::of_image(camera, Ok(convert::image(message))));
+        raw.chain(decoded).try_fold(false, |_, image| pipeline.take(image.arrived_at(now)))
     }
 
     pub fn next_request(&mut self) -> Option<Request> {
@@ -134,7 +135,7 @@ impl Inputs {
     }
 
     /// Tells the pipeline who publishes each camera's topics. r2r has no QoS events, so a mismatch shows only here.
-    pub fn survey(&self, ros: &r2r::Node, pipeline: &mut Pipeline<Pixels>) -> Result<()> {
+    pub fn query_graph(&self, ros: &r2r::Node, pipeline: &mut Pipeline) -> Result<()> {
         let publishers = |topic: &str| {
             let found = ros.get_publishers_info_by_topic(topic, false)?;
             let best_effort = found.iter().all(|found| found.qos_profile.reliability == ReliabilityPolicy::BestEffort);

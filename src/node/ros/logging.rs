@@ -15,9 +15,9 @@ struct RosLog {
 
 pub(super) fn start(logger: &str, verbosity: usize) {
     let tracker = [Level::WARN, Level::INFO].get(verbosity).copied().unwrap_or(Level::DEBUG);
-    let filter = Targets::new()
-        .with_default(tracker)
-        .with_targets([("rigodom::node", Level::INFO), ("rigodom::pipeline", Level::INFO)]);
+    // The start and the calibration are always logged.
+    let always = ["rigodom::node", "rigodom::pipeline"].map(|target| (target, tracker.max(Level::INFO)));
+    let filter = Targets::new().with_default(tracker).with_targets(always);
     tracing_subscriber::registry().with(RosLog { logger: logger.into() }.with_filter(filter)).init();
 }
 

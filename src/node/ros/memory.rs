@@ -4,22 +4,40 @@
 use r2r::NativeMsg;
 use r2r::sensor_msgs::msg::Image;
 
-/// An image's bytes, where the middleware or the decoder left them.
-pub(super) enum Pixels {
-    Received(NativeMsg<Image>),
-    Decoded(Vec<u8>),
+/// An image's bytes, where the middleware left them.
+pub(super) struct Received(Bytes);
+
+enum Bytes {
+    Message(NativeMsg<Image>),
+    /// A loan must go back on the middleware's thread, so its bytes are copied. Only types of fixed size are lent today.
+    Copied(Vec<u8>),
 }
 
-impl AsRef<[u8]> for Pixels {
+// SAFETY: a message that is not on loan is plain heap memory with one owner, which any thread may read and free.
+unsafe impl Send for Received {}
+
+impl Received {
+    pub fn new(message: NativeMsg<Image>) -> Self {
+        Self(if message.is_loaned { Bytes::Copied(bytes(&message).into()) } else { Bytes::Message(message) })
+    }
+}
+
+impl AsRef<[u8]> for Received {
     fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Decoded(bytes) => bytes,
-            Self::Received(message) if message.data.data.is_null() => &[],
-            // SAFETY: a rosidl sequence that is not null points to `size` initialised bytes. The message owns them
-            // until it is dropped, and nothing writes to a message that has been taken.
-            Self::Received(message) => unsafe { std::slice::from_raw_parts(message.data.data, message.data.size) },
+        match &self.0 {
+            Bytes::Message(message) => bytes(message),
+            Bytes::Copied(bytes) => bytes,
         }
     }
+}
+
+fn bytes(message: &NativeMsg<Image>) -> &[u8] {
+    if message.data.data.is_null() {
+        return &[];
+    }
+    // SAFETY: a rosidl sequence that is not null points to `size` initialised bytes. The message owns them until it is
+    // dropped, and nothing writes to a message that has been taken.
+    unsafe { std::slice::from_raw_parts(message.data.data, message.data.size) }
 }
 
 /// Makes glibc reuse freed image buffers. By default it maps and unmaps each one, and faults in every page anew.

@@ -11,33 +11,31 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use inputs::{Inputs, Request};
-use memory::Pixels;
 use outputs::Outputs;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
-use crate::calibration::Stated;
-use crate::calibration::files::read_rig_file;
+use crate::Pipeline;
+use crate::pipeline::live::Level;
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
-use crate::pipeline::{Level, Pipeline};
+use crate::warning::{Code, Warning};
 
 /// The longest wait for a message. It bounds how late a signal or a silence is noticed.
 const TICK: Duration = Duration::from_millis(100);
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
 
 /// Runs the node until SIGINT or SIGTERM.
-pub(super) fn run(arguments: &Arguments, Loaded { params, warnings }: Loaded) -> Result<()> {
+pub(super) fn run(arguments: &Arguments, loaded: Loaded) -> Result<()> {
     memory::keep_image_buffers();
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut ros = r2r::Node::create(create_context()?, NODE_NAME, "").context("cannot create the ROS node")?;
-        logging::start(ros.logger(), params.verbosity);
-        warnings.iter().for_each(|warning| warn!("{warning}"));
-        tokio::spawn(parameters::serve(&mut ros, &params)?);
-        let mut node = Node::new(ros, arguments, params)?;
+        logging::start(ros.logger(), loaded.params.verbosity);
+        tokio::spawn(parameters::serve(&mut ros, &loaded.params)?);
+        let mut node = Node::new(ros, arguments, loaded)?;
         tokio::select! {
             failure = node.serve() => return failure,
             _ = interrupt.recv() => {}
@@ -62,7 +60,7 @@ fn create_context() -> Result<r2r::Context> {
 
 struct Node {
     params: Params,
-    pipeline: Pipeline<Pixels>,
+    pipeline: Pipeline,
     inputs: Inputs,
     outputs: Outputs,
     frames: Frames,
@@ -77,12 +75,9 @@ struct Node {
 }
 
 impl Node {
-    fn new(mut ros: r2r::Node, arguments: &Arguments, params: Params) -> Result<Self> {
-        let stated = match params.rig_file.as_str() {
-            "" => Stated::default(),
-            path => read_rig_file(path.as_ref(), params.rectified_images).context("rig_file")?,
-        };
-        let pipeline = Pipeline::new(&params, inputs::topics(arguments, &params), stated)?;
+    fn new(mut ros: r2r::Node, arguments: &Arguments, loaded: Loaded) -> Result<Self> {
+        let params = loaded.params.clone();
+        let pipeline = Pipeline::of_topics(inputs::topics(arguments, &params), loaded)?;
         let (outputs, inputs) = (Outputs::new(&mut ros)?, Inputs::new(&mut ros, arguments, &params)?);
         info!(
             "rigodom {} tracks {} cameras on the {}. It gives odometry only: no map is built",
@@ -138,12 +133,12 @@ impl Node {
                     if let Err(error) =
                         request.respond(r2r::std_srvs::srv::Trigger::Response { success: true, message })
                     {
-                        warn!("the caller of reset could not be answered: {error}");
+                        self.warn(Code::ResetUnanswered, format!("the caller of reset could not be answered: {error}"));
                     }
                 }
                 Request::SetPose { frame, pose } => {
                     if let Err(problem) = self.frames.place_base(&self.params, &frame, &pose) {
-                        warn!("a pose on set_slam_pose is ignored: {problem}");
+                        self.warn(Code::PoseIgnored, format!("a pose on set_slam_pose is ignored: {problem}"));
                     }
                 }
             }
@@ -151,15 +146,20 @@ impl Node {
         Ok(any_image)
     }
 
+    fn warn(&mut self, code: Code, message: String) {
+        self.pipeline.findings_mut().add_event(Warning::new(code, message), self.started.elapsed());
+    }
+
     /// Tracks and publishes one frame set. Returns whether there was one.
     fn step(&mut self) -> Result<bool> {
         let Self { params, pipeline, outputs, frames, timing, started, .. } = self;
         let now = started.elapsed();
-        pipeline.calibrate(now)?;
-        pipeline.shed_load(now);
+        pipeline.advance_to(now);
+        pipeline.calibrate()?;
+        pipeline.shed_load();
         let base_frame = pipeline.base_frame().to_owned();
         let (begun, mut published) = (Instant::now(), Ok((0, now)));
-        let step = pipeline.step(now, |estimate| {
+        let step = pipeline.step(|estimate| {
             timing.add(begun.elapsed());
             published = (|| {
                 let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { estimate.stamp_ns };
@@ -172,16 +172,18 @@ impl Node {
         })?;
         let (Some(step), (stamp_ns, published)) = (step, published?) else { return Ok(false) };
 
-        let entries = diagnostics::of_set(&step.estimate, published.saturating_sub(step.arrived), timing);
+        let entries = diagnostics::of_set(&step.estimate, published.saturating_sub(step.arrived()), timing);
         outputs.publish_status(stamp_ns, &pipeline.health(started.elapsed()), entries)?;
         if let Some(motion) = &step.estimate.motion {
             frames.record(params, pipeline.epoch(), stamp_ns, motion.odom_from_base);
             outputs.publish_path(stamp_ns, &params.odom_frame, frames)?;
         }
-        outputs.publish_debug_image(stamp_ns, &base_frame, || {
-            let images: Vec<_> = step.images.iter().map(|image| image.as_ref()?.view().ok()).collect();
-            super::debug_image::render(pipeline.odometry().rig(), &images, &pipeline.odometry().tracks())
-        })?;
+        if let Some(odometry) = pipeline.odometry() {
+            outputs.publish_debug_image(stamp_ns, &base_frame, || {
+                let images: Vec<_> = (0..odometry.rig().cameras().len()).map(|camera| step.image(camera)).collect();
+                super::debug_image::render(odometry.rig(), &images, &odometry.tracks())
+            })?;
+        }
         Ok(true)
     }
 
@@ -193,7 +195,7 @@ impl Node {
         }
         self.checked = now;
         if now >= due {
-            self.inputs.survey(&self.ros, &mut self.pipeline)?;
+            self.inputs.query_graph(&self.ros, &mut self.pipeline)?;
         }
         let health = self.pipeline.health(now);
         if now >= due || health.level() != level {

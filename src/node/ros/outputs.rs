@@ -16,7 +16,7 @@ use super::convert;
 use crate::Motion;
 use crate::node::diagnostics::Entries;
 use crate::node::frames::{Frames, Link};
-use crate::pipeline::Health;
+use crate::pipeline::live::Health;
 use crate::pipeline::params::NODE_NAME;
 
 /// The depth of tf2's broadcaster.

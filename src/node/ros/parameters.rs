@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use r2r::indexmap::IndexMap;
 use r2r::{Error, Parameter, ParameterValue, RosParams};
 
-use crate::pipeline::params::{DEFINITIONS, Params, Value};
+use crate::pipeline::params::Params;
+use crate::pipeline::params::table::DEFINITIONS;
+use crate::pipeline::params::value::Value;
 
 /// Creates the services, and subscribes to `/clock` if `use_sim_time` is set. The future answers the requests.
 pub(super) fn serve(ros: &mut r2r::Node, params: &Params) -> r2r::Result<impl Future<Output = ()> + Send + use<>> {

@@ -21,6 +21,7 @@ pub(crate) enum Transport {
 /// One parameter, for code that handles all alike.
 pub(crate) struct Definition {
     pub name: &'static str,
+    #[cfg(any(test, feature = "ros"))]
     pub meaning: &'static str,
     /// Completes "it must be ...".
     pub domain: fn() -> String,
@@ -45,6 +46,7 @@ macro_rules! parameters {
 
         pub(crate) const DEFINITIONS: &[Definition] = &[$(Definition {
             name: stringify!($name),
+            #[cfg(any(test, feature = "ros"))]
             meaning: concat!($($meaning),+).trim_ascii(),
             domain: || Domain::<$type>::describe(&$domain),
             get: |params| Domain::<$type>::write(&$domain, &params.$name),

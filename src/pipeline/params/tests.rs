@@ -1,6 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::table::{DEFINITIONS, NO_EFFECT, Qos};
 use super::*;
+use crate::testing::shared;
 use crate::{Backend, OnGpuFault, TensorMaps};
 
 fn load_text(text: impl AsRef<[u8]>) -> Result<Loaded> {
@@ -10,17 +12,20 @@ fn load_text(text: impl AsRef<[u8]>) -> Result<Loaded> {
 }
 
 fn load_path(path: &Path) -> Result<Loaded> {
-    let mut loader = Loader::default();
-    loader.read_file(path)?;
-    loader.finish()
+    Parameters::new().read_file(path)?.load()
 }
 
 fn load_settings(settings: &str) -> Result<Loaded> {
-    let mut loader = Loader::default();
+    let mut parameters = Parameters::new();
     for (name, value) in settings.split(' ').map(|setting| setting.split_once('=').unwrap()) {
-        loader.set(name, value)?;
+        parameters.set_any(name, value)?;
     }
-    loader.finish()
+    parameters.load()
+}
+
+/// The warnings as the log has them, a line each.
+fn logged(loaded: &Loaded) -> String {
+    loaded.warnings.iter().map(|warning| format!("{warning}\n")).collect()
 }
 
 fn in_project(path: &str) -> PathBuf {
@@ -83,12 +88,12 @@ fn frames_and_pairs_must_fit_the_number_of_cameras() {
 fn what_is_not_used_gets_a_warning() {
     let loaded = load_settings("num_camera=4 colour=red image_qos=fast imu_qos=7 tracking_mode=1").unwrap();
     let expected = [
-        "colour is not a parameter: docs/ros.md lists them",
-        "image_qos is \"fast\", but must be one of SENSOR_DATA, DEFAULT, SYSTEM_DEFAULT: using DEFAULT",
-        "num_camera is not a parameter: did you mean num_cameras?",
-        "rigodom uses no IMU, depth or map, so these have no effect: imu_qos, tracking_mode",
+        "colour is not a parameter: docs/ros.md lists them [unknown_parameter]",
+        "image_qos is \"fast\", but must be one of SENSOR_DATA, DEFAULT, SYSTEM_DEFAULT: using DEFAULT [unknown_qos]",
+        "num_camera is not a parameter: did you mean num_cameras? [unknown_parameter]",
+        "rigodom uses no IMU, depth or map, so these have no effect: imu_qos, tracking_mode [parameter_without_effect]",
     ];
-    assert_eq!(loaded.warnings, expected);
+    assert_eq!(Vec::from_iter(logged(&loaded).lines()), expected);
     assert_eq!(loaded.params.image_qos, Qos::Default);
     assert_eq!(load_settings("image_qos=system_default").unwrap().params.image_qos, Qos::SystemDefault);
 }
@@ -110,14 +115,14 @@ fn without_a_matching_section_the_only_one_with_our_parameters_is_used() {
     let (driver, ours) = (section("driver", "use_sim_time: true"), section("vo", "num_cameras: 4"));
     let loaded = load_text(driver + &ours).unwrap();
     assert_eq!((loaded.params.num_cameras, loaded.params.use_sim_time), (4, false));
-    assert!(loaded.warnings[0].ends_with("no section matches /visual_slam: using /vo"));
+    assert!(loaded.warnings[0].message.ends_with("no section matches /visual_slam: using /vo"));
 
     let several = load_text(ours.clone() + &section("rear", "num_cameras: 6")).unwrap_err();
     assert!(several.to_string().contains("several could be meant (/vo, /rear)"));
     let matched = ours.clone() + &section("/**", "num_cameras: 6") + &section("visual_slam", "num_cameras: 8");
     assert_eq!(load_text(matched).unwrap().params.num_cameras, 8);
     let passed_over = load_text(ours + &section("/**", "use_sim_time: true")).unwrap();
-    assert!(passed_over.warnings[0].contains("ignoring /vo"));
+    assert!(passed_over.warnings[0].message.contains("ignoring /vo"));
 }
 
 #[test]
@@ -141,7 +146,7 @@ fn repeated_sections_merge_and_a_repeated_name_warns_as_the_later_value_wins() {
     let merged = load_text(section("    threads: 1\n    max_coast_s: 2.0\n") + &section("    threads: 3\n")).unwrap();
     assert_eq!((merged.params.threads, merged.params.max_coast_s, merged.warnings.len()), (3, 2.0, 0));
     let repeated = load_text(section("    threads: 1\n    threads: 2\n")).unwrap();
-    assert!(repeated.params.threads == 2 && repeated.warnings[0].contains("threads is repeated in /**"));
+    assert!(repeated.params.threads == 2 && repeated.warnings[0].message.contains("threads is repeated in /**"));
 }
 
 #[test]
@@ -173,19 +178,16 @@ fn the_shipped_files_load_with_no_warning() {
 
 #[test]
 fn parameter_files_written_for_isaac_ros_load() {
-    let folder = in_project("../shared/files/isaac");
-    if !folder.exists() {
-        return eprintln!("skipped: there is no ../shared");
-    }
+    let Some(folder) = shared("files/isaac") else { return };
     let load = |name: &str| load_path(&folder.join(name));
     let six = load("six_cameras.yaml").unwrap().params;
     assert_eq!((six.num_cameras, six.camera_optical_frames.len(), six.sync_matching_threshold_ms), (6, 6, 40.0));
     let drone = load("realsense_drone.yaml").unwrap();
     assert_eq!((drone.params.camera_optical_frames.len(), drone.params.sync_matching_threshold_ms), (2, 15.0));
-    assert!(drone.warnings.concat().contains("stale_stream_timeout_ms") && !drone.warnings.concat().contains("infra"));
+    assert!(logged(&drone).contains("stale_stream_timeout_ms") && !logged(&drone).contains("infra"));
     let zed = load("zed_wildcard.yaml").unwrap();
     assert!(!zed.params.publish_map_to_odom_tf && zed.params.settings().planar);
-    assert!(zed.warnings.concat().contains("did you mean enable_observations_view?"));
+    assert!(logged(&zed).contains("did you mean enable_observations_view?"));
     assert!(load("multi_realsense.yaml").unwrap_err().to_string().contains("not a ROS parameter file"));
 }
 

@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 
 pub(crate) use stream::Counts;
 use stream::Stream;
-use tracing::warn;
 
 use crate::MAX_CAMERAS;
+use crate::warning::{Code, Warning};
 
 /// A step forward of up to this long, or of `LEAP_FRAMES` frames, is a gap. A longer one may be a wrong stamp.
 const LEAP_NS: i64 = 1_000_000_000;
@@ -62,12 +62,22 @@ pub(crate) struct Synchronizer<T> {
     closed: VecDeque<Set<T>>,
     epoch: u32,
     warned_of_cap: bool,
+    /// For the owner to take.
+    pub warnings: Vec<Warning>,
 }
 
 impl<T> Synchronizer<T> {
     pub fn new(cameras: usize, limits: Limits) -> Self {
         let streams = (0..cameras).map(|_| Stream::new(limits.timeout_frames)).collect();
-        Self { limits, streams, closed_ns: None, closed: VecDeque::new(), epoch: 0, warned_of_cap: false }
+        Self {
+            limits,
+            streams,
+            closed_ns: None,
+            closed: VecDeque::new(),
+            epoch: 0,
+            warned_of_cap: false,
+            warnings: Vec::new(),
+        }
     }
 
     /// Takes an image, and closes the sets that no longer wait for any.
@@ -140,7 +150,9 @@ impl<T> Synchronizer<T> {
     fn warn_of_cap(&mut self) {
         let [given_ms, used_ms] = [self.limits.threshold_ns, self.threshold_ns()].map(|ns| ns as f64 / 1e6);
         if used_ms < given_ms && !std::mem::replace(&mut self.warned_of_cap, true) {
-            warn!("sync_matching_threshold_ms is {given_ms}, over half the frame interval: using {used_ms:.1}");
+            let message =
+                format!("sync_matching_threshold_ms is {given_ms}, over half the frame interval: using {used_ms:.1}");
+            self.warnings.push(Warning::new(Code::SyncThresholdCapped, message));
         }
     }
 
@@ -207,7 +219,9 @@ impl<T> Synchronizer<T> {
         let sharers = self.streams.iter().zip(&shares).filter(|(_, shares)| **shares);
         let Some(start_ns) = sharers.filter_map(|(stream, _)| stream.detour_start_ns()).min() else { return };
         if let Some(closed_ns) = self.closed_ns.filter(|&closed_ns| start_ns <= closed_ns) {
-            warn!("time went back by {:.3} s: going on from the last pose", (closed_ns - start_ns) as f64 / 1e9);
+            let back_s = (closed_ns - start_ns) as f64 / 1e9;
+            let message = format!("time went back by {back_s:.3} s: going on from the last pose");
+            self.warnings.push(Warning::new(Code::TimeWentBack, message));
             self.epoch = self.epoch.wrapping_add(1);
         }
         self.closed_ns = Some(start_ns - 1);

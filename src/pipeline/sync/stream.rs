@@ -30,6 +30,7 @@ pub(crate) struct Counts {
     pub skipped: u64,
 }
 
+#[cfg(feature = "cli")]
 impl Counts {
     /// The images that arrived and were not used, by cause.
     pub fn drops(&self) -> [(&'static str, u64); 6] {

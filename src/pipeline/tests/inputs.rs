@@ -3,6 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::checks::CameraState::{Live, Refused, Silent, Waiting};
 use super::*;
 
 /// The error that a short run stays within, and the longest step of the standard path with room for noise.
@@ -70,6 +71,7 @@ fn a_changed_calibration_of_one_pair_leaves_the_other_tracking() {
     robot.pipeline.on_camera_info(2, CameraInfo::default());
     robot.play(20..30);
     robot.expect(Level::Warn, &["/image_2 is left out"]);
+    assert_eq!(robot.health().cameras, [Live, Live, Refused, Waiting]);
     robot.send_info(2);
     robot.play(30..40);
     assert!(robot.estimates.iter().all(|(_, estimate)| matches!(estimate.state, State::Tracking | State::Degraded)));
@@ -131,6 +133,7 @@ fn a_pair_that_stops_is_named_and_rejoins_with_no_gap_or_jump() {
     robot.play_with(20..60, |_, images| images[2..].fill(None));
     robot.expect(Level::Warn, &["/image_2", "silent"]);
     robot.expect(Level::Warn, &["/image_3", "silent"]);
+    assert_eq!(robot.health().cameras, [Live, Live, Silent, Silent]);
     robot.play(60..75);
     robot.expect(Level::Ok, &[]);
     assert_eq!(robot.motions().count(), 75);
@@ -156,7 +159,7 @@ fn a_burst_is_worked_off_but_under_overload_the_newest_set_wins() {
     robot.play(0..5);
     let mut serve = |frames: Range<i64>| {
         frames.clone().for_each(|frame| robot.deliver(robot.images(frame)));
-        robot.pipeline.shed_load(robot.now);
+        robot.pipeline.shed_load();
         robot.step(frames.end - 1);
         (robot.pipeline.counts(0).skipped, robot.estimates.last().unwrap().1.stamp_ns)
     };

@@ -3,17 +3,21 @@
 mod arbitrary;
 mod formats;
 mod inputs;
+mod library;
 mod motion;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use nalgebra::Isometry3;
+
+use super::live::{Health, Level, Publishers};
 use super::*;
 use crate::State;
 use crate::calibration::live::tests::{camera_info, mounts, topics};
-use crate::messages::{Header, Time};
+use crate::messages::{CameraInfo, Header, RawImage, TfMessage, Time};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
-use crate::{Backend, Motion};
+use crate::{Backend, Camera, Distortion, Lens, Motion};
 
 const INTERVAL_NS: i64 = 33_333_333;
 const START_NS: i64 = 1_700_000_000_000_000_000;
@@ -41,6 +45,20 @@ impl std::io::Write for Log {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+impl Pipeline {
+    fn on_image(&mut self, camera: usize, image: Result<RawImage>, now: Duration) -> Result<bool> {
+        self.take(Input::of_image(camera, image).arrived_at(now))
+    }
+
+    fn on_camera_info(&mut self, camera: usize, info: CameraInfo) {
+        self.take(Input::of_camera_info(camera, info)).unwrap();
+    }
+
+    fn on_transforms(&mut self, transforms: &TfMessage) {
+        self.take(Input::of_transforms(transforms.clone())).unwrap();
     }
 }
 
@@ -73,7 +91,8 @@ impl Robot {
         Self {
             simulator: Simulator::new(&rig, 1),
             path: standard_path,
-            pipeline: Pipeline::new(&params, topics(rig.cameras().len()), Stated::default()).unwrap(),
+            pipeline: Pipeline::of_topics(topics(rig.cameras().len()), Loaded { params, warnings: Vec::new() })
+                .unwrap(),
             now: Duration::ZERO,
             estimates: Vec::new(),
             healths: Vec::new(),
@@ -134,7 +153,8 @@ impl Robot {
     }
 
     fn step(&mut self, frame: i64) -> bool {
-        let step = self.pipeline.step(self.now, assert_sound).unwrap();
+        self.pipeline.advance_to(self.now);
+        let step = self.pipeline.step(assert_sound).unwrap();
         step.map(|step| self.estimates.push((frame, step.estimate))).is_some()
     }
 
@@ -168,7 +188,7 @@ impl Robot {
     #[track_caller]
     fn expect(&self, level: Level, words: &[&str]) {
         let says = |text: &str| words.iter().all(|word| text.contains(word));
-        let found = words.is_empty() || self.health().findings.iter().any(|finding| says(&finding.text));
+        let found = words.is_empty() || self.health().findings.iter().any(|finding| says(&finding.message));
         assert!(found && self.health().level() == level, "{:?}: {}", self.health().level(), self.health().message());
     }
 

@@ -25,7 +25,7 @@ fn messages_give_the_poses_of_the_library_at_any_pace() {
         robot.play(frame..frame + 1);
         robot.now += Duration::from_secs(frame as u64 % 3 * 10);
     }
-    let mut odometry = Odometry::new(robot.pipeline.odometry().rig().clone(), &cpu().settings()).unwrap();
+    let mut odometry = Odometry::new(robot.pipeline.odometry().unwrap().rig().clone(), &cpu().settings()).unwrap();
     assert_eq!(robot.motions().count(), 20);
     for (frame, estimate) in &robot.estimates {
         let shots = robot.simulator.shots(stamp_ns(*frame), &robot.truth(*frame));

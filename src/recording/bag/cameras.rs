@@ -3,11 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use tracing::info;
 
-use super::survey::{IMAGE_KINDS, INFO_KIND, Survey};
+use super::decode::IMAGE_KINDS;
+use super::scan::{INFO_KIND, Scan};
 use super::{Bag, Topic};
 use crate::MAX_CAMERAS;
 use crate::calibration::{Topics, is_rectified};
 use crate::text::names::camera_order;
+use crate::warning::Warning;
 
 /// What decides between a bag's topics.
 pub struct Wishes<'a> {
@@ -20,7 +22,7 @@ pub struct Wishes<'a> {
 }
 
 /// The cameras of a bag, in the order of their indices. One with no `CameraInfo` has an empty `info`.
-pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
+pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result<(Vec<Topics>, Scan)> {
     let in_bag = || bag.path.display().to_string();
     let named =
         wishes.named.iter().map(|text| named_topics(bag, text)).collect::<Result<Vec<_>>>().with_context(in_bag)?;
@@ -38,15 +40,13 @@ pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
         "{}: it has no image topics: record the cameras' images and their CameraInfo",
         in_bag()
     );
-    let survey = Survey::of(bag, &images)?;
+    let scan = Scan::of(bag, &images, warn)?;
 
     let (mut cameras, mut left_out) = (Vec::new(), Vec::new());
     for (index, image) in images.iter().enumerate() {
-        let info = named
-            .get(index)
-            .and_then(|&(_, info)| Some(info?.name.clone()))
-            .or_else(|| info_topic(&image.name, &survey));
-        match (survey.images.get(&image.name), info) {
+        let info =
+            named.get(index).and_then(|&(_, info)| Some(info?.name.clone())).or_else(|| info_topic(&image.name, &scan));
+        match (scan.images.get(&image.name), info) {
             (None, _) => left_out.push(format!("{} has no whole message", image.name)),
             (Some(Err(problem)), _) => left_out.push(format!("{}: {problem}", image.name)),
             (_, None) if wishes.needs_info => left_out.push(format!(
@@ -70,7 +70,7 @@ pub fn find(bag: &Bag, wishes: &Wishes) -> Result<(Vec<Topics>, Survey)> {
     let count = cameras.len();
     ensure!(count <= MAX_CAMERAS, "{}: it has {count} cameras: choose at most {MAX_CAMERAS} with --camera", in_bag());
     left_out.iter().for_each(|reason| info!("left out: {reason}"));
-    Ok((cameras, survey))
+    Ok((cameras, scan))
 }
 
 fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
@@ -88,15 +88,14 @@ fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a T
 }
 
 /// `camera_info_3` for `image_3`, else the `camera_info` beside the topic, else the only one that names its frame.
-fn info_topic(image: &str, survey: &Survey) -> Option<String> {
+fn info_topic(image: &str, scan: &Scan) -> Option<String> {
     let base = image.strip_suffix("/compressed").unwrap_or(image);
     let (namespace, name) = base.split_at(base.rfind('/').map_or(0, |slash| slash + 1));
     let by_name =
         [name.replacen("image", "camera_info", 1), "camera_info".into()].map(|info| format!("{namespace}{info}"));
-    by_name.into_iter().find(|info| survey.infos.contains_key(info)).or_else(|| {
-        let frame = &survey.images.get(image)?.as_ref().ok()?.frame;
-        let mut same_frame =
-            survey.infos.iter().filter(|(_, info)| !frame.is_empty() && info.header.frame_id == *frame);
+    by_name.into_iter().find(|info| scan.infos.contains_key(info)).or_else(|| {
+        let frame = &scan.images.get(image)?.as_ref().ok()?.frame;
+        let mut same_frame = scan.infos.iter().filter(|(_, info)| !frame.is_empty() && info.header.frame_id == *frame);
         same_frame.next().filter(|_| same_frame.next().is_none()).map(|(topic, _)| topic.clone())
     })
 }

@@ -1,9 +1,11 @@
 //! ROS 2 bags, without ROS: MCAP or SQLite, one file or many, compressed by chunk, by message or by file.
 
 pub(super) mod cameras;
+pub(super) mod decode;
 mod mcap_file;
+pub(crate) mod scan;
 mod sqlite_file;
-pub(super) mod survey;
+#[cfg(feature = "cli")]
 mod writer;
 
 use std::collections::BTreeMap;
@@ -11,17 +13,18 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tracing::warn;
+#[cfg(feature = "cli")]
 pub use writer::Writer;
 
-use crate::messages::cdr::{self, MAX_MESSAGE_MIB};
 use crate::text::document::{Fields, read_document};
 use crate::text::names::{files_in, has_extension};
+use crate::warning::{Code, Warning};
 
+/// The largest message, and the largest chunk of them: 64 megapixels of RGBA.
+const MAX_MESSAGE_MIB: usize = 256;
 const METADATA: &str = "metadata.yaml";
 
 /// One topic of a bag.
@@ -88,7 +91,7 @@ impl Bag {
     }
 
     /// Opens a path for which [`is_at`](Self::is_at) holds.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, warn: &mut dyn FnMut(Warning)) -> Result<Self> {
         let mut bag = Self { path: path.into(), version: None, topics: Vec::new(), files: Vec::new() };
         let metadata = if path.is_dir() { path.join(METADATA) } else { path.into() };
         // A recorder that is cut off leaves no metadata, or an empty file.
@@ -97,7 +100,7 @@ impl Bag {
         } else {
             let files = if path.is_dir() { files_in(path)? } else { vec![path.into()] };
             bag.files = files.into_iter().filter_map(StorageFile::new).collect();
-            bag.topics = topics_of(&bag.files)?;
+            bag.topics = topics_of(&bag.files, warn)?;
         }
         ensure!(!bag.files.is_empty(), "{}: it has no .mcap or .db3 file", path.display());
         for topic in &mut bag.topics {
@@ -148,7 +151,14 @@ impl Bag {
     }
 
     /// Hands `visit` the messages of these topics, in the order of their recording. It holds one chunk at a time.
-    pub fn read(&self, topics: &[&Topic], mut visit: impl FnMut(Message) -> Result<ControlFlow<()>>) -> Result<()> {
+    ///
+    /// Returns a warning for each file that was cut off.
+    pub fn read(
+        &self,
+        topics: &[&Topic],
+        mut visit: impl FnMut(Message) -> Result<ControlFlow<()>>,
+    ) -> Result<Vec<Warning>> {
+        let mut warnings = Vec::new();
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         for file in self.files.iter().filter(|_| !names.is_empty()) {
             let ending = file.with_plain(|plain| match file.storage {
@@ -157,15 +167,15 @@ impl Bag {
             })?;
             match ending {
                 Ending::Whole => {}
-                Ending::CutOff => file.warn_of_cut(),
+                Ending::CutOff => warnings.push(file.cut_off()),
                 Ending::Stopped => break,
             }
         }
-        Ok(())
+        Ok(warnings)
     }
 }
 
-fn topics_of(files: &[StorageFile]) -> Result<Vec<Topic>> {
+fn topics_of(files: &[StorageFile], warn: &mut dyn FnMut(Warning)) -> Result<Vec<Topic>> {
     let mut merged = BTreeMap::<String, Topic>::new();
     for file in files {
         let (topics, ending) = file.with_plain(|plain| match file.storage {
@@ -174,7 +184,7 @@ fn topics_of(files: &[StorageFile]) -> Result<Vec<Topic>> {
         })?;
         // The cut may be why a topic is missing, and then the file is never read again.
         if ending == Ending::CutOff {
-            file.warn_of_cut();
+            warn(file.cut_off());
         }
         for topic in topics {
             let add = |known: &mut Topic| known.messages = known.messages.saturating_add(topic.messages);
@@ -197,7 +207,6 @@ pub struct StorageFile {
     pub storage: Storage,
     path: PathBuf,
     is_compressed: bool,
-    warned: Once,
 }
 
 impl StorageFile {
@@ -206,11 +215,12 @@ impl StorageFile {
         let plain = if is_compressed { path.with_extension("") } else { path.clone() };
         let kinds = [("mcap", Storage::Mcap), ("db3", Storage::Sqlite3)];
         let (_, storage) = kinds.into_iter().find(|(extension, _)| has_extension(&plain, &[extension]))?;
-        Some(Self { storage, path, is_compressed, warned: Once::new() })
+        Some(Self { storage, path, is_compressed })
     }
 
-    fn warn_of_cut(&self) {
-        self.warned.call_once(|| warn!("{} is cut off: using its whole messages", self.path.display()));
+    fn cut_off(&self) -> Warning {
+        let path = self.path.display();
+        Warning::new(Code::BagCutOff, format!("{path} is cut off: using its whole messages")).about(path)
     }
 
     /// Gives `read` a file that can be read at any place. A compressed one is expanded into a temporary file first.

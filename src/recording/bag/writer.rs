@@ -10,9 +10,8 @@ use nalgebra::{Isometry3, Vector6};
 use serde::Serialize;
 use serde_json::json;
 
-use super::cdr::{self, Odometry};
 use crate::image::Shot;
-use crate::messages::{CameraInfo, Header, RawImage, Time, TransformStamped};
+use crate::messages::{CameraInfo, Header, RawImage, Time, Transform, TransformStamped, cdr};
 use crate::{Distortion, Rig};
 
 const FILE_NAME: &str = "simulated_0.mcap";
@@ -51,6 +50,17 @@ const DEFINITIONS: &[(&str, &str)] = &[
          geometry_msgs/TwistWithCovariance twist",
     ),
 ];
+
+/// `nav_msgs/Odometry`.
+#[derive(Serialize)]
+struct Odometry {
+    header: Header,
+    child_frame_id: String,
+    pose: Transform,
+    pose_covariance: [[f64; 6]; 6],
+    twist: [f64; 6],
+    twist_covariance: [[f64; 6]; 6],
+}
 
 struct Topic {
     channel: u16,

@@ -4,14 +4,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::timing::Timing;
-use crate::calibration::files::CameraCalibration;
+use crate::calibration::CameraModel;
 use crate::cli::terminal::columns;
 use crate::recording::bag::{Storage, Topic};
 use crate::rig::baseline_m;
-use crate::{Camera, Lens, Rig};
+use crate::{Camera, Finding, Lens, Rig};
 
 #[derive(Default, Serialize)]
-pub struct Findings {
+pub struct Facts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bag: Option<BagFacts>,
     pub cameras: Vec<CameraFacts>,
@@ -21,7 +21,9 @@ pub struct Findings {
     /// The names of the parameters that are not at their defaults.
     #[serde(skip)]
     changed: Vec<&'static str>,
+    /// The message of each finding, and then the reason if the input is refused.
     pub problems: Vec<String>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -56,9 +58,9 @@ impl CameraFacts {
         Self { name: name.into(), model: model.into(), width, height, fx, fy, cx, cy, rectified_fx: None, timing: None }
     }
 
-    pub fn of_file(camera: &CameraCalibration) -> Self {
+    pub fn of_file(camera: &CameraModel) -> Self {
         let rectified_fx = camera.rectified.as_ref().map(|rectified| rectified.lens.focal()[0]);
-        Self { rectified_fx, ..Self::new(&camera.name, &camera.model, &camera.lens, camera.size) }
+        Self { rectified_fx, ..Self::new(&camera.name, &camera.lens_name, &camera.lens, camera.size) }
     }
 
     pub fn of_rig(camera: &Camera, model: &str) -> Self {
@@ -109,7 +111,7 @@ impl PairFacts {
     }
 }
 
-impl Findings {
+impl Facts {
     pub fn add_parameter(&mut self, name: &'static str, value: Value, is_default: bool) {
         self.parameters.insert(name.into(), value);
         self.changed.extend((!is_default).then_some(name));

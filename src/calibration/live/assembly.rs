@@ -1,0 +1,61 @@
+//! The best rig that the inputs so far give, and what there is to say about it.
+
+use crate::Rig;
+use crate::warning::{Code, Warning};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Assembly {
+    /// `None` without a usable pair. Its cameras come pair by pair.
+    pub rig: Option<Rig>,
+    /// The input number of each of the rig's cameras.
+    pub inputs: Vec<usize>,
+    /// No input that could still arrive would change it.
+    pub is_complete: bool,
+    /// The frame that the rig is mounted on.
+    pub base_frame: String,
+    /// For the log: where each pair's values came from.
+    pub sources: Vec<String>,
+    pub missing: Vec<Missing>,
+    /// Why cameras are left out for a fault.
+    pub refusals: Vec<Warning>,
+    /// What is odd about the cameras that are used, and which good ones are not.
+    pub doubts: Vec<Warning>,
+}
+
+/// An input that has not arrived.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Missing {
+    pub code: Code,
+    pub camera: usize,
+    /// Completes "waiting for ..." and "it lacks ...".
+    pub what: String,
+}
+
+impl Assembly {
+    pub(super) fn miss(&mut self, code: Code, camera: usize, what: String) {
+        self.is_complete = false;
+        let missing = Missing { code, camera, what };
+        if !self.missing.contains(&missing) {
+            self.missing.push(missing);
+        }
+    }
+
+    pub(super) fn refuse(&mut self, code: Code, cameras: &[usize], message: String) {
+        self.refusals.push(Warning::new(code, message).of_cameras(cameras));
+    }
+
+    pub(super) fn doubt(&mut self, code: Code, cameras: &[usize], message: String) {
+        self.doubts.push(Warning::new(code, message).of_cameras(cameras));
+    }
+
+    /// For a user who can mend the calibration before anything runs: the rig and its inputs, or all that is wrong.
+    pub fn into_rig(self) -> Result<(Rig, Vec<usize>), String> {
+        if let Some(rig) = self.rig.filter(|_| self.refusals.is_empty()) {
+            return Ok((rig, self.inputs));
+        }
+        let missing = self.missing.into_iter().map(|missing| format!("it lacks {}", missing.what));
+        let serious = self.doubts.into_iter().filter(|doubt| doubt.severity > crate::Severity::Note);
+        let faults = self.refusals.into_iter().chain(serious).map(|warning| warning.message);
+        Err(missing.chain(faults).collect::<Vec<_>>().join("; "))
+    }
+}

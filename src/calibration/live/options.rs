@@ -1,0 +1,49 @@
+//! What the user has said about the cameras.
+
+use crate::Region;
+
+/// The names of one camera's topics. The image topic is the camera's name in every message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Topics {
+    pub image: String,
+    pub info: String,
+}
+
+impl Topics {
+    /// For a camera that has no `CameraInfo`.
+    pub fn without_info(name: &str) -> Self {
+        Self { image: name.into(), info: String::new() }
+    }
+}
+
+/// The parameters of these names, which must fit the number of cameras.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Options {
+    pub rectified_images: bool,
+    pub stereo_pairs: Vec<usize>,
+    pub camera_optical_frames: Vec<String>,
+    pub base_frame: String,
+    pub odom_frame: String,
+    pub has_ground_constraint: bool,
+    pub mask: Borders,
+}
+
+/// Pixels to ignore at each edge of an even camera. Left and right are exchanged on odd ones.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Borders {
+    pub top: usize,
+    pub bottom: usize,
+    pub left: usize,
+    pub right: usize,
+}
+
+impl Borders {
+    /// The part of `region` inside the borders of a camera's image.
+    pub(super) fn inside(self, camera: usize, [width, height]: [usize; 2], region: Region) -> Region {
+        let [left, right] = if camera.is_multiple_of(2) { [self.left, self.right] } else { [self.right, self.left] };
+        let (x, y) = (region.x.max(left).min(width), region.y.max(self.top).min(height));
+        let width = (region.x + region.width).min(width.saturating_sub(right)).saturating_sub(x);
+        let height = (region.y + region.height).min(height.saturating_sub(self.bottom)).saturating_sub(y);
+        Region { x, y, width, height }
+    }
+}

@@ -1,0 +1,117 @@
+//! What a calibration states, whichever file or message it came in.
+
+use anyhow::{Result, ensure};
+use nalgebra::{Isometry3, UnitQuaternion};
+
+use crate::{Distortion, Lens, Region, Rig};
+
+/// The cameras of one calibration, in the order of their numbers.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Calibration {
+    /// What messages call it.
+    pub source: String,
+    pub frame: RigFrame,
+    pub cameras: Vec<CameraModel>,
+    /// Why it cannot be trusted, though it could be read.
+    pub faults: Vec<String>,
+}
+
+/// What a calibration places its cameras on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RigFrame {
+    /// The robot's body, which is the base.
+    Body,
+    /// An IMU, which is somewhere on the robot.
+    Imu,
+    /// One of the cameras.
+    #[default]
+    Camera,
+}
+
+/// What a calibration says about one camera.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CameraModel {
+    pub name: String,
+    /// The lens model, as the source names it.
+    pub lens_name: String,
+    /// Of the raw images, or of the only ones that the source describes.
+    pub lens: Lens,
+    pub rectified: Option<Rectified>,
+    /// Whether the source has distortion coefficients that `lens` leaves out.
+    pub ignores_distortion: bool,
+    pub size: Option<[usize; 2]>,
+    /// The part of the image to use, if not all.
+    pub region: Option<Region>,
+    /// The pose of the raw optical frame, which is the one that TF names.
+    pub rig_from_camera: Option<Isometry3<f64>>,
+    /// The image topic that it was calibrated on.
+    pub topic: Option<String>,
+}
+
+/// The ideal camera that a rectified image seems to come from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rectified {
+    pub lens: Lens,
+    pub rectified_from_raw: UnitQuaternion<f64>,
+}
+
+impl Calibration {
+    pub fn new(frame: RigFrame, cameras: Vec<CameraModel>) -> Self {
+        Self { frame, cameras, ..Self::default() }
+    }
+
+    /// All that a rig says about its cameras.
+    pub fn of_rig(rig: &Rig) -> Self {
+        let cameras = rig.cameras().iter().map(|camera| CameraModel {
+            size: Some([camera.width, camera.height]),
+            region: Some(camera.region),
+            rig_from_camera: Some(camera.base_from_camera),
+            ..CameraModel::new(&camera.name, "", camera.lens.clone())
+        });
+        Self::new(RigFrame::Body, cameras.collect())
+    }
+
+    /// Refuses a calibration that has faults.
+    pub fn trusted(self) -> Result<Self> {
+        ensure!(self.faults.is_empty(), "{}: {}", self.source, self.faults.join("; "));
+        Ok(self)
+    }
+
+    /// Whether any lens has distortion. Unless something says otherwise, its images are then taken as raw.
+    pub fn has_distortion(&self) -> bool {
+        self.cameras.iter().any(CameraModel::has_distortion)
+    }
+}
+
+impl CameraModel {
+    pub fn new(name: impl Into<String>, lens_name: impl Into<String>, lens: Lens) -> Self {
+        Self {
+            name: name.into(),
+            lens_name: lens_name.into(),
+            lens,
+            rectified: None,
+            ignores_distortion: false,
+            size: None,
+            region: None,
+            rig_from_camera: None,
+            topic: None,
+        }
+    }
+
+    pub fn has_distortion(&self) -> bool {
+        *self.lens.distortion() != Distortion::None
+    }
+
+    /// Whether it has no lens that could fit rectified images.
+    pub fn is_raw_only(&self) -> bool {
+        self.has_distortion() && self.rectified.is_none()
+    }
+
+    /// The lens of the images, and the rotation from the frame that their pixels are in to the raw optical frame.
+    pub fn optics(&self, images_are_rectified: bool) -> (&Lens, UnitQuaternion<f64>) {
+        match self.rectified.as_ref().filter(|_| images_are_rectified) {
+            Some(Rectified { lens, rectified_from_raw }) => (lens, rectified_from_raw.inverse()),
+            None => (&self.lens, UnitQuaternion::identity()),
+        }
+    }
+}

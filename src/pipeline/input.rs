@@ -1,0 +1,113 @@
+//! What a pipeline takes: one message of one sensor.
+
+use std::time::Duration;
+
+use crate::image::{OwnedImage, Pixels};
+#[cfg(any(test, feature = "recording"))]
+use crate::messages::RawImage;
+use crate::messages::{CameraInfo, TfMessage, cdr};
+use crate::{Error, Image, Result};
+
+/// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2096.
+const MAX_STAMP_NS: u64 = 4_000_000_000_000_000_000;
+
+/// One message for a [`Pipeline`](crate::Pipeline): an image, a camera's calibration, or transforms.
+pub struct Input {
+    pub(super) message: Message,
+    /// When it arrived, from the start, if its source has a clock.
+    pub(super) at: Option<Duration>,
+}
+
+pub(super) enum Message {
+    /// Or why it could not be read, which is for the pipeline to count and report.
+    Image {
+        camera: usize,
+        image: Result<CameraImage>,
+    },
+    CameraInfo {
+        camera: usize,
+        info: Box<CameraInfo>,
+    },
+    Transforms(TfMessage),
+    /// Something that a recording has to say at this place.
+    #[cfg(feature = "recording")]
+    Warning(crate::warning::Warning),
+}
+
+/// A well-formed image.
+pub(super) struct CameraImage {
+    pub stamp_ns: i64,
+    /// Its optical frame in TF. It may be empty.
+    pub frame: String,
+    pub pixels: OwnedImage<Pixels>,
+}
+
+impl Input {
+    /// A copy of the image that the camera with this number took at `stamp_ns`.
+    pub fn image(camera: usize, stamp_ns: i64, image: Image) -> Self {
+        let image = match stamp_ns.unsigned_abs() < MAX_STAMP_NS {
+            true => Ok(CameraImage { stamp_ns, frame: String::new(), pixels: OwnedImage::copy_of(image).erased() }),
+            false => Err(Error::Image(format!("its stamp, {stamp_ns} ns, lies beyond the year 2096: check its unit"))),
+        };
+        Self { message: Message::Image { camera, image }, at: None }
+    }
+
+    /// A camera's `sensor_msgs/CameraInfo`, serialised as ROS 2 sends and records it (CDR).
+    pub fn camera_info(camera: usize, serialized: &[u8]) -> Result<Self> {
+        Ok(Self::of_camera_info(camera, cdr::decode(serialized).map_err(unreadable("CameraInfo"))?))
+    }
+
+    /// A `tf2_msgs/TFMessage` of `/tf` or `/tf_static`, serialised as ROS 2 sends and records it (CDR).
+    pub fn transforms(serialized: &[u8]) -> Result<Self> {
+        Ok(Self::of_transforms(cdr::decode(serialized).map_err(unreadable("TF"))?))
+    }
+
+    /// Leaves the pixels where they are.
+    #[cfg(any(test, feature = "recording"))]
+    pub(crate) fn of_image(camera: usize, message: Result<RawImage<impl AsRef<[u8]> + Send + 'static>>) -> Self {
+        let image = message.and_then(|mut message| {
+            let (stamp_ns, frame) = (message.header.stamp.ns(), std::mem::take(&mut message.header.frame_id));
+            Ok(CameraImage { stamp_ns, frame, pixels: message.into_image()?.erased() })
+        });
+        Self { message: Message::Image { camera, image }, at: None }
+    }
+
+    pub(crate) fn of_camera_info(camera: usize, info: CameraInfo) -> Self {
+        Self { message: Message::CameraInfo { camera, info: Box::new(info) }, at: None }
+    }
+
+    pub(crate) fn of_transforms(transforms: TfMessage) -> Self {
+        Self { message: Message::Transforms(transforms), at: None }
+    }
+
+    #[cfg(feature = "recording")]
+    pub(crate) fn of_warning(warning: crate::warning::Warning) -> Self {
+        Self { message: Message::Warning(warning), at: None }
+    }
+
+    #[cfg(any(test, feature = "recording"))]
+    pub(crate) fn arrived_at(self, at: Duration) -> Self {
+        Self { at: Some(at), ..self }
+    }
+}
+
+fn unreadable(kind: &str) -> impl Fn(anyhow::Error) -> Error {
+    move |error| Error::Calibration(format!("a {kind} message cannot be read: {error:#}"))
+}
+
+impl std::fmt::Debug for Input {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.message {
+            Message::Image { camera, image: Ok(image) } => {
+                write!(formatter, "Input(image of camera {camera} at {} ns)", image.stamp_ns)
+            }
+            Message::Image { camera, image: Err(error) } => {
+                write!(formatter, "Input(bad image of camera {camera}: {error})")
+            }
+            Message::CameraInfo { camera, .. } => write!(formatter, "Input(CameraInfo of camera {camera})"),
+            Message::Transforms(message) => write!(formatter, "Input({} transforms)", message.transforms.len()),
+            #[cfg(feature = "recording")]
+            Message::Warning(warning) => write!(formatter, "Input({warning})"),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What only a pipeline on a robot needs: news of the ROS graph, a way out of overload, and its health at a glance.
+
+use std::time::Duration;
+
+use super::checks::{CameraState, DDS_FIX};
+use super::watch::Advice;
+use super::{Finding, Pipeline};
+use crate::{Severity, State};
+
+/// A backlog that has not cleared in this time is overload, not a burst.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
+
+/// The levels of `diagnostic_msgs/DiagnosticStatus`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    Ok,
+    Warn,
+    Error,
+}
+
+/// What the ROS graph says about a topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Publishers {
+    None,
+    /// All are best effort, and the subscription is reliable.
+    Unreliable,
+    Matched,
+}
+
+/// The state of the pipeline at one moment.
+#[derive(Debug, Clone)]
+pub(crate) struct Health {
+    pub state: State,
+    /// Those that hold now, causes before their effects.
+    pub findings: Vec<Finding>,
+    pub cameras: Vec<CameraState>,
+}
+
+impl Health {
+    pub fn level(&self) -> Level {
+        match self.findings.iter().map(|finding| finding.severity).max() {
+            None | Some(Severity::Note) => Level::Ok,
+            Some(Severity::Warning) => Level::Warn,
+            Some(Severity::Error) => Level::Error,
+        }
+    }
+
+    /// The state, then every finding that raises the level.
+    pub fn message(&self) -> String {
+        let serious = self.findings.iter().filter(|finding| finding.severity > Severity::Note);
+        let messages = serious.map(|finding| finding.message.as_str());
+        std::iter::once(self.state.name()).chain(messages).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl Pipeline {
+    /// Finds what is wrong at this time.
+    pub(crate) fn health(&mut self, now: Duration) -> Health {
+        self.advance_to(now);
+        self.check();
+        let cameras = (0..self.watch.cameras.len()).map(|camera| self.camera_state(camera)).collect();
+        Health { state: self.state(), findings: self.findings.ongoing(), cameras }
+    }
+
+    /// Takes what the ROS graph says about a camera's image topic and its CameraInfo topic.
+    pub(crate) fn on_publishers(&mut self, camera: usize, [of_images, of_camera_info]: [Publishers; 2]) {
+        let advice = |publishers, if_matched: String| match publishers {
+            Publishers::None => ", which has no publisher: check the driver and the remapping".into(),
+            Publishers::Unreliable => {
+                ", whose publisher's reliability is best effort: set image_qos: SENSOR_DATA".into()
+            }
+            Publishers::Matched => if_matched,
+        };
+        self.watch.cameras[camera].advice = Some(Advice {
+            on_images: advice(of_images, format!(", though it has a publisher: check that it sends. If so, {DDS_FIX}")),
+            on_camera_info: advice(of_camera_info, String::new()),
+        });
+    }
+
+    /// Under overload, drops all sets but the newest. Call it before each step.
+    pub(crate) fn shed_load(&mut self) {
+        if self.ready.len() < 2 || self.inputs.is_empty() {
+            self.watch.behind_since = None;
+        } else if self.now - *self.watch.behind_since.get_or_insert(self.now) >= BACKLOG_PATIENCE {
+            self.drop_oldest(1);
+        }
+    }
+
+    /// The frame whose motion is estimated.
+    pub(crate) fn base_frame(&self) -> &str {
+        &self.assembly.base_frame
+    }
+
+    /// How often time has gone back.
+    pub(crate) fn epoch(&self) -> u32 {
+        self.epoch
+    }
+}
+
+#[cfg(feature = "ros")]
+impl super::stepwise::Step {
+    /// When the last of its images arrived.
+    pub fn arrived(&self) -> Duration {
+        self.images.iter().flatten().map(|stamped| stamped.image.at).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,87 @@
+//! The closed frame sets that wait for the tracker, and which of them are worth tracking.
+
+use super::Pipeline;
+use super::sync::Set;
+use crate::image::{OwnedImage, Pixels};
+
+/// An image in the pipeline's care.
+pub(super) struct Arrival {
+    pub pixels: OwnedImage<Pixels>,
+    #[cfg(feature = "ros")]
+    pub at: std::time::Duration,
+}
+
+impl Pipeline {
+    /// Whether a set is ready, and there is a rig to track it with.
+    pub(crate) fn has_work(&self) -> bool {
+        !self.ready.is_empty() && !self.inputs.is_empty()
+    }
+
+    /// Closes the open sets, and stops waiting for calibration.
+    pub(crate) fn close_sets(&mut self) {
+        self.start_by = Some(std::time::Duration::ZERO);
+        self.sync.flush();
+        self.ready.extend(std::iter::from_fn(|| self.sync.pop()));
+        self.collect();
+    }
+
+    /// Queues the sets that have closed. Before the start the pairs are unknown, so every set is kept.
+    pub(super) fn collect(&mut self) {
+        while let Some(mut set) = self.sync.pop() {
+            if self.inputs.is_empty() || self.admit(&mut set) {
+                self.ready.push_back(set);
+            }
+        }
+        // A camera that dies releases the sets that waited for it all at once.
+        self.drop_oldest(self.params.sync_limits().capacity);
+    }
+
+    pub(super) fn next_set(&mut self) -> Option<Set<Arrival>> {
+        while self.has_work() {
+            let mut set = self.ready.pop_front()?;
+            if self.admit(&mut set) {
+                return Some(set);
+            }
+        }
+        None
+    }
+
+    pub(super) fn drop_oldest(&mut self, keep: usize) {
+        for set in self.ready.drain(..self.ready.len().saturating_sub(keep)) {
+            for (input, _) in present(&set.images) {
+                let counts = self.sync.counts_mut(input);
+                *if self.inputs.is_empty() { &mut counts.uncalibrated } else { &mut counts.skipped } += 1;
+            }
+            if !self.inputs.is_empty() {
+                self.watch.on_skip(self.now);
+            }
+        }
+    }
+
+    /// Removes the images that the rig cannot use, and says whether the rest is worth tracking.
+    fn admit(&mut self, set: &mut Set<Arrival>) -> bool {
+        let cameras = self.tracker.odometry.as_ref().map_or(&[][..], |odometry| odometry.rig().cameras());
+        for (input, slot) in set.images.iter_mut().enumerate() {
+            let camera = self.inputs.iter().position(|&known| known == input).map(|camera| &cameras[camera]);
+            let size = camera.map(|camera| [camera.width, camera.height]);
+            if slot.take_if(|stamped| Some(stamped.image.pixels.size()) != size).is_some() {
+                self.sync.counts_mut(input).uncalibrated += 1;
+            }
+        }
+        let (pairs, _) = self.inputs.as_chunks::<2>();
+        let stamp_ns = |input: usize| set.images[input].as_ref().map(|stamped| stamped.stamp_ns);
+        self.watch.on_set(pairs, stamp_ns, self.sync.interval_ns(), self.now);
+        let whole_pair = pairs.iter().any(|pair| pair.iter().all(|&input| stamp_ns(input).is_some()));
+        let live = self.inputs.iter().filter(|&&input| set.live[input]).count();
+        let admitted = whole_pair && present(&set.images).count() >= self.params.min_num_images.min(live);
+        if !admitted {
+            present(&set.images).for_each(|(input, _)| self.sync.counts_mut(input).unpaired += 1);
+        }
+        admitted
+    }
+}
+
+/// The filled slots, with their indices.
+pub(super) fn present<T>(slots: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
+    slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.as_ref()?)))
+}

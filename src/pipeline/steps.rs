@@ -1,0 +1,147 @@
+//! What happens to an input: it is taken, the rig is brought up to date, and the sets that are ready are tracked.
+
+use std::time::Duration;
+
+use tracing::info;
+
+use super::input::{CameraImage, Message};
+use super::queue::{Arrival, present};
+use super::sync::{Set, Stamped};
+use super::{Input, Pipeline};
+use crate::calibration::Assembly;
+use crate::{Error, Estimate, FrameSet, Odometry, Result};
+
+/// A frame set's images, by the camera's index in the rig.
+pub(super) type Images = Vec<Option<Stamped<Arrival>>>;
+
+impl Pipeline {
+    /// Takes an input without tracking anything. Returns whether it was an image, as only that can complete a set.
+    pub(crate) fn take(&mut self, Input { message, at }: Input) -> Result<bool> {
+        self.advance_to(at.unwrap_or_default());
+        match message {
+            Message::Image { camera, image } => {
+                self.check_number(camera)?;
+                if let (None, Ok(image)) = (at, &image) {
+                    let now = self.stamp_clock.time_of(camera, image.stamp_ns, self.now);
+                    self.advance_to(now);
+                }
+                return self.take_image(camera, image).map(|()| true);
+            }
+            Message::CameraInfo { camera, info } => {
+                self.check_number(camera)?;
+                self.calibrator.on_camera_info(camera, *info);
+            }
+            Message::Transforms(transforms) => self.calibrator.on_transforms(&transforms),
+            #[cfg(feature = "recording")]
+            Message::Warning(warning) => self.findings.add_event(warning, self.now),
+        }
+        Ok(false)
+    }
+
+    /// Lets time pass.
+    pub(crate) fn advance_to(&mut self, now: Duration) {
+        self.now = self.now.max(now);
+    }
+
+    /// Hands the tracker the latest calibration, once it is complete or the wait is over.
+    pub(crate) fn calibrate(&mut self) -> Result<()> {
+        let is_waiting = self.inputs.is_empty();
+        match self.calibrator.update() {
+            Some(assembly) => self.assembly = assembly,
+            None if is_waiting => {}
+            None => return Ok(()),
+        }
+        let Assembly { rig, inputs, is_complete, sources, .. } = &self.assembly;
+        let is_due = *is_complete || !is_waiting || self.start_by.is_some_and(|start_by| self.now >= start_by);
+        let Some(rig) = rig.as_ref().filter(|_| is_due) else {
+            self.inputs.clear();
+            return Ok(());
+        };
+        if Some(rig) != self.odometry().map(Odometry::rig) {
+            self.tracker.set_rig(rig.clone())?;
+            self.watch.on_new_rig();
+        }
+        self.inputs.clone_from(inputs);
+        sources.iter().filter(|source| !self.watch.sources.contains(source)).for_each(|source| info!("{source}"));
+        self.watch.sources.clone_from(sources);
+        Ok(())
+    }
+
+    pub(super) fn track_all(&mut self, mut on_estimate: impl FnMut(&Estimate)) -> Result<()> {
+        while self.track_next(&mut on_estimate)?.is_some() {}
+        self.check();
+        Ok(())
+    }
+
+    /// Tracks the oldest set, if one is ready. `publish` gets the estimate before the keyframe work is done.
+    pub(super) fn track_next(&mut self, publish: impl FnOnce(&Estimate)) -> Result<Option<(Estimate, Images)>> {
+        self.calibrate()?;
+        let (Some(Set { mut images, epoch, .. }), Some(odometry)) = (self.next_set(), &mut self.tracker.odometry)
+        else {
+            return Ok(None);
+        };
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            odometry.resume();
+        }
+        let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
+        let mut set = FrameSet::new();
+        for (camera, Stamped { stamp_ns, image }) in present(&images) {
+            set.insert(camera, *stamp_ns, image.pixels.view()?);
+        }
+        let tracked = odometry.track(&set)?;
+        let estimate = tracked.estimate().clone();
+        publish(&estimate);
+        tracked.finish()?;
+        self.on_estimate(&estimate);
+        Ok(Some((estimate, images)))
+    }
+
+    fn check_number(&self, camera: usize) -> Result<()> {
+        let cameras = self.watch.cameras.len();
+        if camera < cameras {
+            return Ok(());
+        }
+        Err(Error::FrameSet(format!("there is an input of camera {camera}, but num_cameras is {cameras}: raise it")))
+    }
+
+    /// A bad image is counted and reported, not returned.
+    fn take_image(&mut self, camera: usize, image: Result<CameraImage>) -> Result<()> {
+        self.start_by.get_or_insert(self.now + Duration::from_secs_f64(self.params.startup_timeout_s));
+        self.watch.cameras[camera].heard = Some(self.now);
+        let fitting = image
+            .map_err(anyhow::Error::from)
+            .and_then(|image| self.calibrator.on_image(camera, image.pixels.size(), &image.frame).map(|()| image));
+        match fitting {
+            Ok(CameraImage { stamp_ns, pixels, .. }) => {
+                let arrival = Arrival {
+                    pixels,
+                    #[cfg(feature = "ros")]
+                    at: self.now,
+                };
+                self.sync.push(camera, stamp_ns, arrival);
+                self.collect();
+                self.submit(camera, stamp_ns)
+            }
+            Err(problem) => {
+                let counts = self.sync.counts_mut(camera);
+                (counts.received, counts.bad) = (counts.received + 1, counts.bad + 1);
+                self.watch.cameras[camera].bad = Some((self.now, format!("{problem:#}")));
+                Ok(())
+            }
+        }
+    }
+
+    /// Starts the upload of an image that has just arrived, if it belongs to the next set to track.
+    fn submit(&mut self, input: usize, stamp_ns: i64) -> Result<()> {
+        let next = self.sync.oldest(input).filter(|oldest| oldest.stamp_ns == stamp_ns && self.ready.is_empty());
+        let camera = self.inputs.iter().position(|&known| known == input);
+        let (Some(next), Some(camera), Some(odometry)) = (next, camera, &mut self.tracker.odometry) else {
+            return Ok(());
+        };
+        match odometry.submit(camera, stamp_ns, next.image.pixels.view()?) {
+            // The rig or the timeline is about to change. Tracking does not need this head start.
+            Err(Error::Image(_) | Error::FrameSet(_)) => Ok(()),
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The pipeline one frame set at a time, for the node and the command, which have work to do between two.
+
+use super::steps::Images;
+use super::sync::Counts;
+use super::{Findings, Pipeline};
+use crate::{Backend, Estimate, Image, Result};
+
+/// A frame set that has been tracked.
+pub(crate) struct Step {
+    pub estimate: Estimate,
+    pub(super) images: Images,
+}
+
+impl Step {
+    /// The image of the camera with this index in the rig.
+    pub fn image(&self, camera: usize) -> Option<Image<'_>> {
+        self.images.get(camera)?.as_ref()?.image.pixels.view().ok()
+    }
+}
+
+impl Pipeline {
+    /// Tracks the oldest set, if one is ready. `publish` gets the estimate before the keyframe work is done.
+    pub(crate) fn step(&mut self, publish: impl FnOnce(&Estimate)) -> Result<Option<Step>> {
+        Ok(self.track_next(publish)?.map(|(estimate, images)| Step { estimate, images }))
+    }
+
+    /// Where the image work runs, or will.
+    pub(crate) fn backend(&self) -> Backend {
+        let of_opener = self.tracker.opener.as_ref().map(|opener| opener.backend());
+        self.odometry().map(|odometry| odometry.backend()).or(of_opener).unwrap_or(self.params.backend)
+    }
+
+    pub(crate) fn counts(&self, camera: usize) -> &Counts {
+        self.sync.counts(camera)
+    }
+
+    /// The list itself, to add what the pipeline cannot see.
+    pub(crate) fn findings_mut(&mut self) -> &mut Findings {
+        &mut self.findings
+    }
+}

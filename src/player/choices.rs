@@ -1,0 +1,103 @@
+//! The parameters that suit a recording, where the user has not set them.
+
+use tracing::info;
+
+use super::assemble;
+use crate::Parameters;
+use crate::calibration::{Calibration, CameraModel, Topics, is_rectified};
+use crate::pipeline::Findings;
+use crate::pipeline::params::Params;
+use crate::pipeline::params::table::Transport;
+use crate::recording::{BagSource, Recording};
+use crate::warning::{Code, Warning};
+
+/// The defaults for this recording. `asked` are the user's parameters over the usual defaults.
+///
+/// With a parameter file nothing but the number of cameras is chosen, so that the result is the node's with that file.
+pub(super) fn defaults_for(recording: &Recording, parameters: &Parameters, asked: &Params) -> Params {
+    let mut defaults = Params { num_cameras: recording.cameras.len(), ..Params::default() };
+    if parameters.has_file() {
+        return defaults;
+    }
+    defaults.rectified_images = !looks_raw(recording);
+    if let Some(bag) = recording.bag() {
+        if recording.cameras.iter().all(|camera| camera.image.ends_with("/compressed")) {
+            defaults.image_transport = Transport::Compressed;
+        }
+        let Params { num_cameras, rectified_images, .. } = defaults;
+        let base_frame = base_frame(recording, bag, Params { num_cameras, rectified_images, ..asked.clone() });
+        defaults.base_frame = base_frame.unwrap_or(defaults.base_frame);
+    }
+    defaults
+}
+
+/// Whether the calibration has distortion, and no topic's name says that it has been taken out.
+fn looks_raw(recording: &Recording) -> bool {
+    let of_file = recording.calibration().is_some_and(Calibration::has_distortion);
+    let Some(bag) = recording.bag() else { return of_file };
+    let mut infos = bag.scan.infos_of(&recording.cameras);
+    let has_distortion =
+        of_file || infos.any(|(_, info)| info.distortion_model == "equidistant" || info.has_distortion());
+    // A calibration made on a rectified topic describes it as it is.
+    let is_undistorted = |camera: &Topics| is_rectified(&camera.image) && !bag.was_calibrated_on(&camera.image);
+    has_distortion && !recording.cameras.iter().any(is_undistorted)
+}
+
+/// The first that places every camera: the base in `params`, the root of the static transforms, or camera 0.
+fn base_frame(recording: &Recording, BagSource { scan, .. }: &BagSource, params: Params) -> Option<String> {
+    let first = &recording.cameras[0];
+    let of_info = scan.infos.get(&first.info).map(|info| &info.header.frame_id);
+    let of_image = scan.images.get(&first.image).and_then(|image| Some(&image.as_ref().ok()?.frame));
+    let root = of_info.or(of_image).and_then(|frame| scan.static_root(frame));
+    let places_rig = |base_frame: &String| {
+        let params = Params { base_frame: base_frame.clone(), ..params.clone() };
+        assemble(recording, &params).is_ok_and(|assembly| assembly.missing.is_empty())
+    };
+    [Some(params.base_frame.as_str()), root, Some("")].into_iter().flatten().map(String::from).find(places_rig)
+}
+
+/// What the user has said.
+pub(super) struct Told<'a> {
+    pub parameters: &'a Parameters,
+    /// The same over the usual defaults.
+    pub asked: &'a Params,
+    pub has_rig: bool,
+}
+
+/// Says what was chosen, where the user may expect something else.
+pub(super) fn tell(recording: &Recording, chosen: &Params, told: &Told, findings: &mut Findings) {
+    if told.asked.rectified_images {
+        tell_raw_or_rectified(recording, chosen, told, findings);
+    }
+    if chosen.base_frame != told.asked.base_frame {
+        let base = if chosen.base_frame.is_empty() { "camera 0" } else { &chosen.base_frame };
+        info!("TF does not place the cameras on {}: poses are those of {base}", told.asked.base_frame);
+    }
+    if chosen.num_cameras < recording.cameras.len() {
+        info!("num_cameras is {}: the recording's other cameras are left out", chosen.num_cameras);
+    }
+}
+
+fn tell_raw_or_rectified(recording: &Recording, chosen: &Params, told: &Told, findings: &mut Findings) {
+    let is_set = told.parameters.is_set("rectified_images");
+    let file_with = |is: fn(&CameraModel) -> bool| recording.calibration().filter(|file| file.cameras.iter().any(is));
+    match file_with(CameraModel::is_raw_only).map(|file| &file.source) {
+        Some(source) if is_set => {
+            let message = format!(
+                "rectified_images=true has no effect, as {source} describes only raw images: for rectified ones, give \
+                 a --rig with P or with no distortion"
+            );
+            findings.add(Warning::new(Code::ParameterWithoutEffect, message).about("rectified_images"));
+        }
+        // A folder's own calibration leaves no choice.
+        _ if recording.bag().is_none() && !told.has_rig => {}
+        Some(source) => info!("the images are taken as raw, as {source} describes no others"),
+        None if !chosen.rectified_images => info!(
+            "the images are taken as raw, as the calibration has distortion: --set rectified_images=true if they are not"
+        ),
+        None if !is_set && file_with(|camera| camera.rectified.is_some()).is_some() => {
+            info!("the images are taken as rectified: --set rectified_images=false if they are not")
+        }
+        None => {}
+    }
+}

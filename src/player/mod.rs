@@ -1,0 +1,154 @@
+//! Plays a recording into a pipeline, with the parameters that suit it.
+
+mod choices;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+
+use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
+use crate::pipeline::Findings;
+use crate::pipeline::params::{Loaded, Params};
+use crate::recording::{Event, Options, Recording};
+use crate::{Error, Input, Parameters, Pipeline, Result, Rig};
+
+/// A ROS 2 bag, an EuRoC folder or a KITTI sequence, as the inputs of a [`Pipeline`]. It needs the feature `recording`.
+///
+/// It finds the cameras, their lenses and the base as `rigodom run` does, and gives the same poses.
+///
+/// ```no_run
+/// use rigodom::{Parameters, Player};
+///
+/// let player = Player::open("my_bag", &Parameters::new())?;
+/// let (mut pipeline, mut estimates) = (player.pipeline()?, Vec::new());
+/// for input in player.play()? {
+///     pipeline.push(input?, |estimate| estimates.push(estimate.clone()))?;
+/// }
+/// pipeline.flush(|estimate| estimates.push(estimate.clone()))?;
+/// # Ok::<(), rigodom::Error>(())
+/// ```
+pub struct Player {
+    pub(crate) recording: Arc<Recording>,
+    /// The user's, over those chosen for the recording.
+    pub(crate) params: Params,
+    /// The rig that the recording starts with, and the number there of each of its cameras.
+    pub(crate) start: (Rig, Vec<usize>),
+    /// Those of the opening.
+    findings: Findings,
+}
+
+impl Player {
+    /// Opens a recording. The parameter `rig_file` takes the place of its own calibration.
+    ///
+    /// The node would leave out a pair whose calibration it refuses, and go on. Here that is an error.
+    pub fn open(path: impl AsRef<Path>, parameters: &Parameters) -> Result<Self> {
+        parameters.load()?;
+        Self::open_with(path.as_ref(), Options::default(), parameters, &mut Findings::default()).map_err(refusal)
+    }
+
+    /// The rig that the recording starts with. It has the cameras that are in use, pair by pair.
+    pub fn rig(&self) -> &Rig {
+        &self.start.0
+    }
+
+    /// A new pipeline for this recording, which has been told the calibration that it starts with.
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        self.pipeline_with(self.params.clone(), self.findings.clone())
+    }
+
+    /// The recording's messages from its start. Other threads decode a few ahead. An error is the last item.
+    pub fn play(&self) -> Result<impl Iterator<Item = Result<Input>> + Send + use<>> {
+        let mut events = Some(self.recording.play(self.params.num_cameras).map_err(refusal)?);
+        let until_error = std::iter::from_fn(move || Some(events.as_mut()?.next()?.inspect_err(|_| events = None)));
+        Ok(until_error.filter_map(|event| event.map(input_of).map_err(refusal).transpose()))
+    }
+
+    /// `findings` gains what is odd about the parameters and the recording, even if they are then refused.
+    pub(crate) fn open_with(
+        path: &Path,
+        mut options: Options,
+        parameters: &Parameters,
+        findings: &mut Findings,
+    ) -> anyhow::Result<Self> {
+        let Loaded { params: asked, warnings } = parameters.load()?;
+        warnings.into_iter().for_each(|warning| findings.add(warning));
+        if options.rig.is_empty() && !asked.rig_file.is_empty() {
+            options.rig.push(asked.rig_file.clone().into());
+        }
+        options.prefers_rectified = asked.rectified_images;
+        let recording = Recording::open(path, &options, &mut |warning| findings.add(warning))?;
+        let params = parameters.load_over(choices::defaults_for(&recording, parameters, &asked))?.params;
+        let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
+        choices::tell(&recording, &params, &told, findings);
+        let assembly = assemble(&recording, &params).and_then(|it| it.into_rig().map_err(|faults| anyhow!(faults)));
+        let start = assembly.with_context(|| path.display().to_string())?;
+        Ok(Self { recording: Arc::new(recording), params, start, findings: findings.clone() })
+    }
+
+    /// `params` may differ from the player's in what does not bear on the rig. `findings` are those so far.
+    pub(crate) fn pipeline_with(&self, mut params: Params, findings: Findings) -> Result<Pipeline> {
+        // Whatever the calibration lacks now is not on its way.
+        params.startup_timeout_s = 0.0;
+        // The default is for 30 Hz, and would call every frame of a slower recording late.
+        if params.image_jitter_threshold_ms == Params::default().image_jitter_threshold_ms {
+            params.image_jitter_threshold_ms = f64::INFINITY;
+        }
+        let topics = &self.recording.cameras[..params.num_cameras];
+        let stated = stated(&self.recording, topics);
+        let mut pipeline = Pipeline::open(params, topics.into(), stated, findings)?;
+        if let Some(bag) = self.recording.bag() {
+            pipeline.take(Input::of_transforms(bag.scan.transforms()))?;
+            for (camera, info) in bag.scan.infos_of(topics) {
+                pipeline.take(Input::of_camera_info(camera, info))?;
+            }
+        }
+        Ok(pipeline)
+    }
+}
+
+/// `None` for what is no input.
+pub(crate) fn input_of(event: Event) -> Option<Input> {
+    Some(match event {
+        Event::Image { camera, image, at } => Input::of_image(camera, image).arrived_at(at),
+        Event::Info(camera, info) => Input::of_camera_info(camera, *info),
+        Event::Transforms(transforms) => Input::of_transforms(transforms),
+        Event::Warning(warning) => Input::of_warning(warning),
+        #[cfg(feature = "cli")]
+        Event::Truth(..) => return None,
+    })
+}
+
+/// What the start of the recording makes of its first `num_cameras` cameras.
+fn assemble(recording: &Recording, params: &Params) -> anyhow::Result<Assembly> {
+    let (wanted, found) = (params.num_cameras, recording.cameras.len());
+    params.check_cameras(wanted)?;
+    let topics = (recording.cameras.get(..wanted))
+        .with_context(|| format!("num_cameras is {wanted}, but the recording has {found}"))?;
+    let mut calibrator = Calibrator::new(params.calibration_options(), topics.into(), stated(recording, topics));
+    if let Some(bag) = recording.bag() {
+        calibrator.on_transforms(&bag.scan.transforms());
+        bag.scan.infos_of(topics).for_each(|(camera, info)| calibrator.on_camera_info(camera, info));
+        for (camera, Topics { image, .. }) in topics.iter().enumerate() {
+            let Some(Ok(first)) = bag.scan.images.get(image) else { continue };
+            calibrator.on_image(camera, first.size, &first.frame).with_context(|| image.clone())?;
+        }
+    }
+    Ok(calibrator.assemble())
+}
+
+fn stated(recording: &Recording, topics: &[Topics]) -> Calibration {
+    let mut stated = recording.calibration().cloned().unwrap_or_default();
+    stated.cameras.truncate(topics.len());
+    stated
+}
+
+fn refusal(error: anyhow::Error) -> Error {
+    Error::Recording(format!("{error:#}"))
+}
+
+impl std::fmt::Debug for Player {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("Player").field(&self.recording.path).finish()
+    }
+}

@@ -1,0 +1,75 @@
+//! Writes a rig's images, calibration and true poses as an ASL folder.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use nalgebra::Isometry3;
+
+use super::truth::ASL_TRUTH_FOLDER;
+use crate::image::Shot;
+use crate::{Camera, Distortion, Rig};
+
+/// Writes an ASL folder of grey PNG images with ground truth.
+pub struct Writer {
+    root: PathBuf,
+    listings: Vec<String>,
+    truth: String,
+}
+
+impl Writer {
+    pub fn create(folder: &Path, rig: &Rig, rate_hz: f64) -> Result<Self> {
+        let root = folder.join("mav0");
+        for (index, camera) in rig.cameras().iter().enumerate() {
+            std::fs::create_dir_all(root.join(format!("cam{index}/data")))?;
+            std::fs::write(root.join(format!("cam{index}/sensor.yaml")), sensor_yaml(camera, rate_hz)?)?;
+        }
+        std::fs::create_dir(root.join(ASL_TRUTH_FOLDER))?;
+        let listings = vec!["#timestamp [ns],filename\n".into(); rig.cameras().len()];
+        Ok(Self { root, listings, truth: "#timestamp [ns],p_x,p_y,p_z,q_w,q_x,q_y,q_z\n".into() })
+    }
+
+    pub fn add(&mut self, stamp_ns: i64, world_from_base: &Isometry3<f64>, shots: &[Shot]) -> Result<()> {
+        for Shot { camera, stamp_ns, content } in shots {
+            let mut png = Vec::new();
+            let (width, height) = (content.width as u32, content.height as u32);
+            let encoder = image::codecs::png::PngEncoder::new(&mut png);
+            image::ImageEncoder::write_image(encoder, &content.data, width, height, image::ExtendedColorType::L8)?;
+            std::fs::write(self.root.join(format!("cam{camera}/data/{stamp_ns}.png")), png)?;
+            writeln!(self.listings[*camera], "{stamp_ns},{stamp_ns}.png")?;
+        }
+        let (p, q) = (world_from_base.translation, world_from_base.rotation);
+        let row = [p.x, p.y, p.z, q.w, q.i, q.j, q.k].map(|value| format!("{value:.9}"));
+        Ok(writeln!(self.truth, "{stamp_ns},{}", row.join(","))?)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        for (camera, listing) in self.listings.iter().enumerate() {
+            std::fs::write(self.root.join(format!("cam{camera}/data.csv")), listing)?;
+        }
+        Ok(std::fs::write(self.root.join(ASL_TRUTH_FOLDER).join("data.csv"), self.truth)?)
+    }
+}
+
+fn sensor_yaml(camera: &Camera, rate_hz: f64) -> Result<String> {
+    // `Display` never writes an exponent, which YAML 1.1 readers would take for text.
+    let list = |values: &[f64]| values.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
+    let (model, coefficients) = match *camera.lens.distortion() {
+        Distortion::None => ("radial-tangential", [0.0; 4]),
+        Distortion::RadialTangential { k: [k1, k2, 0.0, 0.0, 0.0, 0.0], p: [p1, p2] } => {
+            ("radial-tangential", [k1, k2, p1, p2])
+        }
+        Distortion::Equidistant { k } => ("equidistant", k),
+        ref other => bail!("sensor.yaml cannot hold {other:?}"),
+    };
+    Ok(format!(
+        "sensor_type: camera\nT_BS:\n  cols: 4\n  rows: 4\n  data: [{}]\nrate_hz: {rate_hz}\nresolution: [{}, {}]\n\
+         camera_model: pinhole\nintrinsics: [{}, {}]\ndistortion_model: {model}\ndistortion_coefficients: [{}]\n",
+        list(camera.base_from_camera.to_matrix().transpose().as_slice()),
+        camera.width,
+        camera.height,
+        list(&camera.lens.focal()),
+        list(&camera.lens.centre()),
+        list(&coefficients),
+    ))
+}

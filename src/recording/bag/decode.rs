@@ -1,0 +1,57 @@
+//! A bag's messages from their bytes.
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+
+use super::{MAX_MESSAGE_MIB, Topic};
+use crate::messages::{CompressedImage, RawImage, cdr};
+use crate::text::{TooLarge, read_at_most};
+use crate::warning::{Code, Warning};
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+
+pub const IMAGE_KINDS: [&str; 4] = [
+    "sensor_msgs/Image",
+    "sensor_msgs/CompressedImage",
+    "ffmpeg_image_transport_msgs/FFMPEGPacket",
+    "foxglove_msgs/CompressedVideo",
+];
+
+/// A message, or as many of its first fields as `T` has. The bag may have compressed it.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    if !bytes.starts_with(&ZSTD_MAGIC) {
+        return cdr::decode(bytes);
+    }
+    let expanded = read_at_most(zstd::Decoder::with_buffer(bytes)?, MAX_MESSAGE_MIB as u64);
+    cdr::decode(&expanded.context("a compressed message cannot be expanded")?)
+}
+
+/// A `CameraInfo` or TF message, or a warning for a broken one, as another may serve. One beyond the limit is an error.
+pub fn decode_or_warn<T: DeserializeOwned>(topic: &Topic, data: &[u8]) -> Result<Result<T, Warning>> {
+    match decode(data) {
+        Err(error) if !error.is::<TooLarge>() => Ok(Err(broken_message(topic, &error))),
+        decoded => decoded.map(Ok),
+    }
+}
+
+pub fn broken_message(topic: &Topic, error: &anyhow::Error) -> Warning {
+    Warning::new(Code::BrokenMessage, format!("a message of {} is left out: {error:#}", topic.name)).about(&topic.name)
+}
+
+/// A message of one of the [`IMAGE_KINDS`].
+pub fn decode_image(topic: &Topic, data: &[u8]) -> Result<RawImage> {
+    const VIDEO: &str = "it is video such as H.264, which rigodom does not decode: record it again as images, as \
+                         docs/cli.md shows";
+    match topic.kind.as_str() {
+        "sensor_msgs/Image" => decode(data),
+        "sensor_msgs/CompressedImage" => {
+            let message: CompressedImage = decode(data)?;
+            let format = message.format.to_lowercase();
+            if ["264", "265", "hevc"].iter().any(|codec| format.contains(codec)) {
+                bail!(VIDEO);
+            }
+            Ok(message.decode()?)
+        }
+        _ => bail!(VIDEO),
+    }
+}

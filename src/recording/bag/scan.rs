@@ -1,0 +1,127 @@
+//! A look at the start of a bag: the first image and `CameraInfo` of each topic, and the first transform of each frame.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result};
+
+use super::decode::{IMAGE_KINDS, decode_image, decode_or_warn};
+use super::{Bag, Topic};
+use crate::calibration::Topics;
+use crate::messages::{CameraInfo, TfMessage, TransformStamped};
+use crate::warning::Warning;
+
+pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
+const TF_KIND: &str = "tf2_msgs/TFMessage";
+/// A topic whose first messages are all bad is given up after this many.
+const TRIES: u64 = 5;
+/// How long after the first image more transforms are waited for.
+const TF_WAIT_NS: i64 = 2_000_000_000;
+
+/// The size and the frame of a topic's images.
+#[derive(Debug, Clone)]
+pub struct FirstImage {
+    pub size: [usize; 2],
+    pub frame: String,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    /// By topic, with the reason if it has no usable image.
+    pub images: BTreeMap<String, Result<FirstImage, String>>,
+    pub infos: BTreeMap<String, CameraInfo>,
+    /// By child frame, with whether it is static.
+    transforms: BTreeMap<String, (TransformStamped, bool)>,
+    /// When the first image was recorded.
+    pub start_ns: Option<i64>,
+}
+
+impl Scan {
+    /// Reads until each of these image topics, each `CameraInfo` topic and TF have spoken.
+    pub fn of(bag: &Bag, images: &[&Topic], warn: &mut dyn FnMut(Warning)) -> Result<Self> {
+        let topics: Vec<_> =
+            images.iter().copied().chain(bag.topics_of_kind(&[INFO_KIND])).chain(tf_topics(bag)).collect();
+        let (mut scan, mut seen) = (Self::default(), vec![0; topics.len()]);
+        let cut_off = bag.read(&topics, |message| {
+            let topic = topics[message.topic];
+            seen[message.topic] += 1;
+            if message.topic < images.len() {
+                scan.start_ns.get_or_insert(message.time_ns);
+            }
+            let broken = scan.take(topic, seen[message.topic], message.data).with_context(|| topic.name.clone())?;
+            broken.into_iter().for_each(&mut *warn);
+            let has_waited =
+                scan.start_ns.is_some_and(|start_ns| message.time_ns.saturating_sub(start_ns) > TF_WAIT_NS);
+            let has_spoken = |(topic, &seen): (&&Topic, &u64)| match scan.images.get(&topic.name) {
+                _ if seen >= topic.messages => true,
+                Some(first) => first.is_ok() || seen >= TRIES,
+                None if topic.kind != TF_KIND => scan.infos.contains_key(&topic.name) || seen >= TRIES,
+                None => has_waited && (seen > 0 || !is_static(topic)),
+            };
+            Ok(if topics.iter().zip(&seen).all(has_spoken) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
+        })?;
+        cut_off.into_iter().for_each(warn);
+        Ok(scan)
+    }
+
+    /// Returns a warning for a broken message.
+    fn take(&mut self, topic: &Topic, count: u64, data: &[u8]) -> Result<Option<Warning>> {
+        let taken = if IMAGE_KINDS.contains(&topic.kind.as_str()) {
+            if count <= TRIES && !matches!(self.images.get(&topic.name), Some(Ok(_))) {
+                self.images.insert(topic.name.clone(), first_image(topic, data).map_err(|error| format!("{error:#}")));
+            }
+            Ok(())
+        } else if topic.kind == TF_KIND {
+            decode_or_warn(topic, data)?.map(|TfMessage { transforms }| {
+                for transform in transforms {
+                    let child = plain(&transform.child_frame_id).into();
+                    self.transforms.entry(child).or_insert((transform, is_static(topic)));
+                }
+            })
+        } else if self.infos.contains_key(&topic.name) {
+            Ok(())
+        } else {
+            decode_or_warn(topic, data)?.map(|info| _ = self.infos.insert(topic.name.clone(), info))
+        };
+        Ok(taken.err())
+    }
+
+    /// The first `CameraInfo` of each of these cameras that has one, with the camera's number.
+    pub fn infos_of(&self, cameras: &[Topics]) -> impl Iterator<Item = (usize, CameraInfo)> {
+        cameras.iter().enumerate().filter_map(|(camera, topics)| Some((camera, self.infos.get(&topics.info)?.clone())))
+    }
+
+    pub fn transforms(&self) -> TfMessage {
+        TfMessage { transforms: self.transforms.values().map(|(transform, _)| transform.clone()).collect() }
+    }
+
+    /// The furthest ancestor of a frame through static transforms, if it has any.
+    pub fn static_root<'a>(&'a self, frame: &'a str) -> Option<&'a str> {
+        let parent =
+            |frame: &&str| self.transforms.get(*frame).filter(|link| link.1).map(|link| plain(&link.0.header.frame_id));
+        std::iter::successors(Some(plain(frame)), parent).skip(1).take(self.transforms.len()).last()
+    }
+}
+
+/// `/tf` and `/tf_static`, in any namespace.
+pub fn tf_topics(bag: &Bag) -> impl Iterator<Item = &Topic> {
+    bag.topics_of_kind(&[TF_KIND]).filter(|topic| matches!(topic.name.rsplit('/').next(), Some("tf" | "tf_static")))
+}
+
+fn is_static(topic: &Topic) -> bool {
+    topic.name.ends_with("tf_static")
+}
+
+fn plain(frame: &str) -> &str {
+    frame.trim_start_matches('/')
+}
+
+fn first_image(topic: &Topic, data: &[u8]) -> Result<FirstImage> {
+    let message = decode_image(topic, data)?;
+    let frame = message.header.frame_id.clone();
+    Ok(FirstImage { size: message.into_image()?.size(), frame })
+}

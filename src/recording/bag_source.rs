@@ -1,0 +1,90 @@
+//! A bag with its cameras chosen, and a calibration file matched to them.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tracing::info;
+
+use super::Options;
+use super::bag::Bag;
+use super::bag::cameras::{self, Wishes};
+use super::bag::scan::Scan;
+use crate::calibration::{Calibration, CameraModel, RigFrame, Topics};
+use crate::warning::{Code, Warning};
+
+pub struct BagSource {
+    pub(super) bag: Bag,
+    /// What its first messages say.
+    pub scan: Scan,
+    pub(super) calibration: Option<Calibration>,
+}
+
+impl BagSource {
+    pub(super) fn open(
+        path: &Path,
+        options: &Options,
+        mut file: Option<Calibration>,
+        warn: &mut dyn FnMut(Warning),
+    ) -> Result<(Vec<Topics>, Self)> {
+        let bag = Bag::open(path, warn)?;
+        let calibrated = file.iter().flat_map(|file| &file.cameras);
+        let of_file: Option<Vec<_>> = calibrated.clone().map(|camera| recorded_topic(&bag, camera)).collect();
+        let is_unmatched =
+            options.cameras.is_empty() && of_file.is_none() && calibrated.clone().any(|camera| camera.topic.is_some());
+        let wishes = Wishes {
+            named: if options.cameras.is_empty() { &of_file.unwrap_or_default() } else { &options.cameras },
+            rectified: options.prefers_rectified && calibrated.clone().all(|camera| camera.rectified.is_some()),
+            needs_info: file.is_none(),
+        };
+        let (cameras, scan) = cameras::find(&bag, &wishes, warn)?;
+        if let Some(file) = file.as_ref().filter(|_| is_unmatched) {
+            warn(match_by_order(&bag, file, &cameras)?);
+        }
+        for (index, Topics { image, info }) in cameras.iter().enumerate() {
+            info!(
+                "camera {index}: {image}, calibrated by {}",
+                file.as_ref().filter(|file| index < file.cameras.len()).map_or(info, |file| &file.source)
+            );
+        }
+        // With no TF to tie the cameras to a base, the IMU that they were calibrated on is the best there is.
+        if let Some(file) =
+            file.as_mut().filter(|file| file.frame == RigFrame::Imu && scan.transforms().transforms.is_empty())
+        {
+            info!("the bag has no TF: poses are those of the IMU in {}", file.source);
+            file.frame = RigFrame::Body;
+        }
+        Ok((cameras, Self { bag, scan, calibration: file }))
+    }
+
+    /// Whether the calibration file says that it was made on this topic.
+    pub fn was_calibrated_on(&self, topic: &str) -> bool {
+        let mut calibrated = self.calibration.iter().flat_map(|file| &file.cameras);
+        calibrated.any(|camera| recorded_topic(&self.bag, camera).as_deref() == Some(topic))
+    }
+}
+
+/// The bag's topic for the one that a camera was calibrated on, compressed or not.
+fn recorded_topic(bag: &Bag, camera: &CameraModel) -> Option<String> {
+    let named = camera.topic.as_deref()?;
+    let other = named.strip_suffix("/compressed").map_or_else(|| format!("{named}/compressed"), String::from);
+    let topic = [named, &other].into_iter().filter_map(|name| bag.topic(name)).find(|topic| topic.messages > 0)?;
+    Some(topic.name.clone())
+}
+
+/// A file whose topics the bag lacks goes to the cameras in their order, unless they may well be other cameras.
+fn match_by_order(bag: &Bag, file: &Calibration, cameras: &[Topics]) -> Result<Warning> {
+    let unmatched = file.cameras.iter().filter(|camera| recorded_topic(bag, camera).is_none());
+    let unmatched: Vec<_> = unmatched.map(|camera| camera.topic.as_deref().unwrap_or(&camera.name)).collect();
+    let cause = format!("{}: it has no topic for {} of {}", bag.path.display(), unmatched.join(", "), file.source);
+    let images: Vec<_> = cameras.iter().map(|camera| camera.image.as_str()).collect();
+    let is_misplaced = |(index, camera): (usize, &CameraModel)| {
+        recorded_topic(bag, camera).is_some_and(|topic| images.get(index) != Some(&topic.as_str()))
+    };
+    ensure!(
+        cameras.len() <= file.cameras.len() && !file.cameras.iter().enumerate().any(is_misplaced),
+        "{cause}: name the file's cameras in its order with --camera, from [{}]",
+        images.join(", ")
+    );
+    let message = format!("{cause}, so the file goes to {}: name others with --camera", images.join(", "));
+    Ok(Warning::new(Code::TopicsByOrder, message))
+}
