@@ -106,7 +106,11 @@ fn solve_reweighted(rows: &[PoseRows], chi2s: &mut [f64], tolerance: Tolerance) 
         if widening > 1.0 {
             widening = (rough_median(chi2s)? / WIDENING_CHI2).max(1.0);
         }
-        let system = normal_equations(rows, chi2s, widening);
+        // Summed here, as the compiler splits a system that a function returns into scalars, and loses its vectors.
+        let mut system = PoseSystem::default();
+        for (rows, weight) in rows.iter().zip(weights_in_place(chi2s, widening)) {
+            system.add(rows, *weight);
+        }
         let information = system.information();
         let step = -information.cholesky()?.solve(&system.gradient());
         let change = step - fit.step;
@@ -125,17 +129,14 @@ fn error_after(by_translation: &Row, by_rotation: &Row, step: &Vector6<f64>) -> 
     (along(0) + along(2)) + (along(1) + by_translation[3])
 }
 
-/// Makes weights of `chi2s` first, in a loop of their own, where the divisions are done four at a time.
+/// Makes weights of `chi2s`, in a loop of their own, where the divisions are done four at a time.
 #[inline(always)]
-fn normal_equations(rows: &[PoseRows], chi2s: &mut [f64], widening: f64) -> PoseSystem {
-    let (mut system, per_variance) = (PoseSystem::default(), 1.0 / widening);
+fn weights_in_place(chi2s: &mut [f64], widening: f64) -> &[f64] {
+    let per_variance = 1.0 / widening;
     for chi2 in chi2s.iter_mut() {
         *chi2 = weight(*chi2 * per_variance);
     }
-    for (rows, weight) in rows.iter().zip(&*chi2s) {
-        system.add(rows, *weight);
-    }
-    system
+    chi2s
 }
 
 /// The robust weight, cut off where a crowd of outliers on one object could still move the pose together.
