@@ -189,6 +189,12 @@ impl Estimator {
         self.last_keyframe.as_ref().is_some_and(|last| lag_ns(last) >= MAX_WINDOW_LAG_NS)
     }
 
+    /// How long the window's results have been waited for, in all.
+    #[cfg(feature = "cli")]
+    pub fn window_wait(&self) -> std::time::Duration {
+        self.window.waited
+    }
+
     /// Applies the window's result, waiting for it if need be, and solves this frame's pose again if it has one.
     /// Returns how that moved the pose.
     pub fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) -> Option<Isometry3<f64>> {

@@ -146,6 +146,12 @@ impl Odometry {
         self.tracker.tracks(&self.output.odom_from_base())
     }
 
+    /// How long the frames of this rig have waited for the window's thread, in all.
+    #[cfg(feature = "cli")]
+    pub(crate) fn window_wait(&self) -> std::time::Duration {
+        self.tracker.estimator.window_wait()
+    }
+
     fn estimate(&self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, outcome: &Outcome) -> Estimate {
         let solution = if let Outcome::Measured(solution) = outcome { Some(&**solution) } else { None };
         let tally = |pair| match outcome {

@@ -57,3 +57,25 @@ fn bench_gives_the_trajectory_of_run_and_then_plays_it_backwards() {
         assert!(last[1..4].iter().all(|metres| metres.parse::<f64>().unwrap().abs() < 0.02), "{last:?}");
     }
 }
+
+/// It holds at any speed: a frame set that was due long ago has waited since then.
+#[test]
+fn bench_counts_a_backlog_as_latency() {
+    let scratch = Scratch::simulated("");
+    let figures = scratch.rigodom("bench folder --out timed --backend cpu --frames 410 --rate 100000").ok().json();
+    let figure = |pointer| figures.pointer(pointer).unwrap().as_f64().unwrap();
+    let (timed_ms, schedule_ms) = (400.0 * 1e3 / figure("/frames_per_s"), 410.0 * 1e3 / 100_000.0);
+    // The last frame's work after its pose is in the first and not in the latency, so only half is asked for.
+    assert!(figure("/latency_ms/max") > (timed_ms - schedule_ms) / 2.0, "{figures}");
+}
+
+#[test]
+fn bench_takes_the_parameters_of_run() {
+    let scratch = Scratch::simulated("");
+    scratch.write("params.yaml", "/**:\n  ros__parameters:\n    max_features: 50\n    window_keyframes: 3\n");
+    let options = "--params params.yaml --set max_features=70";
+    let (by_default, tuned) = (scratch.track("folder"), scratch.track(&format!("folder {options}")));
+    scratch.rigodom(&format!("bench folder --out timed --set backend=cpu {options}")).ok();
+    assert!(scratch.read("timed/trajectory.tum") == tuned && tuned != by_default);
+    scratch.rigodom("bench folder --out timed --set threads=-1").refused(&["threads is -1"]);
+}

@@ -1,7 +1,9 @@
 """What the node makes of inputs that come late, stop, loop or are malformed."""
 
 import itertools
+import json
 import math
+import re
 
 import pytest
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
@@ -113,7 +115,12 @@ def test_bad_images_and_a_bad_camera_info_are_reported_and_survived(robot):
             setattr(image, field, value)
         robot.cameras.send({3: serialize_message(image)})
     listener.wait(lambda: values(listener.diagnostics[-1])["camera_3_bad"] == "3")
-    assert "/visual_slam/image_3 sent a bad image" in robot.log()
+    findings = json.loads(values(listener.diagnostics[-1])["findings"])
+    (bad,) = (finding for finding in findings if finding["code"] == "bad_image")
+    assert bad["cameras"] == [3]
+    assert 0 < bad["first_s"] <= bad["last_s"]
+    assert bad["message"] in listener.diagnostics[-1].status[0].message
+    assert re.search(r"/visual_slam/image_3 sent a bad image: .* \[bad_image\]", robot.log())
     robot.cameras.infos[2].publish(CameraInfo(width=320, height=240, p=[math.nan] * 12))
     listener.wait_for_report("/visual_slam/image_2 is left out")
     robot.play(range(10, 30))

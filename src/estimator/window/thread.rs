@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::marginalisation::marginalise_oldest;
 use super::solver::{NormalEquations, adjust};
@@ -11,6 +12,8 @@ pub struct WindowThread {
     keyframes: Sender<Keyframe>,
     results: Receiver<WindowResult>,
     is_busy: bool,
+    /// How long results have been waited for, in all.
+    pub waited: Duration,
 }
 
 impl WindowThread {
@@ -28,7 +31,7 @@ impl WindowThread {
             }
         };
         thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");
-        Self { keyframes, results, is_busy: false }
+        Self { keyframes, results, is_busy: false, waited: Duration::ZERO }
     }
 
     /// The previous result must have been collected.
@@ -39,6 +42,13 @@ impl WindowThread {
 
     /// Waits for the result of the last keyframe, unless it was collected already.
     pub fn collect(&mut self) -> Option<WindowResult> {
-        std::mem::take(&mut self.is_busy).then(|| self.results.recv().expect("the window's thread runs"))
+        std::mem::take(&mut self.is_busy).then(|| {
+            self.results.try_recv().unwrap_or_else(|_| {
+                let since = Instant::now();
+                let result = self.results.recv().expect("the window's thread runs");
+                self.waited += since.elapsed();
+                result
+            })
+        })
     }
 }

@@ -1,28 +1,28 @@
-//! `rigodom bench`.
-//!
-//! Latency runs from the moment a frame set is offered until its pose is returned. Keyframe work comes after that, and
-//! counts in the frame rate and the CPU time.
+//! `rigodom bench`. `docs/performance.md` has its method.
+
+mod pace;
+mod sets;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
+use nalgebra::Isometry3;
+use pace::{Previous, head_start};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
+use sets::{back_and_forth, load};
 
 use super::input::{InputArguments, Setting, setting};
+use super::output::{self, Staged};
+use super::report::score::Percentiles;
 use super::{BackendChoice, terminal, within};
-use crate::cli::output::{self, Staged};
-use crate::cli::report::score::Percentiles;
 use crate::cuda::Context;
-use crate::image::Shot;
 use crate::pipeline::Findings;
-use crate::pipeline::sync::{Stamped, Synchronizer};
-use crate::recording::Event;
 use crate::recording::trajectory::tum_line;
-use crate::{Backend, FrameSet, Odometry, Player, Settings};
+use crate::selftest::storage::MemoryKind;
+use crate::{Backend, FrameSet, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
 const WARM_UP_FRAMES: usize = 150;
@@ -112,31 +112,13 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
 
     let idle_mib = gpu_used_mib()?;
     let mut odometry = Odometry::new(rig.clone(), &settings)?;
-    let untimed = UNTIMED_FRAMES.min(count / 4);
-    let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    let begin = Instant::now();
-    let mut timed_from = (begin, cpu_time_s());
-    for (index, set) in back_and_forth(&sets).take(count).enumerate() {
-        let set = set?;
-        if index == untimed {
-            timed_from = (Instant::now(), cpu_time_s());
-        }
-        if let Some(rate_hz) = arguments.rate {
-            std::thread::sleep(Duration::from_secs_f64(index as f64 / rate_hz).saturating_sub(begin.elapsed()));
-        }
-        let offered = Instant::now();
-        let tracked = odometry.track(&set)?;
-        latencies_ms.push(1e3 * offered.elapsed().as_secs_f64());
-        let estimate = tracked.estimate();
-        poses.extend(estimate.motion.as_ref().map(|motion| (estimate.stamp_ns, motion.odom_from_base)));
-        tracked.finish()?;
-    }
-    let (wall_s, cpu_s) = (timed_from.0.elapsed().as_secs_f64(), cpu_time_s() - timed_from.1);
+    let Timed { latencies_ms, poses, wall_s, cpu_s } =
+        time(&mut odometry, back_and_forth(&sets), count, arguments.rate)?;
     ensure!(odometry.backend() == settings.backend, "the GPU failed during the run, so its figures do not count");
 
-    let timed = (count - untimed) as f64;
+    let timed = latencies_ms.len() as f64;
     let figures = Figures {
-        latency_ms: Percentiles::of(latencies_ms.into_iter().skip(untimed)),
+        latency_ms: Percentiles::of(latencies_ms),
         frames_per_s: timed / wall_s,
         cpu_s_per_frame: cpu_s / timed,
         gpu_tracker_mib: gpu_used_mib()? - idle_mib,
@@ -148,57 +130,45 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Decodes the first `count` frame sets into `memory`.
-fn load(
-    Player { recording, params, start: (_, inputs), .. }: &Player,
-    count: usize,
-    memory: MemoryKind,
-    findings: &mut Findings,
-) -> Result<Vec<Vec<Shot<StoredImage>>>> {
-    let mut store = ImageStore::new(memory)?;
-    let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
-    let bar = terminal::progress("decoding", recording.expected_sets().min(count));
-    let mut events = recording.play(params.num_cameras)?;
-    while sets.len() < count {
-        let (input, image) = match events.next().transpose()? {
-            Some(Event::Image { camera, image, .. }) => (camera, image),
-            Some(Event::Warning(warning)) => {
-                findings.add(warning);
-                continue;
-            }
-            Some(_) => continue,
-            None => break,
-        };
-        let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
-        let stamped = image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?)));
-        let (stamp_ns, image) = stamped.with_context(|| recording.cameras[input].image.clone())?;
-        synchronizer.push(camera, stamp_ns, store.insert(image)?);
-        synchronizer.warnings.drain(..).for_each(|warning| findings.add(warning));
-        sets.extend(std::iter::from_fn(|| synchronizer.pop()));
-        bar.set_position(sets.len() as u64);
-    }
-    synchronizer.flush();
-    let shot = |(camera, slot): (usize, Option<Stamped<StoredImage>>)| {
-        slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })
-    };
-    let sets = sets.into_iter().chain(std::iter::from_fn(|| synchronizer.pop())).take(count);
-    Ok(sets.map(|set| set.images.into_iter().enumerate().filter_map(shot).collect()).collect())
+/// The figures leave out the first frame sets, and the poses do not.
+struct Timed {
+    latencies_ms: Vec<f64>,
+    poses: Vec<(i64, Isometry3<f64>)>,
+    wall_s: f64,
+    cpu_s: f64,
 }
 
-/// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.
-fn back_and_forth(sets: &[Vec<Shot<StoredImage>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
-    let newest = |shots: &[Shot<StoredImage>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
-    let mut recorded_ns = newest(&sets[0]);
-    let mut played_ns = recorded_ns;
-    sets.iter().chain(sets[1..sets.len() - 1].iter().rev()).cycle().map(move |shots| {
-        played_ns += (newest(shots) - recorded_ns).abs();
-        recorded_ns = newest(shots);
-        let mut set = FrameSet::new();
-        for shot in shots {
-            shot.content.insert_into(&mut set, shot.camera, shot.stamp_ns - recorded_ns + played_ns)?;
+/// Tracks `count` frame sets, at `rate_hz` or back to back.
+fn time<'a>(
+    odometry: &mut Odometry,
+    sets: impl Iterator<Item = crate::Result<FrameSet<'a>>>,
+    count: usize,
+    rate_hz: Option<f64>,
+) -> Result<Timed> {
+    let untimed = UNTIMED_FRAMES.min(count / 4);
+    let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let begin = Instant::now();
+    let (mut timed_from, mut previous) =
+        ((begin, cpu_time_s()), Previous { ended: begin, window_wait: Duration::ZERO });
+    for (index, set) in sets.take(count).enumerate() {
+        let set = set?;
+        if index == untimed {
+            timed_from = (Instant::now(), cpu_time_s());
         }
-        Ok(set)
-    })
+        let due = rate_hz.map(|rate_hz| begin + Duration::from_secs_f64(index as f64 / rate_hz));
+        if let Some(due) = due {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        }
+        let (waited_before, offered) = (odometry.window_wait(), Instant::now());
+        let tracked = odometry.track(&set)?;
+        let latency = offered.elapsed() + head_start(due, previous, offered);
+        latencies_ms.extend((index >= untimed).then_some(1e3 * latency.as_secs_f64()));
+        let estimate = tracked.estimate();
+        poses.extend(estimate.motion.as_ref().map(|motion| (estimate.stamp_ns, motion.odom_from_base)));
+        tracked.finish()?;
+        previous = Previous { ended: Instant::now(), window_wait: odometry.window_wait() - waited_before };
+    }
+    Ok(Timed { latencies_ms, poses, wall_s: timed_from.0.elapsed().as_secs_f64(), cpu_s: cpu_time_s() - timed_from.1 })
 }
 
 /// The CPU time of all the process's threads.

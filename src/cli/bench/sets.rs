@@ -1,0 +1,64 @@
+//! The frame sets of a recording, decoded and held in memory.
+
+use anyhow::{Context, Result};
+
+use crate::cli::terminal;
+use crate::image::Shot;
+use crate::pipeline::Findings;
+use crate::pipeline::sync::{Stamped, Synchronizer};
+use crate::recording::Event;
+use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
+use crate::{FrameSet, Player};
+
+/// Decodes the first `count` frame sets into `memory`.
+pub fn load(
+    Player { recording, params, start: (_, inputs), .. }: &Player,
+    count: usize,
+    memory: MemoryKind,
+    findings: &mut Findings,
+) -> Result<Vec<Vec<Shot<StoredImage>>>> {
+    let mut store = ImageStore::new(memory)?;
+    let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
+    let bar = terminal::progress("decoding", recording.expected_sets().min(count));
+    let mut events = recording.play(params.num_cameras)?;
+    while sets.len() < count {
+        let (input, image) = match events.next().transpose()? {
+            Some(Event::Image { camera, image, .. }) => (camera, image),
+            Some(Event::Warning(warning)) => {
+                findings.add(warning);
+                continue;
+            }
+            Some(_) => continue,
+            None => break,
+        };
+        let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
+        let stamped = image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?)));
+        let (stamp_ns, image) = stamped.with_context(|| recording.cameras[input].image.clone())?;
+        synchronizer.push(camera, stamp_ns, store.insert(image)?);
+        synchronizer.warnings.drain(..).for_each(|warning| findings.add(warning));
+        sets.extend(std::iter::from_fn(|| synchronizer.pop()));
+        bar.set_position(sets.len() as u64);
+    }
+    synchronizer.flush();
+    let shot = |(camera, slot): (usize, Option<Stamped<StoredImage>>)| {
+        slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })
+    };
+    let sets = sets.into_iter().chain(std::iter::from_fn(|| synchronizer.pop())).take(count);
+    Ok(sets.map(|set| set.images.into_iter().enumerate().filter_map(shot).collect()).collect())
+}
+
+/// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.
+pub fn back_and_forth(sets: &[Vec<Shot<StoredImage>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
+    let newest = |shots: &[Shot<StoredImage>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
+    let mut recorded_ns = newest(&sets[0]);
+    let mut played_ns = recorded_ns;
+    sets.iter().chain(sets[1..sets.len() - 1].iter().rev()).cycle().map(move |shots| {
+        played_ns += (newest(shots) - recorded_ns).abs();
+        recorded_ns = newest(shots);
+        let mut set = FrameSet::new();
+        for shot in shots {
+            shot.content.insert_into(&mut set, shot.camera, shot.stamp_ns - recorded_ns + played_ns)?;
+        }
+        Ok(set)
+    })
+}
