@@ -66,14 +66,14 @@ mod warning;
 
 pub use cuda::Release;
 pub use error::{Error, Result};
-pub use image::{Bayer, DeviceImage, Encoding, FrameSet, Image, MAX_IMAGE_SIDE};
+pub use image::{Bayer, DeviceImage, Encoding, FrameSet, Image, MAX_IMAGE_SIDE, Region};
 /// The linear algebra crate of the public types.
 pub use nalgebra;
 pub use odometry::{Condition, Estimate, Motion, Odometry, PairStatus, State, Track, Tracked};
 pub use pipeline::{Finding, Input, Parameters, Pipeline};
 #[cfg(feature = "recording")]
 pub use player::Player;
-pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Region, Rig};
+pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Rig};
 pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
 pub use warning::Severity;
 

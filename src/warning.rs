@@ -39,13 +39,14 @@ codes! {
 
     NoGpu = "no_gpu", Note;
     BrokenTensorMaps = "broken_tensor_maps", Note;
-    GpuFault = "gpu_fault", Warning;
+    GpuFault = "gpu_fault", Note;
 
     BagCutOff = "bag_cut_off", Note;
     BrokenMessage = "broken_message", Note;
     TopicsByOrder = "topics_by_order", Note;
     RecordingGaps = "recording_gaps", Warning;
 
+    FaultyCalibration = "faulty_calibration", Error;
     MissingCameraInfo = "missing_camera_info", Warning;
     MissingImageSize = "missing_image_size", Warning;
     MissingMount = "missing_mount", Warning;
@@ -70,6 +71,7 @@ codes! {
     ImagesLost = "images_lost", Warning;
     StampSkew = "stamp_skew", Warning;
     TimeWentBack = "time_went_back", Note;
+    Pause = "pause", Note;
     FrameGap = "frame_gap", Note;
     UnusedImages = "unused_images", Note;
 
@@ -145,6 +147,11 @@ impl fmt::Display for Warning {
         write!(formatter, "{} [{}]", self.message, self.code.name())
     }
 }
+
+/// An error whose causes have codes.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(|cause| cause.message.as_str())).join("; "))]
+pub(crate) struct Refusal(pub Vec<Warning>);
 
 #[cfg(test)]
 mod tests {

@@ -1,8 +1,9 @@
 //! What a calibration states, whichever file or message it came in.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use nalgebra::{Isometry3, UnitQuaternion};
 
+use crate::warning::{Code, Refusal, Warning};
 use crate::{Distortion, Lens, Region, Rig};
 
 /// The cameras of one calibration, in the order of their numbers.
@@ -73,13 +74,19 @@ impl Calibration {
 
     /// Refuses a calibration that has faults.
     pub fn trusted(self) -> Result<Self> {
-        ensure!(self.faults.is_empty(), "{}: {}", self.source, self.faults.join("; "));
-        Ok(self)
+        self.trusted_with(Vec::new())
     }
 
-    /// Whether any lens has distortion. Unless something says otherwise, its images are then taken as raw.
+    /// The same, with further causes to refuse it.
+    pub fn trusted_with(self, further: Vec<Warning>) -> Result<Self> {
+        let own = self.faults.iter().map(|fault| Warning::new(Code::FaultyCalibration, fault).about(fault));
+        let causes: Vec<_> = own.chain(further).collect();
+        if causes.is_empty() { Ok(self) } else { Err(Refusal(causes)).context(self.source) }
+    }
+
+    /// Whether any camera has distortion, even one that is ignored. Unless something says otherwise, its images are then taken as raw.
     pub fn has_distortion(&self) -> bool {
-        self.cameras.iter().any(CameraModel::has_distortion)
+        self.cameras.iter().any(|camera| camera.has_distortion() || camera.ignores_distortion)
     }
 }
 
@@ -98,7 +105,7 @@ impl CameraModel {
         }
     }
 
-    pub fn has_distortion(&self) -> bool {
+    fn has_distortion(&self) -> bool {
         *self.lens.distortion() != Distortion::None
     }
 

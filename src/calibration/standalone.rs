@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, bail};
 
 use super::{Assembly, Calibration, Calibrator, Options, RigFrame, Topics};
 use crate::{Camera, Error, Pair, Result, Rig};
@@ -31,7 +31,7 @@ impl Calibration {
         }
         let assembly = self.assemble_alone(Options { rectified_images, ..Options::default() });
         assembly.doubts.iter().for_each(|doubt| doubt.log());
-        let (_, inputs) = assembly.into_rig().map_err(|faults| anyhow!("{}: {faults}", self.source))?;
+        let (_, inputs) = assembly.into_rig().context(self.source.clone())?;
         Ok(Rig::new(cameras, inputs.as_chunks().0.iter().map(|&[left, right]| Pair { left, right }).collect())?)
     }
 }

@@ -53,11 +53,11 @@ impl Replay<'_> {
     pub fn run(mut self, findings: &mut Findings) -> Result<Run> {
         let mut pipeline = self.player.pipeline_with(self.params.clone(), findings.clone())?;
         let played = self.play(&mut pipeline);
+        pipeline.check_unused_images();
         *findings = std::mem::take(pipeline.findings_mut());
         let Played { samples, true_poses, is_partial } = played?;
 
         let (_, inputs) = &self.player.start;
-        inputs.iter().filter_map(|&camera| unused_images(&pipeline, camera)).for_each(|it| findings.add_overall(it));
         let has_images = inputs.iter().any(|&camera| pipeline.counts(camera).received > 0);
         let fix =
             if has_images { "`rigodom check` shows the cameras' rates and skew" } else { "is --start beyond its end?" };
@@ -130,12 +130,4 @@ pub fn warn_of_scant_truth(summary: &Summary, findings: &mut Findings) {
     let result = if summary.ate_rmse_m.is_some() { "the ATE is theirs alone" } else { "there is no ATE" };
     let message = format!("the truth covers only {coverage}, so {result}: check its start, its end and its gaps");
     findings.add_overall(Warning::new(Code::ScantTruth, message));
-}
-
-fn unused_images(pipeline: &Pipeline, camera: usize) -> Option<Warning> {
-    let (image, counts) = (&pipeline.topics(camera).image, pipeline.counts(camera));
-    let drops = counts.drops().into_iter().filter(|&(_, count)| count > 0);
-    let drops: Vec<_> = drops.map(|(cause, count)| format!("{count} {}", cause.replace('_', " "))).collect();
-    let message = format!("{image} has unused images among its {}: {}", counts.received, drops.join(", "));
-    (!drops.is_empty()).then(|| Warning::new(Code::UnusedImages, message).of_cameras([camera]))
 }

@@ -20,6 +20,19 @@ use crate::{Error, Result};
 /// The longest image side that is accepted, in pixels.
 pub const MAX_IMAGE_SIDE: usize = 16_384;
 
+/// A rectangle of pixels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    /// The first column.
+    pub x: usize,
+    /// The first row.
+    pub y: usize,
+    /// In pixels.
+    pub width: usize,
+    /// In pixels.
+    pub height: usize,
+}
+
 /// The colours of a Bayer mosaic's first four pixels, row by row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]

@@ -31,7 +31,7 @@ impl Rule {
 }
 
 #[derive(Debug)]
-enum Source {
+enum ParameterSource {
     File(PathBuf),
     Setting(Rule),
 }
@@ -42,7 +42,7 @@ pub(super) struct Arguments {
     /// With no slash at its end, so the root is empty.
     namespace: String,
     remappings: Vec<Rule>,
-    sources: Vec<Source>,
+    sources: Vec<ParameterSource>,
 }
 
 impl Arguments {
@@ -54,8 +54,8 @@ impl Arguments {
             match (for_ros, word) {
                 (_, "--ros-args" | "--") => for_ros = word != "--",
                 (true, "-r" | "--remap") => remappings.push(Rule::parse(value()?)?),
-                (true, "-p" | "--param") => sources.push(Source::Setting(Rule::parse(value()?)?)),
-                (true, "--params-file") => sources.push(Source::File(value()?.into())),
+                (true, "-p" | "--param") => sources.push(ParameterSource::Setting(Rule::parse(value()?)?)),
+                (true, "--params-file") => sources.push(ParameterSource::File(value()?.into())),
                 (true, _) => {}
                 (false, _) if word.contains(":=") => remappings.push(Rule::parse(word)?),
                 (false, _) => bail!("{word} is not an argument of this node: put --ros-args before those of ROS"),
@@ -85,11 +85,11 @@ impl Arguments {
         let mut parameters = Parameters::for_node(&self.full_name());
         for source in &self.sources {
             match source {
-                Source::File(path) => _ = parameters.read_file(path)?,
-                Source::Setting(rule) if rule.is_for(&self.name) || rule.is_for(&self.full_name()) => {
+                ParameterSource::File(path) => _ = parameters.read_file(path)?,
+                ParameterSource::Setting(rule) if rule.is_for(&self.name) || rule.is_for(&self.full_name()) => {
                     parameters.set_any(&rule.name, &rule.value)?;
                 }
-                Source::Setting(_) => {}
+                ParameterSource::Setting(_) => {}
             }
         }
         parameters.load()

@@ -60,7 +60,7 @@ pub(super) fn of_node(pipeline: &Pipeline, health: &Health, timing: &Timing) -> 
         entry("backend", backend_name(pipeline)),
         entry("frame_sets", timing.sets),
         entry("findings", serde_json::json!(health.findings)),
-        entry("dropped_frames", counts().flat_map(|counts| counts.drops()).map(|(_, count)| count).sum::<u64>()),
+        entry("dropped_frames", counts().map(|counts| counts.dropped()).sum::<u64>()),
     ]);
     for (camera, (state, counts)) in health.cameras.iter().zip(counts()).enumerate() {
         entries.push(entry(&format!("camera_{camera}"), camera_state(*state)));

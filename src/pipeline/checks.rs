@@ -35,12 +35,7 @@ pub(crate) enum CameraState {
 impl Pipeline {
     /// Brings the findings up to date.
     pub(crate) fn check(&mut self) {
-        if self.now >= self.watch.window_end + WINDOW {
-            self.watch.window_end = self.now;
-            for (camera, watch) in self.watch.cameras.iter_mut().enumerate() {
-                watch.window = [watch.window[1], *self.sync.counts(camera)];
-            }
-        }
+        self.read_counts();
         self.gather_warnings();
         let mut conditions = self.check_calibration();
         for camera in 0..self.watch.cameras.len() {
@@ -55,6 +50,40 @@ impl Pipeline {
         // Inputs that are still on their way at the start are not worth a line in the log.
         let is_starting = !self.is_overdue() && self.state() == State::Waiting;
         self.findings.update(conditions, self.now, |code| !(is_starting && is_a_wait(code)));
+    }
+
+    /// Sums up, at the end of a recording, the images of the rig that arrived and were not used.
+    pub(crate) fn check_unused_images(&mut self) {
+        for &camera in &self.inputs {
+            let (counts, (_, Some(between))) = (self.sync.counts(camera), self.watch.cameras[camera].dropped) else {
+                continue;
+            };
+            let drops = counts.drops().into_iter().filter(|&(_, count)| count > 0);
+            let drops: Vec<_> = drops.map(|(cause, count)| format!("{count} {}", cause.replace('_', " "))).collect();
+            let image = &self.topics(camera).image;
+            let message = format!("{image} has unused images among its {}: {}", counts.received, drops.join(", "));
+            self.findings.add_between(Warning::new(Code::UnusedImages, message).of_cameras([camera]), between);
+        }
+    }
+
+    fn read_counts(&mut self) {
+        let ends_window = self.now >= self.watch.window_end + WINDOW;
+        if ends_window {
+            self.watch.window_end = self.now;
+        }
+        for (camera, watch) in self.watch.cameras.iter_mut().enumerate() {
+            let (counts, (dropped_before, between)) = (self.sync.counts(camera), watch.dropped);
+            if ends_window {
+                watch.window = [watch.window[1], *counts];
+            }
+            // The count falls when the timeline follows images that were taken for out of order.
+            let between = match counts.dropped() {
+                0 => None,
+                dropped if dropped > dropped_before => Some([between.map_or(self.now, |[first, _]| first), self.now]),
+                _ => between,
+            };
+            watch.dropped = (counts.dropped(), between);
+        }
     }
 
     /// Takes what the synchroniser and the device have had to say.
@@ -99,7 +128,7 @@ impl Pipeline {
         self.watch.latest.as_ref().filter(|(at, _)| self.is_recent(*at)).map(|(_, estimate)| estimate)
     }
 
-    fn is_recent(&self, at: Duration) -> bool {
+    pub(super) fn is_recent(&self, at: Duration) -> bool {
         let interval = Duration::from_nanos(self.sync.interval_ns().unwrap_or(0) as u64);
         self.now - at < SILENCE.max(interval * SILENCE_FRAMES)
     }
@@ -122,7 +151,7 @@ impl Pipeline {
             let advice = advice.filter(|_| missing.code == Code::MissingCameraInfo).map_or("", |it| &it.on_camera_info);
             Warning::new(missing.code, format!("waiting for {}{advice}", missing.what)).of_cameras([missing.camera])
         });
-        // Until the rig is in use, the next message may yet settle a note.
+        // Until the rig is in use, the next message may yet end a note.
         let doubts = self.assembly.doubts.iter().filter(|it| it.severity > Severity::Note || !self.inputs.is_empty());
         missing.chain(self.assembly.refusals.iter().chain(doubts).cloned()).collect()
     }

@@ -1,42 +1,41 @@
-//! The time since the start, for inputs that come with no time of arrival.
+//! The pipeline's time: how it passes for inputs that come with none, and what a pause of all inputs means.
 
 use std::time::Duration;
 
-use crate::MAX_CAMERAS;
+use super::Pipeline;
+use crate::warning::{Code, Warning};
 
-/// A longer step between a camera's stamps may be a wrong stamp, and moves no time.
+/// A longer step between two frame sets is one of the cameras' clock, and no time that has passed.
 const MAX_STEP_NS: u64 = 10_000_000_000;
 
-/// Follows the images' stamps as they rise, so that the same inputs give the same findings at any pace.
-#[derive(Default)]
-pub(super) struct StampClock {
-    /// For each camera, its last stamp and the time that it stood for.
-    last: [Option<(i64, Duration)>; MAX_CAMERAS],
-}
-
-impl StampClock {
-    /// The time of an image. A camera that starts, or whose stamps jump, goes on from `now`.
-    pub fn time_of(&mut self, camera: usize, stamp_ns: i64, now: Duration) -> Duration {
-        let stepped = self.last[camera].and_then(|(last_ns, last)| {
-            let step_ns = u64::try_from(stamp_ns - last_ns).ok().filter(|&step_ns| step_ns <= MAX_STEP_NS)?;
-            Some(last + Duration::from_nanos(step_ns))
-        });
-        self.last[camera].insert((stamp_ns, stepped.unwrap_or(now))).1
+impl Pipeline {
+    /// Lets time pass in which inputs could have come, as the node does while it waits.
+    #[cfg(any(test, feature = "ros"))]
+    pub(crate) fn advance_to(&mut self, now: Duration) {
+        self.now = self.now.max(now);
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Moves on to the time of an input. A long way there is a pause of the whole rig, and no camera's fault.
+    pub(super) fn jump_to(&mut self, now: Duration) {
+        let before = self.now;
+        self.now = before.max(now);
+        if self.is_recent(before) {
+            return;
+        }
+        let pause = self.now - before;
+        self.watch.leave_out(pause);
+        if self.sync.interval_ns().is_some() {
+            let message = format!("no camera delivered for {:.1} s", pause.as_secs_f64());
+            self.findings.add_between(Warning::new(Code::Pause, message), [before, self.now]);
+        }
+    }
 
-    #[test]
-    fn time_follows_the_stamps_through_bursts_other_clocks_and_jumps() {
-        let (mut clock, mut now) = (StampClock::default(), Duration::ZERO);
-        let images = [(0, 50), (1, 900), (0, 51), (0, 52), (1, 901), (1, 902), (0, 7), (0, 8), (0, 5000), (0, 9)];
-        let seconds = images.map(|(camera, stamp_s)| {
-            now = now.max(clock.time_of(camera, stamp_s * 1_000_000_000, now));
-            now.as_secs()
-        });
-        assert_eq!(seconds, [0, 0, 1, 2, 2, 2, 2, 3, 3, 3]);
+    /// Follows the frame sets that have closed since the one stamped `before_ns`, so that a stray stamp moves no time,
+    /// and the same inputs give the same findings at any pace.
+    pub(super) fn follow_stamps(&mut self, before_ns: Option<i64>) {
+        let Some((before_ns, closed_ns)) = before_ns.zip(self.sync.closed_ns()) else { return };
+        if let Ok(step_ns @ ..=MAX_STEP_NS) = u64::try_from(closed_ns - before_ns) {
+            self.jump_to(self.now + Duration::from_nanos(step_ns));
+        }
     }
 }

@@ -26,7 +26,7 @@ pub struct Finding {
     pub first_s: f64,
     /// When it was last seen. It may have come and gone in between.
     pub last_s: f64,
-    /// The cause and the fix, for people. Its wording may change.
+    /// The cause and the fix, as they were logged. It is for people, and its wording may change.
     pub message: String,
     /// How much it matters.
     #[serde(skip)]
@@ -61,7 +61,7 @@ struct Entry {
 /// Gathers warnings, one entry for each code, cameras and subject, and logs them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Findings {
-    entries: BTreeMap<(Code, Vec<usize>, String), Entry>,
+    entries: BTreeMap<Key, Entry>,
     /// Whether what goes on is logged again. A recording plays too fast for that.
     repeats: bool,
     now: Duration,
@@ -86,7 +86,6 @@ impl Findings {
     }
 
     /// Adds what was seen from `first` to `last`, and is over.
-    #[cfg(feature = "cli")]
     pub fn add_between(&mut self, warning: Warning, [first, last]: [Duration; 2]) {
         self.add_event(warning.clone(), first);
         self.add_event(warning, last);
@@ -96,6 +95,14 @@ impl Findings {
     #[cfg(feature = "cli")]
     pub fn add_overall(&mut self, warning: Warning) {
         self.add_between(warning, [Duration::ZERO, self.now]);
+    }
+
+    /// Adds why an input is refused. It is not logged, as the error that ends the command has its message.
+    #[cfg(feature = "cli")]
+    pub fn add_refusal(&mut self, cause: Warning) {
+        let (key, logged) = (key(&cause), Some((Duration::ZERO, cause.clone())));
+        let [first, last] = [Duration::ZERO; 2];
+        self.entries.insert(key, Entry { warning: cause, span: Span::Lasting, first, last, logged });
     }
 
     /// Adds something that has happened.
@@ -134,9 +141,8 @@ impl Findings {
     }
 
     fn record(&mut self, warning: Warning, span: Span, at: Duration, may_log: bool) {
-        let key = (warning.code, warning.cameras.clone(), warning.subject.clone());
         let new = || Entry { warning: warning.clone(), span, first: at, last: at, logged: None };
-        let entry = self.entries.entry(key).or_insert_with(new);
+        let entry = self.entries.entry(key(&warning)).or_insert_with(new);
         (entry.first, entry.last) = (entry.first.min(at), entry.last.max(at));
         (entry.warning, entry.span) = (warning, span);
         self.now = self.now.max(at);
@@ -149,6 +155,12 @@ impl Findings {
             entry.logged = Some((at, entry.warning.clone()));
         }
     }
+}
+
+type Key = (Code, Vec<usize>, String);
+
+fn key(warning: &Warning) -> Key {
+    (warning.code, warning.cameras.clone(), warning.subject.clone())
 }
 
 impl Entry {

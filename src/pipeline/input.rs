@@ -57,7 +57,12 @@ impl Input {
         Ok(Self::of_camera_info(camera, cdr::decode(serialized).map_err(unreadable("CameraInfo"))?))
     }
 
-    /// A `tf2_msgs/TFMessage` of `/tf` or `/tf_static`, serialised as ROS 2 sends and records it (CDR).
+    /// A `tf2_msgs/TFMessage` of `/tf_static`, serialised likewise.
+    pub fn static_transforms(serialized: &[u8]) -> Result<Self> {
+        Self::transforms(serialized)
+    }
+
+    /// A `tf2_msgs/TFMessage` of `/tf`, serialised likewise.
     pub fn transforms(serialized: &[u8]) -> Result<Self> {
         Ok(Self::of_transforms(cdr::decode(serialized).map_err(unreadable("TF"))?))
     }

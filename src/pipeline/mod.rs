@@ -23,7 +23,6 @@ mod watch;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use clock::StampClock;
 pub use findings::Finding;
 pub(crate) use findings::Findings;
 pub use input::Input;
@@ -70,7 +69,6 @@ pub struct Pipeline {
     /// How often time has gone back.
     epoch: u32,
     now: Duration,
-    stamp_clock: StampClock,
     watch: Watch,
     findings: Findings,
 }
@@ -88,6 +86,7 @@ impl Pipeline {
     /// A pipeline for a known rig, which needs only images. A camera's number is its index in the rig.
     ///
     /// The rig takes the place of `num_cameras`, `stereo_pairs`, `rig_file` and the parameters that name frames.
+    /// A camera that is in no pair is left out, with a finding.
     pub fn with_rig(rig: &Rig, parameters: &Parameters) -> Result<Self> {
         let Loaded { params, warnings } = parameters.load()?;
         let params = Params {
@@ -95,7 +94,7 @@ impl Pipeline {
             base_frame: Params::default().base_frame,
             camera_optical_frames: Vec::new(),
             rectified_images: false,
-            ..params
+            ..params.at_any_rate()
         };
         let findings = Findings::repeating(warnings);
         let topics = rig.cameras().iter().map(|camera| Topics::without_info(&camera.name)).collect();
@@ -113,7 +112,9 @@ impl Pipeline {
     /// Tracks the frame sets that still wait for an image or a calibration. Call it at the end of a recording.
     pub fn flush(&mut self, on_estimate: impl FnMut(&Estimate)) -> Result<()> {
         self.close_sets();
-        self.track_all(on_estimate)
+        self.track_all(on_estimate)?;
+        self.check_unused_images();
+        Ok(())
     }
 
     /// All that has been wrong so far, earliest first. Each was also logged, through `tracing`.
@@ -123,9 +124,14 @@ impl Pipeline {
 
     /// The tracker, for its rig and its tracks. `None` until the rig is known.
     ///
-    /// Its rig has the cameras that are in use, pair by pair, so their indices may differ from their numbers as inputs.
+    /// Its rig has the cameras that are in use, pair by pair: see [`camera_numbers`](Self::camera_numbers).
     pub fn odometry(&self) -> Option<&Odometry> {
         self.tracker.odometry.as_ref()
+    }
+
+    /// For each camera of the tracker's rig, the number that inputs and findings give it. Empty while no pair is usable.
+    pub fn camera_numbers(&self) -> &[usize] {
+        &self.inputs
     }
 
     /// Restarts tracking at the identity.
@@ -164,7 +170,6 @@ impl Pipeline {
             start_by: None,
             epoch: 0,
             now: Duration::ZERO,
-            stamp_clock: StampClock::default(),
             watch: Watch::new(cameras),
             findings,
             params,
@@ -172,5 +177,11 @@ impl Pipeline {
         pipeline.calibrate()?;
         pipeline.gather_warnings();
         Ok(pipeline)
+    }
+}
+
+impl std::fmt::Debug for Pipeline {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Pipeline").field("camera_numbers", &self.inputs).finish_non_exhaustive()
     }
 }

@@ -17,15 +17,16 @@ pub(super) type Images = Vec<Option<Stamped<Arrival>>>;
 impl Pipeline {
     /// Takes an input without tracking anything. Returns whether it was an image, as only that can complete a set.
     pub(crate) fn take(&mut self, Input { message, at }: Input) -> Result<bool> {
-        self.advance_to(at.unwrap_or_default());
+        self.jump_to(at.unwrap_or_default());
         match message {
             Message::Image { camera, image } => {
                 self.check_number(camera)?;
-                if let (None, Ok(image)) = (at, &image) {
-                    let now = self.stamp_clock.time_of(camera, image.stamp_ns, self.now);
-                    self.advance_to(now);
+                let closed_ns = self.sync.closed_ns();
+                self.take_image(camera, image)?;
+                if at.is_none() {
+                    self.follow_stamps(closed_ns);
                 }
-                return self.take_image(camera, image).map(|()| true);
+                return Ok(true);
             }
             Message::CameraInfo { camera, info } => {
                 self.check_number(camera)?;
@@ -36,11 +37,6 @@ impl Pipeline {
             Message::Warning(warning) => self.findings.add_event(warning, self.now),
         }
         Ok(false)
-    }
-
-    /// Lets time pass.
-    pub(crate) fn advance_to(&mut self, now: Duration) {
-        self.now = self.now.max(now);
     }
 
     /// Hands the tracker the latest calibration, once it is complete or the wait is over.
@@ -97,11 +93,11 @@ impl Pipeline {
     }
 
     fn check_number(&self, camera: usize) -> Result<()> {
-        let cameras = self.watch.cameras.len();
-        if camera < cameras {
+        let last = self.watch.cameras.len() - 1;
+        if camera <= last {
             return Ok(());
         }
-        Err(Error::FrameSet(format!("there is an input of camera {camera}, but num_cameras is {cameras}: raise it")))
+        Err(Error::FrameSet(format!("there is an input of camera {camera}, but the pipeline has cameras 0 to {last}")))
     }
 
     /// A bad image is counted and reported, not returned.

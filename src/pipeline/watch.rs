@@ -17,6 +17,8 @@ pub(super) struct CameraWatch {
     pub advice: Option<Advice>,
     /// Its counts at the start and at the end of the last whole window.
     pub window: [Counts; 2],
+    /// How many of its images had been dropped at the last check, and when that first and last rose.
+    pub dropped: (u64, Option<[Duration; 2]>),
     /// The stamp of its last image in a set.
     last_ns: Option<i64>,
 }
@@ -58,6 +60,12 @@ impl Watch {
     /// The last estimate's pairs are those of the old rig.
     pub fn on_new_rig(&mut self) {
         self.latest.iter_mut().for_each(|(_, estimate)| estimate.pairs.clear());
+    }
+
+    /// Keeps a pause from counting as anyone's silence.
+    pub fn leave_out(&mut self, pause: Duration) {
+        let heard = self.cameras.iter_mut().filter_map(|camera| camera.heard.as_mut());
+        heard.chain(self.latest.as_mut().map(|(at, _)| at)).for_each(|at| *at += pause);
     }
 
     pub fn on_skip(&mut self, now: Duration) {

@@ -5,7 +5,7 @@ mod choices;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
 use crate::pipeline::Findings;
@@ -81,19 +81,15 @@ impl Player {
         let params = parameters.load_over(choices::defaults_for(&recording, parameters, &asked))?.params;
         let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
         choices::tell(&recording, &params, &told, findings);
-        let assembly = assemble(&recording, &params).and_then(|it| it.into_rig().map_err(|faults| anyhow!(faults)));
+        let assembly = assemble(&recording, &params).and_then(|it| Ok(it.into_rig()?));
         let start = assembly.with_context(|| path.display().to_string())?;
         Ok(Self { recording: Arc::new(recording), params, start, findings: findings.clone() })
     }
 
     /// `params` may differ from the player's in what does not bear on the rig. `findings` are those so far.
-    pub(crate) fn pipeline_with(&self, mut params: Params, findings: Findings) -> Result<Pipeline> {
+    pub(crate) fn pipeline_with(&self, params: Params, findings: Findings) -> Result<Pipeline> {
         // Whatever the calibration lacks now is not on its way.
-        params.startup_timeout_s = 0.0;
-        // The default is for 30 Hz, and would call every frame of a slower recording late.
-        if params.image_jitter_threshold_ms == Params::default().image_jitter_threshold_ms {
-            params.image_jitter_threshold_ms = f64::INFINITY;
-        }
+        let params = Params { startup_timeout_s: 0.0, ..params.at_any_rate() };
         let topics = &self.recording.cameras[..params.num_cameras];
         let stated = stated(&self.recording, topics);
         let mut pipeline = Pipeline::open(params, topics.into(), stated, findings)?;

@@ -7,7 +7,7 @@ pub use distortion::Distortion;
 pub use lens::Lens;
 use nalgebra::{Isometry3, Vector2};
 
-use crate::{Error, MAX_IMAGE_SIDE, Result};
+use crate::{Error, MAX_IMAGE_SIDE, Region, Result};
 
 /// The most cameras that a rig may have.
 pub const MAX_CAMERAS: usize = 8;
@@ -19,19 +19,6 @@ const MIN_BASELINE_M: f64 = 0.001;
 const MAX_BASELINE_M: f64 = 5.0;
 /// The least share of the left view that the right camera must see too.
 const MIN_OVERLAP: f64 = 0.2;
-
-/// A rectangle of pixels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Region {
-    /// The first column.
-    pub x: usize,
-    /// The first row.
-    pub y: usize,
-    /// In pixels.
-    pub width: usize,
-    /// In pixels.
-    pub height: usize,
-}
 
 /// One calibrated camera.
 #[derive(Debug, Clone, PartialEq)]

@@ -34,11 +34,11 @@ pub fn standard_rig(pairs: usize, size: [usize; 2], lens: LensKind) -> Result<Ri
     let forward_from_optical = UnitQuaternion::new_normalize(Quaternion::new(1.0, -1.0, 1.0, -1.0));
     let mut cameras = Vec::new();
     for (facing, yaw) in [("front", 0.0), ("left", 90.0), ("right", -90.0), ("back", 180.0)].into_iter().take(pairs) {
-        for (eye, side) in [("left", 0.5), ("right", -0.5)] {
+        for (name, side) in [("left", 0.5), ("right", -0.5)] {
             let mount =
                 Isometry3::from_parts(Vector3::new(REACH_M, side * BASELINE_M, 0.0).into(), forward_from_optical);
             let base_from_camera = Isometry3::rotation(Vector3::z() * f64::to_radians(yaw)) * mount;
-            cameras.push(Camera::new(format!("{facing}_{eye}_optical"), lens.clone(), size, base_from_camera));
+            cameras.push(Camera::new(format!("{facing}_{name}_optical"), lens.clone(), size, base_from_camera));
         }
     }
     Rig::from_consecutive_pairs(cameras)

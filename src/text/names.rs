@@ -32,9 +32,9 @@ fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
 /// A sort key that puts each left camera just before its right one.
 pub fn camera_order(name: &str) -> impl Ord + use<> {
     let name = name.to_lowercase();
-    let eye = ["left", "right"].into_iter().filter_map(|eye| Some((name.rfind(eye)?, eye))).max();
-    let (at, eye) = eye.unwrap_or((0, ""));
-    (natural_order(&format!("{}{}", &name[..at], &name[at + eye.len()..])), eye)
+    let side = ["left", "right"].into_iter().filter_map(|side| Some((name.rfind(side)?, side))).max();
+    let (at, side) = side.unwrap_or((0, ""));
+    (natural_order(&format!("{}{}", &name[..at], &name[at + side.len()..])), side)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Scratch, image_path};
+use crate::support::{CAMCHAIN, Outcome, Scratch, image_path};
 
 /// Two pairs, of which the second is dark from 0.8 to 1.1 s, with a parameter file that has a slip in it.
 fn spoilt() -> Scratch {
@@ -74,6 +74,41 @@ fn a_refused_input_keeps_the_findings_before_the_refusal() {
     let found = outcome.json();
     assert_eq!(found["findings"][0]["code"], "too_little_texture");
     assert_logged(&outcome, found["findings"].as_array().unwrap());
+}
+
+#[test]
+fn the_causes_of_a_refused_calibration_have_codes() {
+    let scratch = Scratch::simulated("");
+    scratch.write("mm.yaml", CAMCHAIN.replace("-0.12", "-120.0"));
+    scratch.write("gap.yaml", CAMCHAIN.to_owned() + "cam3: {}");
+    for (input, expected) in [
+        ("mm.yaml", json!([["pair_refused", [0, 1], 0.0, 0.0]])),
+        ("folder mm.yaml", json!([["pair_refused", [0, 1], 0.0, 0.0]])),
+        ("gap.yaml", json!([["faulty_calibration", [], 0.0, 0.0]])),
+    ] {
+        let outcome = scratch.rigodom(&format!("check {input} --json"));
+        let found = outcome.json();
+        assert_eq!(brief(found["findings"].as_array().unwrap()), expected);
+        assert_logged(&outcome.refused(&[found["findings"][0]["message"].as_str().unwrap()]), &[]);
+        assert_eq!(found["problems"].as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn a_pause_in_a_recording_blames_no_camera() {
+    let scratch = Scratch::simulated("");
+    for camera in 0..2 {
+        let later = |row: &str| match row.split_once(',').map(|(stamp, file)| (stamp.parse::<u64>(), file)) {
+            Some((Ok(stamp_ns @ 1_700_000_001_000_000_000..), file)) => {
+                format!("{},{file}\n", stamp_ns + 1_500_000_000)
+            }
+            _ => format!("{row}\n"),
+        };
+        scratch.edit(&format!("folder/mav0/cam{camera}/data.csv"), |text| text.lines().map(later).collect());
+    }
+    std::fs::remove_dir_all(scratch.path("folder/mav0/state_groundtruth_estimate0")).unwrap();
+    scratch.run("folder").ok();
+    assert_eq!(brief(scratch.summary()["findings"].as_array().unwrap()), json!([["pause", [], 0.9, 2.5]]));
 }
 
 #[test]

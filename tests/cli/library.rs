@@ -77,6 +77,8 @@ fn a_rig_from_files_has_the_raw_lenses_unless_they_have_no_distortion() {
     };
     assert_eq!(read(|file| file), (150.0, true, 0.12));
     assert_eq!(read(|file| file.replace("[0, 0, 0, 0, 0]", "[-0.1, 0, 0, 0, 0]")), (160.0, false, 0.12));
+    let ignored = |file: String| file.replace("[0, 0, 0, 0, 0]", "[-0.1, 0, 0, 0, 0]").replace("plumb_bob", "pinhole");
+    assert_eq!(read(ignored), (160.0, true, 0.12));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Basalt's calibration JSON.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::image_size;
@@ -8,6 +8,8 @@ use crate::Lens;
 use crate::calibration::{Calibration, CameraModel, RigFrame, lenses};
 use crate::geometry::checked::pose;
 use crate::text::document::Fields;
+
+const CAMERA_TYPES: [&str; 6] = ["pinhole", "pinhole-radtan8", "kb4", "ds", "eucm", "ucm"];
 
 pub(super) fn parse(file: &Value) -> Result<Calibration> {
     let root = file.field("value0")?;
@@ -19,6 +21,7 @@ pub(super) fn parse(file: &Value) -> Result<Calibration> {
 fn camera(root: &Value, index: usize) -> Result<CameraModel> {
     let entry = |key| root.field(key)?.get(index).with_context(|| format!("`{key}` has no entry for it"));
     let (model, values) = (&*entry("intrinsics")?.model("camera_type")?, entry("intrinsics")?.field("intrinsics")?);
+    ensure!(CAMERA_TYPES.contains(&model), "the camera_type {model} is not supported: use {}", CAMERA_TYPES.join(", "));
     let lens_model = lenses::named(model)?;
     let terms = lens_model.terms.iter().map(|term| values.number(term)).collect::<Result<Vec<_>>>()?;
     let distortion = lens_model.with(model, &terms)?;

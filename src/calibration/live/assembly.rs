@@ -1,7 +1,7 @@
 //! The best rig that the inputs so far give, and what there is to say about it.
 
-use crate::Rig;
-use crate::warning::{Code, Warning};
+use crate::warning::{Code, Refusal, Warning};
+use crate::{Rig, Severity};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Assembly {
@@ -49,13 +49,13 @@ impl Assembly {
     }
 
     /// For a user who can mend the calibration before anything runs: the rig and its inputs, or all that is wrong.
-    pub fn into_rig(self) -> Result<(Rig, Vec<usize>), String> {
+    pub fn into_rig(self) -> Result<(Rig, Vec<usize>), Refusal> {
         if let Some(rig) = self.rig.filter(|_| self.refusals.is_empty()) {
             return Ok((rig, self.inputs));
         }
-        let missing = self.missing.into_iter().map(|missing| format!("it lacks {}", missing.what));
-        let serious = self.doubts.into_iter().filter(|doubt| doubt.severity > crate::Severity::Note);
-        let faults = self.refusals.into_iter().chain(serious).map(|warning| warning.message);
-        Err(missing.chain(faults).collect::<Vec<_>>().join("; "))
+        let missing = (self.missing.into_iter())
+            .map(|Missing { code, camera, what }| Warning::new(code, format!("it lacks {what}")).of_cameras([camera]));
+        let serious = self.doubts.into_iter().filter(|doubt| doubt.severity > Severity::Note);
+        Err(Refusal(missing.chain(self.refusals).chain(serious).collect()))
     }
 }

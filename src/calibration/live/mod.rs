@@ -28,7 +28,7 @@ const MAX_RECTIFICATION_RAD: f64 = 0.3;
 const UNNAMED_BASE: &str = "camera_0";
 
 /// What has arrived for one camera.
-struct Input {
+struct Received {
     topics: Topics,
     info: Option<CameraInfo>,
     image_size: Option<[usize; 2]>,
@@ -42,7 +42,7 @@ pub(crate) struct Calibrator {
     options: Options,
     /// What a file states. It may have fewer cameras than the rig, or none.
     stated: Calibration,
-    inputs: Vec<Input>,
+    inputs: Vec<Received>,
     tree: TfTree,
     /// Whether TF has carried the transform from odom to a base that has another parent.
     base_has_two_parents: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Calibrator {
 
 impl Calibrator {
     pub fn new(options: Options, topics: Vec<Topics>, stated: Calibration) -> Self {
-        let input = |topics| Input {
+        let input = |topics| Received {
             topics,
             info: None,
             image_size: None,
@@ -168,20 +168,20 @@ impl Calibrator {
     /// The camera by the file, or else by its `CameraInfo`, with a size. `None` while either is unknown.
     fn model(&self, camera: usize, seen: Option<[usize; 2]>) -> Option<anyhow::Result<CameraModel>> {
         let Some(stated) = self.stated.cameras.get(camera) else {
-            let Input { topics, info, .. } = &self.inputs[camera];
+            let Received { topics, info, .. } = &self.inputs[camera];
             return Some(info.as_ref()?.camera(&topics.image, self.options.rectified_images, seen));
         };
         let size @ [width, height] = stated.size.or(seen)?;
         Some(match seen.filter(|&seen| seen != size) {
             None => Ok(CameraModel { size: Some(size), ..stated.clone() }),
             Some([seen_width, seen_height]) => Err(anyhow!(
-                "its images are {seen_width}x{seen_height}, but rig_file describes {width}x{height}: calibrate at this size"
+                "its images are {seen_width}x{seen_height}, but its calibration is for {width}x{height}: calibrate at this size"
             )),
         })
     }
 
     fn checked_model(&self, camera: usize, found: &mut Assembly) -> Option<CameraModel> {
-        let Input { topics: Topics { image, info }, image_size, .. } = &self.inputs[camera];
+        let Received { topics: Topics { image, info }, image_size, .. } = &self.inputs[camera];
         match self.model(camera, *image_size) {
             Some(Ok(model)) => {
                 self.check_distortion(camera, &model, found);

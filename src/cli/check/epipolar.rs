@@ -30,22 +30,22 @@ pub struct Offset {
 }
 
 /// A camera and what it saw, with `grey[(x, y)]` a pixel.
-struct Eye<'a> {
+struct CalibratedImage<'a> {
     camera: &'a Camera,
     grey: DMatrix<u8>,
 }
 
 /// The matches that were found between two images.
 pub fn offsets(cameras: [&Camera; 2], images: [Image; 2]) -> Vec<Offset> {
-    let [left, right] = [0, 1].map(|eye| Eye::new(cameras[eye], images[eye]));
+    let [left, right] = [0, 1].map(|side| CalibratedImage::new(cameras[side], images[side]));
     let place = |step: usize, length: usize| (step as f64 + 1.0) / (GRID + 1) as f64 * length as f64;
     let pixels = (0..GRID * GRID)
         .map(|cell| Vector2::new(place(cell % GRID, left.camera.width), place(cell / GRID, left.camera.height)));
     pixels.filter_map(|pixel| offset(&left, &right, &pixel)).collect()
 }
 
-fn offset(left: &Eye, right: &Eye, pixel: &Vector2<f64>) -> Option<Offset> {
-    let [left_mount, right_mount] = [left, right].map(|eye| eye.camera.base_from_camera);
+fn offset(left: &CalibratedImage, right: &CalibratedImage, pixel: &Vector2<f64>) -> Option<Offset> {
+    let [left_mount, right_mount] = [left, right].map(|image| image.camera.base_from_camera);
     let ray = left_mount.rotation * left.camera.lens.unproject(pixel)?;
     let across = ray.cross(&(right_mount.translation.vector - left_mount.translation.vector)).try_normalize(1e-6)?;
     // Seen from the right camera, a nearer point lies further this way.
@@ -77,7 +77,7 @@ fn offset(left: &Eye, right: &Eye, pixel: &Vector2<f64>) -> Option<Offset> {
     Some(Offset { disparity_px: column as f64 - MAX_DISPARITY as f64, error_px })
 }
 
-impl<'a> Eye<'a> {
+impl<'a> CalibratedImage<'a> {
     fn new(camera: &'a Camera, image: Image) -> Self {
         let (luma, mut grey) = (Luma::new(image), DMatrix::zeros(image.width(), image.height()));
         grey.as_mut_slice().chunks_mut(image.width()).enumerate().for_each(|(y, row)| luma.write_row(y, row));
@@ -114,7 +114,8 @@ mod tests {
             for turn_px in [0.0, 2.5] {
                 let mut right = rig.cameras()[1].clone();
                 right.base_from_camera *= Isometry3::rotation(Vector3::x() * turn_px / right.lens.focal()[1]);
-                let found = offsets([&rig.cameras()[0], &right], [0, 1].map(|eye| shots[eye].content.view().unwrap()));
+                let found =
+                    offsets([&rig.cameras()[0], &right], [0, 1].map(|side| shots[side].content.view().unwrap()));
                 assert!(found.len() > 30, "{}", found.len());
                 let median = Percentiles::of(found.iter().map(|offset| offset.error_px)).p50;
                 assert!((median - turn_px).abs() < 0.1 + 0.2 * turn_px, "{lens:?}: {median} for {turn_px}");

@@ -21,7 +21,7 @@ pub struct Facts {
     /// The names of the parameters that are not at their defaults.
     #[serde(skip)]
     changed: Vec<&'static str>,
-    /// The message of each finding, and then the reason if the input is refused.
+    /// The message of each finding that was logged, and then the reason if the input is refused.
     pub problems: Vec<String>,
     pub findings: Vec<Finding>,
 }
@@ -39,6 +39,9 @@ pub struct BagFacts {
 #[derive(Serialize)]
 pub struct CameraFacts {
     name: String,
+    /// In a recording, where only the cameras in use are listed. Findings go by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    number: Option<usize>,
     model: String,
     width: Option<usize>,
     height: Option<usize>,
@@ -55,7 +58,19 @@ pub struct CameraFacts {
 impl CameraFacts {
     fn new(name: &str, model: &str, lens: &Lens, size: Option<[usize; 2]>) -> Self {
         let ([fx, fy], [cx, cy], [width, height]) = (lens.focal(), lens.centre(), [0, 1].map(|axis| Some(size?[axis])));
-        Self { name: name.into(), model: model.into(), width, height, fx, fy, cx, cy, rectified_fx: None, timing: None }
+        Self {
+            name: name.into(),
+            number: None,
+            model: model.into(),
+            width,
+            height,
+            fx,
+            fy,
+            cx,
+            cy,
+            rectified_fx: None,
+            timing: None,
+        }
     }
 
     pub fn of_file(camera: &CameraModel) -> Self {
@@ -63,8 +78,11 @@ impl CameraFacts {
         Self { rectified_fx, ..Self::new(&camera.name, &camera.lens_name, &camera.lens, camera.size) }
     }
 
-    pub fn of_rig(camera: &Camera, model: &str) -> Self {
-        Self::new(&camera.name, model, &camera.lens, Some([camera.width, camera.height]))
+    pub fn of_rig(camera: &Camera, number: usize, model: &str) -> Self {
+        Self {
+            number: Some(number),
+            ..Self::new(&camera.name, model, &camera.lens, Some([camera.width, camera.height]))
+        }
     }
 
     fn cells(&self) -> Vec<String> {

@@ -21,7 +21,7 @@ use crate::pipeline::params::{Loaded, Params};
 use crate::recording::Recording;
 use crate::recording::folder::require;
 use crate::text::document::read_document;
-use crate::warning::{Code, Warning};
+use crate::warning::{Code, Refusal, Warning};
 
 /// Cameras whose axes are further apart than this are no attempt at a stereo pair.
 const FACING_APART_DEG: f64 = 120.0;
@@ -43,9 +43,13 @@ pub struct Arguments {
 pub fn check(arguments: &Arguments) -> Result<ExitCode> {
     let (mut facts, mut findings) = (Facts::default(), Findings::default());
     let verdict = examine(arguments, &mut facts, &mut findings);
+    let error = verdict.as_ref().err();
+    let messages = findings.list().into_iter().map(|finding| finding.message);
+    facts.problems = messages.chain(error.map(|error| format!("{error:#}"))).collect();
+    if let Some(Refusal(causes)) = error.and_then(|error| error.downcast_ref()) {
+        causes.iter().for_each(|cause| findings.add_refusal(cause.clone()));
+    }
     facts.findings = findings.list();
-    let messages = facts.findings.iter().map(|finding| finding.message.clone());
-    facts.problems = messages.chain(verdict.as_ref().err().map(|error| format!("{error:#}"))).collect();
     let text = if arguments.json { serde_json::to_string_pretty(&facts)? } else { facts.to_text() };
     if !text.is_empty() {
         terminal::print(text)?;
@@ -129,8 +133,7 @@ fn calibration(mut file: Calibration, params: &Params, facts: &mut Facts, findin
     let assembly = file.assemble_alone(Options { stereo_pairs, mask, ..Options::default() });
     facts.pairs = assembly.rig.map(|rig| PairFacts::of(&rig, &assembly.inputs)).unwrap_or_default();
     assembly.doubts.into_iter().for_each(|doubt| findings.add(doubt));
-    file.faults.extend(assembly.refusals.into_iter().map(|refusal| refusal.message));
-    file.trusted()?;
+    file.trusted_with(assembly.refusals)?;
     for (camera, CameraModel { name, .. }) in (placed.len()..).zip(unplaced) {
         let message = format!("{source} does not place {name}: TF must");
         findings.add(Warning::new(Code::MissingMount, message).of_cameras([camera]));

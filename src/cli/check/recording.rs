@@ -38,7 +38,8 @@ pub fn examine(input: InputArguments, facts: &mut Facts, findings: &mut Findings
     let input = InputArguments { duration: Some(TRACKED_S), ..input };
     let player = input.open(&[], findings)?;
     let Player { recording, params, start: (rig, inputs), .. } = &player;
-    let of_camera = |(camera, &input)| CameraFacts::of_rig(camera, recording.lens_name(input, params.rectified_images));
+    let of_camera =
+        |(camera, &input)| CameraFacts::of_rig(camera, input, recording.lens_name(input, params.rectified_images));
     facts.cameras = rig.cameras().iter().zip(inputs).map(of_camera).collect();
     facts.pairs = PairFacts::of(rig, &Vec::from_iter(0..inputs.len()));
     check_stamps(&player, facts, findings)?;

@@ -48,6 +48,14 @@ impl Params {
         }
     }
 
+    /// Lifts the default of `image_jitter_threshold_ms`, which is for 30 Hz and would call each slower frame late.
+    pub fn at_any_rate(mut self) -> Self {
+        if self.image_jitter_threshold_ms == Self::default().image_jitter_threshold_ms {
+            self.image_jitter_threshold_ms = f64::INFINITY;
+        }
+        self
+    }
+
     pub fn sync_limits(&self) -> Limits {
         Limits {
             threshold_ns: (self.sync_matching_threshold_ms * 1e6).round() as i64,

@@ -127,6 +127,11 @@ impl<T> Synchronizer<T> {
         &mut self.streams[camera].counts
     }
 
+    /// The newest stamp of the last closed set.
+    pub fn closed_ns(&self) -> Option<i64> {
+        self.closed_ns
+    }
+
     pub fn is_live(&self, camera: usize) -> bool {
         !self.streams[camera].dead
     }

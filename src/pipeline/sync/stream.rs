@@ -30,9 +30,13 @@ pub(crate) struct Counts {
     pub skipped: u64,
 }
 
-#[cfg(feature = "cli")]
 impl Counts {
-    /// The images that arrived and were not used, by cause.
+    /// The images that arrived and were not used.
+    pub fn dropped(&self) -> u64 {
+        self.drops().iter().map(|(_, count)| count).sum()
+    }
+
+    /// The same, by cause.
     pub fn drops(&self) -> [(&'static str, u64); 6] {
         [
             ("bad", self.bad),

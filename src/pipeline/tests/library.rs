@@ -32,7 +32,7 @@ fn a_rig_or_its_serialised_messages_give_the_estimates_of_the_node() {
 
     let mut of_messages = Pipeline::new(on_cpu().set("num_cameras", 4).unwrap()).unwrap();
     assert!(of_messages.odometry().is_none());
-    of_messages.push(Input::transforms(&encode(&mounts(&robot.rig)).unwrap()).unwrap(), |_| {}).unwrap();
+    of_messages.push(Input::static_transforms(&encode(&mounts(&robot.rig)).unwrap()).unwrap(), |_| {}).unwrap();
     for (index, camera) in robot.rig.cameras().iter().enumerate() {
         of_messages.push(Input::camera_info(index, &encode(&camera_info(camera)).unwrap()).unwrap(), |_| {}).unwrap();
     }
@@ -54,9 +54,53 @@ fn a_camera_that_stops_is_a_finding_with_its_number_and_its_times_by_the_stamps(
     let findings = pipeline.findings();
     let silent = findings.iter().find(|finding| finding.code == "camera_silent").unwrap();
     assert_eq!((&silent.cameras[..], silent.severity, silent.is_ongoing), (&[3][..], Severity::Warning, false));
-    assert!((0.5..0.65).contains(&silent.first_s) && (silent.last_s - 1.0).abs() < 0.01, "{silent:?}");
+    assert!((0.5..0.65).contains(&silent.first_s) && (0.95..1.01).contains(&silent.last_s), "{silent:?}");
     assert!(findings.iter().all(|it| robot.logged(&format!("{} [{}]", it.message, it.code)) == 1));
     assert_eq!(robot.logged("WARN"), findings.len());
+}
+
+/// Pushes one view of a rig at rest for 3 s, with each stamp as `restamp` leaves it, and returns the findings.
+fn findings_at_rest(restamp: impl Fn(i64, usize) -> i64) -> Vec<(&'static str, Vec<usize>, [i64; 2])> {
+    let robot = Robot::new(2);
+    let mut pipeline = Pipeline::with_rig(&robot.rig, &on_cpu()).unwrap();
+    let shots = robot.simulator.shots(0, &robot.truth(0));
+    for (frame, shot) in (0..60).flat_map(|frame| shots.iter().map(move |shot| (frame, shot))) {
+        let stamp_ms = 50 * frame + restamp(frame, shot.camera);
+        pipeline.push(Input::image(shot.camera, stamp_ms * 1_000_000, shot.content.view().unwrap()), |_| {}).unwrap();
+    }
+    pipeline.flush(|_| {}).unwrap();
+    let in_ms = |seconds: f64| (1e3 * seconds).round() as i64;
+    pipeline.findings().into_iter().map(|it| (it.code, it.cameras, [it.first_s, it.last_s].map(in_ms))).collect()
+}
+
+#[test]
+fn a_slow_rig_has_no_finding_and_a_pause_of_any_length_blames_no_camera() {
+    assert_eq!(findings_at_rest(|_, _| 0), []);
+    for pause_ms in [1000, 1500, 4000, 9000] {
+        let found = findings_at_rest(|frame, _| if frame >= 20 { pause_ms } else { 0 });
+        assert!(matches!(found[..], [("pause", _, [950, last_ms])] if last_ms >= 1000 + pause_ms), "{found:?}");
+    }
+}
+
+#[test]
+fn a_stray_stamp_of_any_size_moves_no_time_and_blames_no_other_camera() {
+    for error_ms in [-60_000, -5000, -300, 300, 900, 5000, 60_000] {
+        let found = findings_at_rest(|frame, camera| if (frame, camera) == (20, 0) { error_ms } else { 0 });
+        assert!(found.iter().any(|(code, cameras, _)| (*code, &cameras[..]) == ("unused_images", &[0])), "{found:?}");
+        for (code, _, between_ms) in &found {
+            let is_then = between_ms.iter().all(|at_ms| (950..=1100).contains(at_ms));
+            assert!(["unused_images", "degraded"].contains(code) && is_then, "{error_ms}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn the_trackers_cameras_have_their_numbers() {
+    let cameras = Robot::new(2).rig.cameras().to_vec();
+    let rig = Rig::new(cameras, vec![crate::Pair { left: 3, right: 2 }]).unwrap();
+    let pipeline = Pipeline::with_rig(&rig, &on_cpu()).unwrap();
+    assert_eq!(pipeline.camera_numbers(), [3, 2]);
+    assert_eq!(pipeline.odometry().unwrap().rig().cameras()[0], rig.cameras()[3]);
 }
 
 #[test]
@@ -66,7 +110,7 @@ fn a_wrong_input_is_an_error_or_a_finding_and_never_a_panic() {
     let pixels = vec![0; SIZE[0] * SIZE[1]];
     let image = Image::mono8(&pixels, SIZE[0], SIZE[1]).unwrap();
     let refusal = pipeline.push(Input::image(2, 0, image), |_| {}).unwrap_err();
-    assert_eq!(refusal.to_string(), "there is an input of camera 2, but num_cameras is 2: raise it");
+    assert_eq!(refusal.to_string(), "there is an input of camera 2, but the pipeline has cameras 0 to 1");
     assert!(Input::camera_info(0, &[0, 1, 0, 0, 7]).is_err() && Input::transforms(&[]).is_err());
 
     let limit_ns = 4_000_000_000_000_000_000 - 1;

@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn a_camera_with_several_topics_is_used_once() {
         let all = ["right", "left"]
-            .map(|eye| ["raw", "raw/compressed", "rect", "rect_color"].map(|kind| format!("/{eye}/image_{kind}")));
+            .map(|side| ["raw", "raw/compressed", "rect", "rect_color"].map(|kind| format!("/{side}/image_{kind}")));
         let all: Vec<_> = all.as_flattened().iter().map(String::as_str).collect();
         assert_eq!(chosen(&all, true), ["/left/image_rect", "/right/image_rect"]);
         assert_eq!(chosen(&all, false), ["/left/image_raw", "/right/image_raw"]);
