@@ -135,9 +135,11 @@ impl Warning {
 
     /// The one place where a warning becomes a line of the log.
     pub fn log(&self) {
-        match self.severity {
-            Severity::Error => tracing::error!("{self}"),
-            Severity::Note | Severity::Warning => tracing::warn!("{self}"),
+        // Tracking survives a GPU fault, but whoever reads only the errors must hear of it.
+        if self.severity == Severity::Error || self.code == Code::GpuFault {
+            tracing::error!("{self}");
+        } else {
+            tracing::warn!("{self}");
         }
     }
 }

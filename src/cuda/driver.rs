@@ -22,6 +22,11 @@ const NAP: Duration = Duration::from_micros(20);
 /// A GPU that is shared still answers in tens of milliseconds.
 const DEADLINE: Duration = Duration::from_secs(2);
 
+/// A long wait sleeps for this share of its length so far, which bounds how late it ends.
+const NAPS_PER_WAIT: u32 = 16;
+/// A priority beyond the device's range means the highest.
+const HIGHEST_PRIORITY: i32 = -100;
+
 /// Calls the driver and names the call in any fault.
 macro_rules! call {
     ($name:ident($($argument:expr),*)) => {
@@ -48,6 +53,13 @@ impl<T: Copy> Drop for Object<T> {
         // SAFETY: this value owns the object, and `free` is the call for its kind.
         self.context.enter(|| check("freeing", unsafe { (self.free)(self.raw) })).ok();
     }
+}
+
+/// Frees what queued work may still use. The driver's own calls wait for that work in practice, but do not promise to.
+fn after_all_work(free: impl FnOnce() -> sys::CUresult) -> sys::CUresult {
+    // SAFETY: it takes no argument. It fails only in a dead context, where nothing runs.
+    unsafe { sys::cuCtxSynchronize() };
+    free()
 }
 
 /// An object that is freed when it is dropped, or else when its context's stall is over.
@@ -84,7 +96,7 @@ impl<T: Copy> Drop for Owned<T> {
     }
 }
 
-/// Drop it before the memory and the modules that its work uses.
+/// Drop it before the memory and the modules that its work uses, so that a hang meets a deadline.
 pub struct Stream {
     owned: Owned<sys::CUstream>,
     /// Made with the stream, so that no failed allocation can keep it from draining.
@@ -95,8 +107,8 @@ impl Stream {
     /// It does not wait for the default stream, which other code in the process may use, and it goes before their work.
     pub fn new(context: &Context) -> Result<Self, Fault> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: it writes one handle. A priority beyond the device's range means the highest.
-        let create = |raw: &mut _| unsafe { call!(cuStreamCreateWithPriority(raw, flags, -100)) };
+        // SAFETY: it writes one handle.
+        let create = |raw: &mut _| unsafe { call!(cuStreamCreateWithPriority(raw, flags, HIGHEST_PRIORITY)) };
         Ok(Self { owned: Owned::new(context, null_mut(), create, sys::cuStreamDestroy_v2)?, end: Event::new(context)? })
     }
 
@@ -200,7 +212,7 @@ impl Event {
                 match unsafe { sys::cuEventQuery(self.0.raw) } {
                     sys::CUresult::CUDA_ERROR_NOT_READY if waited < SPIN => std::hint::spin_loop(),
                     sys::CUresult::CUDA_ERROR_NOT_READY if waited < DEADLINE => {
-                        std::thread::sleep(NAP.max(waited / 16))
+                        std::thread::sleep(NAP.max(waited / NAPS_PER_WAIT))
                     }
                     sys::CUresult::CUDA_ERROR_NOT_READY => {
                         stall::report(self);
@@ -223,16 +235,20 @@ pub struct Memory {
 impl Memory {
     /// Its content is undefined.
     pub fn device(context: &Context, bytes: usize) -> Result<Self, Fault> {
+        unsafe fn free(address: u64) -> sys::CUresult {
+            // SAFETY: the address came from cuMemAlloc.
+            after_all_work(|| unsafe { sys::cuMemFree_v2(address) })
+        }
         // SAFETY: it writes one address.
         let create = |raw: &mut _| unsafe { call!(cuMemAlloc_v2(raw, bytes)) };
-        Ok(Self { owned: Owned::new(context, 0, create, sys::cuMemFree_v2)?, is_pinned: false, bytes })
+        Ok(Self { owned: Owned::new(context, 0, create, free)?, is_pinned: false, bytes })
     }
 
     /// Filled with zeros.
     pub fn pinned(context: &Context, bytes: usize) -> Result<Self, Fault> {
         unsafe fn free(address: u64) -> sys::CUresult {
             // SAFETY: the address came from cuMemHostAlloc.
-            unsafe { sys::cuMemFreeHost(address as *mut c_void) }
+            after_all_work(|| unsafe { sys::cuMemFreeHost(address as *mut c_void) })
         }
         // SAFETY: it writes one address, and on success that many bytes are ours.
         let create = |raw: &mut u64| unsafe {
@@ -268,10 +284,14 @@ pub struct Kernel {
 
 impl Module {
     pub fn load(context: &Context, ptx: &str) -> Result<Self, Fault> {
+        unsafe fn unload(module: sys::CUmodule) -> sys::CUresult {
+            // SAFETY: the module came from cuModuleLoadData.
+            after_all_work(|| unsafe { sys::cuModuleUnload(module) })
+        }
         let text = CString::new(ptx).expect("PTX is text");
         // SAFETY: the text ends with a zero.
         let create = |raw: &mut _| unsafe { call!(cuModuleLoadData(raw, text.as_ptr().cast())) };
-        let module = Owned::new(context, null_mut(), create, sys::cuModuleUnload);
+        let module = Owned::new(context, null_mut(), create, unload);
         Ok(Self(Arc::new(module.map_err(|fault| fault.during("loading the kernels"))?)))
     }
 

@@ -37,6 +37,7 @@ pub use launch::{Grid, Launcher, Value};
 pub use plan::{Buffer, HostStage, OnDevice, Pinned, Plan, Stage, StreamId};
 pub use ports::{In, OnHost, Out, Ports, Read, Write};
 pub use release::Release;
+pub use stall::CatchUp;
 pub use tensor_map::TileLoad;
 #[cfg(feature = "cli")]
 pub use {

@@ -52,6 +52,15 @@ pub fn poll(context: &Context) -> bool {
     false
 }
 
+/// Polls when it is dropped, for an owner that has stopped using the GPU and so would never catch up.
+pub struct CatchUp(pub Context);
+
+impl Drop for CatchUp {
+    fn drop(&mut self) {
+        poll(&self.0);
+    }
+}
+
 /// Drops an object of the context now, or else when its stall is over.
 pub fn drop_when_over(context: &Context, object: impl Send + 'static) {
     poll(context);

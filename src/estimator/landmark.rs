@@ -1,7 +1,7 @@
 //! A landmark: a point, the tilt of the surface around it, and how its patch should look from elsewhere.
 //!
 //! Around the point the inverse distance is `ρ (1 + slope · (a, b))`. So a step in `(a, b)` moves the pixel by
-//! `B + e slopeᵀ`, where `B` is the projection's derivative by `(a, b)`, and `e`, the parallax, is `ρ` times its
+//! `B + m slopeᵀ`, where `B` is the projection's derivative by `(a, b)`, and `m`, the parallax, is `ρ` times its
 //! derivative by `ρ`. That matrix, against the reference's, is the warp: `docs/maths.md#the-warp`.
 
 use nalgebra::{Matrix2, Matrix3, Vector2};

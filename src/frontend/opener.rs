@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::gpu::load_kernels;
 use super::work::Shape;
 use super::{CpuFrontEnd, FrontEnd, GpuFrontEnd};
-use crate::cuda::{Context, Fault};
+use crate::cuda::{CatchUp, Context, Fault};
 use crate::warning::{Code, Warning};
 use crate::{Backend, Error, Result, Settings};
 
@@ -21,18 +21,22 @@ pub struct Opener {
     /// Until the GPU has served one rig, a failure means that it cannot be used, not that it has broken.
     has_opened: bool,
     warn: Arc<dyn Fn(Warning) + Send + Sync>,
+    /// Frees what a front end had to leave behind when the GPU was given up on.
+    catch_up: Option<CatchUp>,
 }
 
 impl Opener {
     /// Opens the device that the settings ask for. `warn` hears of each fallback.
     pub(crate) fn new(settings: &Settings, warn: impl Fn(Warning) + Send + Sync + 'static) -> Result<Self> {
-        let mut opener =
-            Self { settings: settings.clone(), open_on_gpu: None, has_opened: false, warn: Arc::new(warn) };
+        let mut opener = Self {
+            settings: settings.clone(),
+            open_on_gpu: None,
+            has_opened: false,
+            warn: Arc::new(warn),
+            catch_up: None,
+        };
         if settings.backend != Backend::Cpu {
-            match opener.connect() {
-                Ok(open_on_gpu) => opener.open_on_gpu = Some(open_on_gpu),
-                Err(fault) => opener.do_without_gpu(&fault.into())?,
-            }
+            opener.connect().or_else(|fault| opener.do_without_gpu(&fault.into()))?;
         }
         Ok(opener)
     }
@@ -44,7 +48,7 @@ impl Opener {
         open: impl FnMut(&Shape, &Settings) -> Result<Box<dyn FrontEnd>> + Send + 'static,
     ) -> Self {
         let warn = Arc::new(|warning: Warning| warning.log());
-        Self { settings: settings.clone(), open_on_gpu: Some(Box::new(open)), has_opened: true, warn }
+        Self { settings: settings.clone(), open_on_gpu: Some(Box::new(open)), has_opened: true, warn, catch_up: None }
     }
 
     /// Where the next front end will run: never [`Backend::Auto`].
@@ -71,14 +75,18 @@ impl Opener {
     }
 
     /// Loads the kernels at once, which is the slow part of a start. The first front end takes them over.
-    fn connect(&self) -> Result<OpenOnGpu, Fault> {
+    fn connect(&mut self) -> Result<(), Fault> {
         let context = Context::current_or_primary()?;
         let mut loaded = Some(load_kernels(&context, self.settings.tensor_maps)?);
-        tracing::info!("tracking on the GPU: {}", context.describe()?);
+        self.catch_up = Some(CatchUp(context.clone()));
         let warn = self.warn.clone();
-        Ok(Box::new(move |shape, settings| {
+        self.open_on_gpu = Some(Box::new(move |shape, settings| {
             let frontend = match loaded.take() {
-                Some(kernels) => GpuFrontEnd::with_kernels(&context, kernels, shape, settings)?,
+                Some(kernels) => {
+                    let first = GpuFrontEnd::with_kernels(&context, kernels, shape, settings)?;
+                    tracing::info!("tracking on the GPU: {}", context.describe()?);
+                    first
+                }
                 None => GpuFrontEnd::new(&context, shape, settings)?,
             };
             if frontend.has_broken_tensor_maps {
@@ -86,7 +94,8 @@ impl Opener {
                 warn(Warning::new(Code::BrokenTensorMaps, message));
             }
             Ok(Box::new(frontend))
-        }))
+        }));
+        Ok(())
     }
 
     fn do_without_gpu(&mut self, fault: &Error) -> Result<()> {

@@ -46,7 +46,8 @@ impl Odometry {
     /// Opens the backend and allocates all that the rig needs.
     ///
     /// The GPU is used through the CUDA context that is current, or else the first device's primary context. A primary
-    /// context is retained. Whoever destroys any other must drop the tracker first, as its memory goes with the context.
+    /// context is retained. Whoever destroys any other must first drop the tracker and each [`Release`](crate::Release) of
+    /// it, as their memory and events go with the context.
     pub fn new(rig: Rig, settings: &Settings) -> Result<Self> {
         settings.check()?;
         Self::with_opener(rig, settings, Opener::new(settings, |warning| warning.log())?)

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Pipeline;
 use crate::warning::{Code, Warning};
 
-/// A longer step between two frame sets is one of the cameras' clock, and no time that has passed.
-const MAX_STEP_NS: u64 = 10_000_000_000;
+/// A longer step between two frame sets may be one of the cameras' clock, and moves no time.
+const MAX_STEP: Duration = Duration::from_secs(10);
 
 impl Pipeline {
     /// Lets time pass in which inputs could have come, as the node does while it waits.
@@ -34,8 +34,12 @@ impl Pipeline {
     /// and the same inputs give the same findings at any pace.
     pub(super) fn follow_stamps(&mut self, before_ns: Option<i64>) {
         let Some((before_ns, closed_ns)) = before_ns.zip(self.sync.closed_ns()) else { return };
-        if let Ok(step_ns @ ..=MAX_STEP_NS) = u64::try_from(closed_ns - before_ns) {
-            self.jump_to(self.now + Duration::from_nanos(step_ns));
+        let Ok(step) = u64::try_from(closed_ns - before_ns).map(Duration::from_nanos) else { return };
+        if step <= MAX_STEP {
+            return self.jump_to(self.now + step);
         }
+        let message =
+            format!("the stamps jump ahead by {:.1} s: the cameras paused, or their clock was set", step.as_secs_f64());
+        self.findings.add_event(Warning::new(Code::Pause, message), self.now);
     }
 }

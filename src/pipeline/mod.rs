@@ -76,7 +76,8 @@ pub struct Pipeline {
 impl Pipeline {
     /// A pipeline that learns its rig as the node does: from the parameter `rig_file`, and from `CameraInfo` and TF.
     ///
-    /// It opens the GPU at once, so that a missing one shows here and the first images do not wait for it.
+    /// It opens the GPU at once, so that a missing one shows here and the first images do not wait for it. It
+    /// chooses its CUDA context as [`Odometry::new`] does, under the same rule.
     pub fn new(parameters: &Parameters) -> Result<Self> {
         let loaded = parameters.load()?;
         let topics = |camera| Topics { image: format!("image_{camera}"), info: format!("camera_info_{camera}") };

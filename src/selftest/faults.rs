@@ -219,6 +219,24 @@ fn a_late_event_blocks_no_drop_and_leaks_nothing() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn a_tracker_that_went_on_on_the_cpu_after_a_late_event_frees_all_when_it_is_dropped() {
+    in_own_process(|| {
+        let (context, clip) = (Context::current_or_primary().unwrap(), Clip::new(1, [320, 240], 2).unwrap());
+        let (mut odometry, made) = Calls::during(|| Odometry::new(clip.rig.clone(), &Settings::default()).unwrap());
+        let mut decoder = Decoder::new(&context, &clip, Duration::from_secs(6)).unwrap();
+        odometry.step(&clip.set(0).unwrap()).unwrap();
+        let (_, stalled) =
+            Calls::during(|| leases::track(&mut odometry, &mut decoder, 1, Handshake::Full).unwrap_err());
+        assert_eq!((odometry.backend(), stalled.frees), (Backend::Cpu, 0));
+
+        context.synchronize().unwrap();
+        let ((), dropped) = Calls::during(|| drop(odometry));
+        assert_eq!(made.frees + dropped.frees, made.allocations);
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 #[allow(unsafe_code)]
 fn a_late_event_holds_up_nothing_in_another_context() {
     in_own_process(|| {

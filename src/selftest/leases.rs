@@ -28,14 +28,16 @@ pub fn check(context: &Context, clip: &Clip) -> Result<String> {
         with_late_decoder(context, clip, Handshake::WithoutReady)? != expected,
         "no pose changed without the ready event: the test proves nothing here"
     );
-    ensure!(
-        overwritten_with_late_reader(context, clip, Handshake::Full)? == 0,
-        "a frame was released before it had been read"
-    );
-    ensure!(
-        overwritten_with_late_reader(context, clip, Handshake::WithoutRelease)? > 0,
-        "no frame was overwritten too early without the release event: the test proves nothing here"
-    );
+    for side in [Side::Left, Side::Right] {
+        ensure!(
+            overwritten_with_late_reader(context, clip, side, Handshake::Full)? == 0,
+            "a frame was released before its {side:?} images had been read"
+        );
+        ensure!(
+            overwritten_with_late_reader(context, clip, side, Handshake::WithoutRelease)? > 0,
+            "no frame was overwritten too early without the release event: the test proves nothing here"
+        );
+    }
     Ok(format!("{frames} pooled NV12 frames give the poses of host images; stale data shows without either event"))
 }
 
@@ -60,11 +62,12 @@ fn with_late_decoder(context: &Context, clip: &Clip, handshake: Handshake) -> Re
     (0..clip.sets.len()).map(|frame| track(&mut odometry, &mut decoder, frame, handshake)).collect()
 }
 
-/// How many frames were overwritten before a front end with late stages had read them.
+/// How many frames were overwritten before a front end with late stages had read that side of them.
 ///
 /// No pose can show that, as the host has waited for all that a pose depends on before it asks for the release. So this
-/// releases each frame straight after it is loaded, and looks at the pyramids afterwards.
-fn overwritten_with_late_reader(context: &Context, clip: &Clip, handshake: Handshake) -> Result<usize> {
+/// releases each frame straight after one side is loaded, and looks at the pyramids afterwards. The tracker does that
+/// with the right images of a frame that shows nothing.
+fn overwritten_with_late_reader(context: &Context, clip: &Clip, side: Side, handshake: Handshake) -> Result<usize> {
     let (camera, pairs) = (&clip.rig.cameras()[0], clip.rig.pairs());
     let layouts = [Layout::new(camera.width, camera.height); 2];
     let shape = Shape { pairs: vec![layouts; pairs.len()], bank_slots: 1, batch_size: 1 };
@@ -72,23 +75,28 @@ fn overwritten_with_late_reader(context: &Context, clip: &Clip, handshake: Hands
     let mut decoder = Decoder::new(context, clip, Duration::ZERO)?;
     let mut gpu = GpuFrontEnd::with_injection(context, &shape, &strict_settings(), late)?;
     let mut cpu = CpuFrontEnd::new(&shape, 1);
-    let lefts = |frontend: &mut dyn FrontEnd, cameras: Vec<ImageRef>| {
-        let images: Images = std::array::from_fn(|pair| pairs.get(pair).map(|pair| cameras[pair.left]));
-        frontend.load(&images).and_then(|()| frontend.release())
+    let all = PairSet::from_fn(|pair| pair < pairs.len());
+    let load = |frontend: &mut dyn FrontEnd, cameras: Vec<ImageRef>| {
+        let images: Images =
+            std::array::from_fn(|pair| pairs.get(pair).map(|pair| cameras[[pair.left, pair.right][side as usize]]));
+        match side {
+            Side::Left => frontend.load(&images)?,
+            Side::Right => frontend.detect(PairSet::from_fn(|_| false), &images, &mut [])?,
+        }
+        frontend.release()
     };
     let fingerprints = |frontend: &mut dyn FrontEnd| {
         let mut batches = vec![Batch::default(); pairs.len()];
-        frontend.align(PairSet::from_fn(|pair| pair < pairs.len()), Side::Left, &mut batches).map(|()| batches)
+        frontend.align(all, side, &mut batches).map(|()| batches)
     };
 
     let mut overwritten = 0;
     for (frame, shots) in clip.sets.iter().enumerate() {
-        lefts(&mut cpu, shots.iter().map(|shot| shot.content.view().map(ImageRef::Host)).collect::<Result<_, _>>()?)?;
+        load(&mut cpu, shots.iter().map(|shot| shot.content.view().map(ImageRef::Host)).collect::<Result<_, _>>()?)?;
         // SAFETY: as in `track`.
         unsafe {
-            decoder.lend(frame, handshake, |images| {
-                lefts(&mut gpu, images.iter().copied().map(ImageRef::Device).collect())
-            })
+            decoder
+                .lend(frame, handshake, |images| load(&mut gpu, images.iter().copied().map(ImageRef::Device).collect()))
         }?;
         overwritten += usize::from(fingerprints(&mut gpu)? != fingerprints(&mut cpu)?);
     }

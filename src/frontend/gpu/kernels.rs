@@ -13,6 +13,10 @@ const PYRAMID_THREADS: u32 = 512;
 const CORNER_TILES_PER_BLOCK: usize = 8;
 const CORNER_THREADS: u32 = 512;
 const CAPTURE_THREADS: u32 = 256;
+const LUMA_THREADS: [u32; 2] = [16, 16];
+const LUMA_PIXELS_PER_THREAD: u32 = 16;
+/// Enough that one block's copy runs while the others compute.
+const TENSOR_MAP_BLOCKS_PER_MULTIPROCESSOR: u32 = 3;
 const WARP: u32 = 32;
 /// The first GPUs with tensor maps: Hopper.
 const TENSOR_MAP_CAPABILITY: i32 = 90;
@@ -56,7 +60,7 @@ impl TensorMapPyramid {
             return Ok(None);
         }
         let kernel = Module::load(context, include_str!("../../../kernels/ptx/tensor_map.ptx"))?.kernel(c"pyramid")?;
-        Ok(Some(Self { kernel, max_blocks: 3 * context.multiprocessors()? }))
+        Ok(Some(Self { kernel, max_blocks: TENSOR_MAP_BLOCKS_PER_MULTIPROCESSOR * context.multiprocessors()? }))
     }
 }
 
@@ -88,7 +92,9 @@ impl Kernels {
         );
         let weights = Value(image.encoding().luma_weights().expect("a device image has such an encoding"));
         let (pitch, pixel_bytes) = (Value(image.pitch() as u64), Value(image.encoding().pixel_bytes() as u32));
-        let grid = Grid { blocks: [base.width.div_ceil(16 * 16), base.height.div_ceil(16)], threads: [16, 16] };
+        let [columns, rows] = LUMA_THREADS;
+        let blocks = [base.width.div_ceil(columns * LUMA_PIXELS_PER_THREAD), base.height.div_ceil(rows)];
+        let grid = Grid { blocks, threads: LUMA_THREADS };
         if let Some(ready) = image.ready() {
             // SAFETY: `DeviceImage::ready_after` demands a live event.
             unsafe { gpu.wait_for_foreign(ready) }?;

@@ -8,6 +8,8 @@ mod schedule;
 mod stages;
 mod staging;
 pub mod tensor_maps;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 
 use kernels::{Kernels, TensorMapPyramid};
 use runner::GpuRunner;

@@ -1,4 +1,4 @@
-//! The real schedule has no race and no wait to spare, and the diagram in the docs shows it. No GPU is needed.
+//! The real schedule has no race and no wait to spare. No GPU is needed.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -7,7 +7,7 @@ use super::kernels::Kernels;
 use super::runner::Runner;
 use super::schedule::Schedule;
 use super::stages::Stages;
-use crate::cuda::checker::{assert_sound_and_minimal, conflict, diagram, stage_count};
+use crate::cuda::checker::{assert_sound_and_minimal, conflict, stage_count};
 use crate::cuda::{Fault, HostStage, Launcher, OnHost, Plan, Ports, Stage};
 use crate::frontend::work::{Batch, Capture, Layout, MAX_PAIRS, Shape};
 use crate::frontend::worker_pool::WorkerPool;
@@ -18,9 +18,9 @@ use crate::{DeviceImage, Encoding, Image};
 const SIDE: usize = 64;
 
 /// Notes the stages that it is asked to run, and does none of their work.
-struct Recorder {
-    plan: Plan,
-    sequence: Vec<usize>,
+pub(super) struct Recorder {
+    pub plan: Plan,
+    pub sequence: Vec<usize>,
 }
 
 impl Runner for Recorder {
@@ -68,9 +68,12 @@ struct Scenario {
 }
 
 fn schedule(pairs: usize) -> Schedule<Recorder> {
+    schedule_of(&Shape { pairs: vec![[Layout::new(SIDE, SIDE); 2]; pairs], bank_slots: 8, batch_size: 8 })
+}
+
+pub(super) fn schedule_of(shape: &Shape) -> Schedule<Recorder> {
     let mut plan = Plan::default();
-    let shape = Shape { pairs: vec![[Layout::new(SIDE, SIDE); 2]; pairs], bank_slots: 8, batch_size: 8 };
-    let stages = Stages::declare(&mut plan, &shape);
+    let stages = Stages::declare(&mut plan, shape);
     Schedule { runner: Recorder { plan, sequence: Vec::new() }, stages, workers: WorkerPool::new(1, 1) }
 }
 
@@ -133,13 +136,4 @@ fn an_image_may_be_staged_beside_any_upload_but_its_own() {
     for (staged, uploaded) in cameras().flat_map(|staged| cameras().map(move |uploaded| (staged, uploaded))) {
         assert_eq!(conflict(&plan, uploaded.upload.index(), staged.stage.index()), std::ptr::eq(staged, uploaded));
     }
-}
-
-#[test]
-fn the_diagram_in_the_docs_is_that_of_the_schedule() {
-    let (mut schedule, all) = (schedule(2), PairSet::from_fn(|_| true));
-    play(&mut schedule, &Scenario { submitted: Vec::new(), lefts: all, rights: Some(all), on_device: false }).unwrap();
-    let block = format!("```mermaid\n{}```", diagram(&schedule.runner.plan, &schedule.runner.sequence));
-    let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/gpu.md")).unwrap();
-    assert!(docs.contains(&block), "put this into docs/gpu.md:\n{block}");
 }

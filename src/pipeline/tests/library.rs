@@ -76,9 +76,10 @@ fn findings_at_rest(restamp: impl Fn(i64, usize) -> i64) -> Vec<(&'static str, V
 #[test]
 fn a_slow_rig_has_no_finding_and_a_pause_of_any_length_blames_no_camera() {
     assert_eq!(findings_at_rest(|_, _| 0), []);
-    for pause_ms in [1000, 1500, 4000, 9000] {
+    for pause_ms in [1000, 1500, 4000, 9000, 11_000, 3_600_000] {
+        let passed_ms = if pause_ms < 10_000 { 1000 + pause_ms } else { 950 };
         let found = findings_at_rest(|frame, _| if frame >= 20 { pause_ms } else { 0 });
-        assert!(matches!(found[..], [("pause", _, [950, last_ms])] if last_ms >= 1000 + pause_ms), "{found:?}");
+        assert!(matches!(found[..], [("pause", _, [950, last_ms])] if last_ms >= passed_ms), "{found:?}");
     }
 }
 
