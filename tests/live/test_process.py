@@ -61,6 +61,14 @@ def test_parameters_follow_wildcards_can_be_read_and_cannot_be_set(robot, tmp_pa
     assert "did you mean max_features?" in robot.log()
 
 
+@pytest.mark.parametrize("verbosity", [1, 2])
+def test_only_a_verbosity_of_two_logs_the_trackers_details(robot, verbosity):
+    robot.ready(verbosity=verbosity)
+    robot.play(range(20))
+    details = ("not at their defaults", "keyframe: ", "window: ")
+    assert [words in robot.log() for words in details] == [verbosity == 2] * 3
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_node_cleanly_while_it_tracks(robot, number):
     robot.ready()
