@@ -156,8 +156,14 @@ impl Pipeline {
         missing.chain(self.assembly.refusals.iter().chain(doubts).cloned()).collect()
     }
 
+    /// What was wrong with it.
+    fn recent_bad_image(&self, camera: usize) -> Option<&str> {
+        let (at, problem) = self.watch.cameras[camera].bad.as_ref()?;
+        self.is_in_window(*at).then_some(problem)
+    }
+
     fn check_images(&self, camera: usize) -> Option<Warning> {
-        let (_, problem) = self.watch.cameras[camera].bad.as_ref().filter(|(at, _)| self.is_in_window(*at))?;
+        let problem = self.recent_bad_image(camera)?;
         let message = format!("{} sent a bad image: {problem}", self.topics(camera).image);
         Some(Warning::new(Code::BadImage, message).of_cameras([camera]))
     }
@@ -176,7 +182,7 @@ impl Pipeline {
                 (Code::CameraSilent, format!("{image} has been silent for {silence_s:.0} s{advice}"))
             }
             // Bad images explain all of the rest.
-            _ if watch.bad.as_ref().is_some_and(|(at, _)| self.is_in_window(*at)) => return None,
+            _ if self.recent_bad_image(camera).is_some() => return None,
             (_, Some(offset_ns)) => {
                 let (offset_s, side) =
                     (offset_ns.abs() as f64 / 1e9, if offset_ns > 0 { "ahead of" } else { "behind" });

@@ -26,10 +26,7 @@ impl Recording {
     /// How many images the first camera has in the part that is played. For a part of a bag, in the whole.
     pub fn expected_sets(&self) -> usize {
         match &self.source {
-            Source::Folder(folder) => {
-                let is_played = |stamp_ns: i64| self.window_ns.contains(&(stamp_ns - folder.images[0].stamp_ns));
-                folder.images.iter().filter(|image| image.camera == 0 && is_played(image.stamp_ns)).count()
-            }
+            Source::Folder(folder) => self.played_files(folder, 1).count(),
             Source::Bag(source) => source.bag.topic(&self.cameras[0].image).map_or(0, |topic| topic.messages as usize),
         }
     }

@@ -85,6 +85,13 @@ impl Recording {
         pass.topics.push((truth.clone(), Role::Truth));
         pass.start()
     }
+
+    /// The indices of the folder's images that are of its first `cameras` cameras, and in the part that is played.
+    pub(super) fn played_files(&self, folder: &Folder, cameras: usize) -> impl Iterator<Item = usize> {
+        (0..folder.images.len()).filter(move |&index| {
+            folder.images[index].camera < cameras && self.window_ns.contains(&folder.elapsed_ns(index))
+        })
+    }
 }
 
 impl Pass {
@@ -111,10 +118,7 @@ impl Pass {
     }
 
     fn read_folder(&self, folder: &Folder, offer: Offer) -> ControlFlow<()> {
-        let is_played = |&index: &usize| {
-            folder.images[index].camera < self.cameras && self.recording.window_ns.contains(&folder.elapsed_ns(index))
-        };
-        (0..folder.images.len()).filter(is_played).map(Job::File).try_for_each(offer)
+        self.recording.played_files(folder, self.cameras).map(Job::File).try_for_each(offer)
     }
 
     fn read_bag(&self, BagSource { bag, scan, .. }: &BagSource, offer: Offer) -> Result<()> {

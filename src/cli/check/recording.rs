@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::epipolar::{self, Offset};
 use super::facts::{BagFacts, CameraFacts, Facts, PairFacts};
-use super::timing::{Timing, gaps, skew_ms};
+use super::timing::{Timing, skew_ms};
 use crate::cli::input::InputArguments;
 use crate::cli::replay::Replay;
 use crate::cli::report::score::Percentiles;
@@ -58,13 +58,14 @@ fn check_stamps(player: &Player, facts: &mut Facts, findings: &mut Findings) -> 
     };
     for (camera, &input) in facts.cameras.iter_mut().zip(inputs) {
         let (name, stamps) = (&player.recording.cameras[input].image, &stamps[input]);
-        let timing = camera.timing.insert(Timing::of(stamps));
+        let (timing, gaps) = Timing::of(stamps);
+        camera.timing = Some(timing);
         if let Some(longest_ms) = timing.longest_gap_ms {
             let message = format!(
                 "{name} has {} gaps, the longest {longest_ms:.0} ms: record to a faster disk, or with reliable QoS",
                 timing.gaps
             );
-            add(Warning::new(Code::RecordingGaps, message).of_cameras([input]), gaps(stamps).as_flattened());
+            add(Warning::new(Code::RecordingGaps, message).of_cameras([input]), gaps.as_flattened());
         }
         let backward: Vec<_> = stamps.windows(2).filter(|step| step[1] <= step[0]).map(|step| step[0]).collect();
         let message = format!("the stamps of {name} stand still or go back {} times: check its clock", backward.len());

@@ -18,28 +18,21 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn of(stamps_ns: &[i64]) -> Self {
-        let Percentiles { p50: interval_ms, max: longest_ms, .. } = steps_ms(stamps_ns);
-        let gaps = gaps(stamps_ns).len();
-        Self {
+    /// Also gives the stamps before and after each step that has lost a frame.
+    pub fn of(stamps_ns: &[i64]) -> (Self, Vec<[i64; 2]>) {
+        let steps = || stamps_ns.windows(2).map(|step| [step[0], step[1]]);
+        let length_ms = |[before_ns, after_ns]: [i64; 2]| (after_ns - before_ns) as f64 / 1e6;
+        let forward_ms = steps().map(length_ms).filter(|&step_ms| step_ms > 0.0);
+        let Percentiles { p50: interval_ms, max: longest_ms, .. } = Percentiles::of(forward_ms);
+        let gaps: Vec<_> = steps().filter(|&step| length_ms(step) > GAP_INTERVALS * interval_ms).collect();
+        let timing = Self {
             images: stamps_ns.len(),
             rate_hz: (interval_ms > 0.0).then(|| 1e3 / interval_ms),
-            gaps,
-            longest_gap_ms: (gaps > 0).then_some(longest_ms),
-        }
+            gaps: gaps.len(),
+            longest_gap_ms: (!gaps.is_empty()).then_some(longest_ms),
+        };
+        (timing, gaps)
     }
-}
-
-/// The stamps before and after each step that has lost a frame.
-pub fn gaps(stamps_ns: &[i64]) -> Vec<[i64; 2]> {
-    let longest_ms = GAP_INTERVALS * steps_ms(stamps_ns).p50;
-    let steps = stamps_ns.windows(2).map(|step| [step[0], step[1]]);
-    steps.filter(|[before_ns, after_ns]| (after_ns - before_ns) as f64 / 1e6 > longest_ms).collect()
-}
-
-/// Of the steps forward.
-fn steps_ms(stamps_ns: &[i64]) -> Percentiles {
-    Percentiles::of(stamps_ns.windows(2).map(|step| (step[1] - step[0]) as f64 / 1e6).filter(|&step_ms| step_ms > 0.0))
 }
 
 /// The median time from a left stamp to the nearest right one.
@@ -66,10 +59,10 @@ mod tests {
         };
         let lossy = stamps(7, &[3, 10, 11]);
         assert_eq!(
-            Timing::of(&lossy),
+            Timing::of(&lossy).0,
             Timing { images: 17, rate_hz: Some(20.0), gaps: 2, longest_gap_ms: Some(150.0) }
         );
         assert_eq!(skew_ms(&stamps(0, &[]), &lossy), Some(7.0));
-        assert_eq!(Timing::of(&[5]).rate_hz, None);
+        assert_eq!(Timing::of(&[5]).0.rate_hz, None);
     }
 }
