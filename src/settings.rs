@@ -63,6 +63,8 @@ pub struct Settings {
     pub max_coast_s: f64,
     /// Multiplies every covariance.
     pub covariance_scale: f64,
+    /// Refines the calibration while tracking. False holds it as given.
+    pub online_calibration: bool,
 }
 
 impl Default for Settings {
@@ -77,6 +79,7 @@ impl Default for Settings {
             planar: false,
             max_coast_s: 0.5,
             covariance_scale: 1.0,
+            online_calibration: true,
         }
     }
 }

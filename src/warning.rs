@@ -78,10 +78,15 @@ codes! {
     TooLittleTexture = "too_little_texture", Warning;
     FrozenImages = "frozen_images", Warning;
     SwappedImages = "swapped_images", Warning;
+    NoDisparity = "no_disparity", Warning;
+    UnsynchronisedPair = "unsynchronised_pair", Warning;
+    ImplausibleCalibration = "implausible_calibration", Warning;
     MisalignedPair = "misaligned_pair", Warning;
     FewStereoMatches = "few_stereo_matches", Warning;
     EpipolarError = "epipolar_error", Warning;
     StereoRotation = "stereo_rotation", Warning;
+    UnexplainedResiduals = "unexplained_residuals", Warning;
+    RepeatedPattern = "repeated_pattern", Warning;
     DynamicScene = "dynamic_scene", Warning;
 
     Overload = "overload", Warning;

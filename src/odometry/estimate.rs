@@ -63,6 +63,18 @@ pub enum Condition {
     Misaligned,
     /// Most of what it sees moves against the rest: a vehicle, a crowd or a pattern fixed to the camera.
     Disagrees,
+    /// Its right camera alone repeats the same pixels under new stamps.
+    RightFrozen,
+    /// Both of its images show the same picture, and so give no distance.
+    NoDisparity,
+    /// Its right images were taken at another time than their stamps say.
+    Unsynchronised,
+    /// Its calibration is one that hardly any real camera has, and the images have not borne it out.
+    Implausible,
+    /// Its residuals are larger than noise explains, as under a wrong lens model or an unstated rolling shutter.
+    Unexplained,
+    /// Much of what it sees repeats, as tiles do, so its distances may be wrong.
+    Ambiguous,
 }
 
 /// One stereo pair in one frame set.

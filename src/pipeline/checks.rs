@@ -302,6 +302,25 @@ pub(crate) fn pair_condition(cameras: [usize; 2], names: &str, condition: Condit
             Code::MisalignedPair,
             "do not line up as their calibration says: check rectified_images, or calibrate again",
         ),
+        Condition::RightFrozen => {
+            (Code::FrozenImages, "give no distances, as the right camera is frozen on one picture: restart its driver")
+        }
+        Condition::NoDisparity => {
+            (Code::NoDisparity, "show the same picture, with no disparity: check that each topic is its own camera's")
+        }
+        Condition::Unsynchronised => (
+            Code::UnsynchronisedPair,
+            "were not taken at the instants that their stamps say, as one lags the other: check their trigger and driver",
+        ),
+        Condition::Implausible => (Code::ImplausibleCalibration, "have a calibration that can hardly be right"),
+        Condition::Unexplained => (
+            Code::UnexplainedResiduals,
+            "leave residuals that no noise explains: check rectified_images, the distortion model and readout_time_ms, \
+             or calibrate again",
+        ),
+        Condition::Ambiguous => {
+            (Code::RepeatedPattern, "see a repeating pattern, so distances may be wrong: bring other things into view")
+        }
         Condition::Disagrees => (
             Code::DynamicScene,
             "see a moving object or a pattern fixed to the camera: turn off any projector, or mask the robot's body",

@@ -36,17 +36,21 @@ pub struct Camera {
     pub base_from_camera: Isometry3<f64>,
     /// The part of the image that is used. Shrink it to hide the robot's own body.
     pub region: Region,
+    /// A rolling shutter's time from the first row to the last, in seconds, and zero for a global shutter. An image's
+    /// stamp is that of its middle row. It is negative for an image that was turned upside down.
+    pub readout_time_s: f64,
 }
 
 impl Camera {
-    /// A camera that uses its whole image.
+    /// A camera that uses its whole image, and has a global shutter.
     pub fn new(
         name: impl Into<String>,
         lens: Lens,
         [width, height]: [usize; 2],
         base_from_camera: Isometry3<f64>,
     ) -> Self {
-        Self { name: name.into(), lens, width, height, base_from_camera, region: Region { x: 0, y: 0, width, height } }
+        let region = Region { x: 0, y: 0, width, height };
+        Self { name: name.into(), lens, width, height, base_from_camera, region, readout_time_s: 0.0 }
     }
 
     /// Whether a pixel lies at least `margin_px` inside the region in use.
