@@ -31,6 +31,7 @@ impl Params {
             planar: self.enable_ground_constraint_in_odometry,
             max_coast_s: self.max_coast_s,
             covariance_scale: self.covariance_scale,
+            online_calibration: true,
         }
     }
 

@@ -49,6 +49,7 @@ fn every_setting_of_the_tracker_has_a_parameter() {
         planar: true,
         max_coast_s: 0.0,
         covariance_scale: 1e-6,
+        online_calibration: true,
     };
     assert_eq!(loaded.unwrap().params.settings(), expected);
     assert_eq!(expected.check(), Ok(()));
