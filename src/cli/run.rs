@@ -33,7 +33,8 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
     let truth = input.truth(&player)?;
     let interrupt = Interrupt::catch()?;
     let mut trajectory = Staged::create(out, "trajectory.tum")?;
-    let mut table = Staged::with_text(out, "frames.csv", frames::HEADER)?;
+    let columns = frames::Table(player.rig());
+    let mut table = Staged::with_text(out, "frames.csv", &columns.header())?;
     let mut views = Views::default();
     let replay = Replay {
         player: &player,
@@ -46,7 +47,7 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
                 trajectory.line(tum_line(sample.stamp_ns, &motion.odom_from_base))?;
             }
             views.consider(step, odometry);
-            table.line(frames::row(&step.estimate, sample.latency_ms))
+            table.line(columns.row(&step.estimate, odometry.rig(), sample.latency_ms))
         },
     };
     let Run { samples, matches, mut summary } = replay.run(&mut findings)?;

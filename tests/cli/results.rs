@@ -21,6 +21,10 @@ fn each_frame_set_has_a_pose_and_a_row() {
     );
     assert!((number("vx") - 1.0).abs() < 0.05 && number("wz") > 0.2 && number("inliers") > 30.0, "{last:?}");
     assert!(["latency_ms", "sigma_vx", "sigma_wz"].iter().all(|name| number(name) > 0.0), "{last:?}");
+    let grows = |name: &str| number(name) > rows[1][name].parse().unwrap();
+    assert!(grows("sigma_x") && grows("sigma_rz") && last["inliers_0"] == last["inliers"], "{last:?}");
+    let figure = |name: &str| scratch.summary()[name].as_f64().unwrap();
+    assert!(figure("scale_error").abs() < 0.01 && figure("drift_percent") < 2.0);
 }
 
 #[test]

@@ -2,19 +2,40 @@
 
 use nalgebra::Point3;
 
-use crate::{Estimate, State};
+use crate::{Estimate, Motion, Rig, State};
 
-pub const HEADER: &str = "stamp_ns,state,cameras,inliers,residual_px,latency_ms,vx,vy,vz,wx,wy,wz,\
-                          sigma_vx,sigma_vy,sigma_vz,sigma_wx,sigma_wy,sigma_wz";
+const FIRST_COLUMNS: &str = "stamp_ns,state,cameras,inliers,residual_px,latency_ms,vx,vy,vz,wx,wy,wz,\
+                             sigma_vx,sigma_vy,sigma_vz,sigma_wx,sigma_wy,sigma_wz,\
+                             sigma_x,sigma_y,sigma_z,sigma_rx,sigma_ry,sigma_rz";
+/// The twist, its deviations and those of the pose.
+const MOTION_COLUMNS: usize = 18;
 
-/// One row of `frames.csv`. The twist's cells are empty where there is no pose.
-pub fn row(estimate: &Estimate, latency_ms: f64) -> String {
-    let Estimate { stamp_ns, cameras, inliers, residual_px, .. } = estimate;
-    let twist = estimate.motion.as_ref().map_or(",".repeat(12), |motion| {
-        let sigmas = motion.twist_covariance.diagonal().map(f64::sqrt);
-        motion.twist.iter().chain(&sigmas).map(|value| format!(",{value:.6}")).collect()
-    });
-    format!("{stamp_ns},{},{cameras},{inliers},{residual_px:.4},{latency_ms:.3}{twist}", estimate.state.name())
+/// The columns of `frames.csv` for the rig that a recording starts with.
+pub struct Table<'a>(pub &'a Rig);
+
+impl Table<'_> {
+    pub fn header(&self) -> String {
+        (0..self.0.pairs().len()).fold(FIRST_COLUMNS.into(), |header, pair| format!("{header},inliers_{pair}"))
+    }
+
+    /// `rig` is the estimate's, and may have lost a pair since the start. Without a pose the motion's cells are empty.
+    pub fn row(&self, estimate: &Estimate, rig: &Rig, latency_ms: f64) -> String {
+        let Estimate { stamp_ns, cameras, inliers, residual_px, .. } = estimate;
+        let cells = |Motion { twist, twist_covariance, pose_covariance, .. }: &Motion| {
+            let sigmas = [twist_covariance, pose_covariance].map(|covariance| covariance.diagonal().map(f64::sqrt));
+            twist.iter().chain(sigmas.iter().flatten()).map(|value| format!(",{value:.6}")).collect()
+        };
+        let motion = estimate.motion.as_ref().map_or(",".repeat(MOTION_COLUMNS), cells);
+        let inliers_of =
+            |name| left_names(rig).zip(&estimate.pairs).find(|(left, _)| *left == name).map(|(_, it)| it.inliers);
+        let pairs: String = left_names(self.0).map(|name| format!(",{}", inliers_of(name).unwrap_or(0))).collect();
+        let state = estimate.state.name();
+        format!("{stamp_ns},{state},{cameras},{inliers},{residual_px:.4},{latency_ms:.3}{motion}{pairs}")
+    }
+}
+
+fn left_names(rig: &Rig) -> impl Iterator<Item = &str> {
+    rig.pairs().iter().map(|pair| rig.cameras()[pair.left].name.as_str())
 }
 
 /// What the scores and plots need of one frame set.

@@ -6,6 +6,11 @@ use serde::Serialize;
 use super::frames::Sample;
 use crate::recording::trajectory::Trajectory;
 
+/// A truth that moves less than this shows neither a scale nor a drift.
+const MIN_MOTION_M: f64 = 0.001;
+/// Drift is measured over this share of the path: long enough to outgrow the truth's noise, at any size of path.
+const STRETCH_SHARE: f64 = 0.25;
+
 /// An estimated position, and the true one at its stamp.
 #[derive(Debug, Clone)]
 pub struct Match {
@@ -60,6 +65,32 @@ pub fn ate_rmse_m(matches: &[Match]) -> Option<f64> {
     (!matches.is_empty()).then(|| (squares / matches.len() as f64).sqrt())
 }
 
+/// The factor that fits the aligned truth best to the estimates, less one (Umeyama).
+pub fn scale_error(matches: &[Match]) -> Option<f64> {
+    let count = matches.len() as f64;
+    // The alignment has given both the same mean.
+    let mean = matches.iter().map(|pair| pair.truth.coords).sum::<Vector3<f64>>() / count;
+    let spread: f64 = matches.iter().map(|pair| (pair.truth.coords - mean).norm_squared()).sum();
+    let shared: f64 = matches.iter().map(|pair| (pair.truth.coords - mean).dot(&(pair.estimated.coords - mean))).sum();
+    (spread > count * MIN_MOTION_M.powi(2)).then(|| shared / spread - 1.0)
+}
+
+/// The mean error of the displacement over each stretch of the aligned path, in percent of the stretch's true length.
+pub fn drift_percent(matches: &[Match]) -> Option<f64> {
+    let mut along_m = vec![0.0];
+    for step in matches.windows(2) {
+        along_m.push(along_m[along_m.len() - 1] + (step[1].truth - step[0].truth).norm());
+    }
+    let stretch_m = Some(STRETCH_SHARE * along_m.last()?).filter(|&stretch_m| stretch_m > MIN_MOTION_M)?;
+    let share = |(start, first): (usize, &Match)| {
+        let end = along_m.partition_point(|&at_m| at_m < along_m[start] + stretch_m);
+        let last = matches.get(end)?;
+        Some(((last.estimated - first.estimated) - (last.truth - first.truth)).norm() / (along_m[end] - along_m[start]))
+    };
+    let shares: Vec<_> = matches.iter().enumerate().map_while(share).collect();
+    Some(100.0 * shares.iter().sum::<f64>() / shares.len() as f64)
+}
+
 /// The length of the line through these points.
 pub fn path_m(points: impl Iterator<Item = Point3<f64>> + Clone) -> f64 {
     points.clone().zip(points.skip(1)).fold(0.0, |length, (from, to)| length + (to - from).norm())
@@ -94,6 +125,10 @@ mod tests {
     use crate::sim::standard_path;
 
     fn ate(estimate: impl Fn(Point3<f64>) -> Point3<f64>) -> f64 {
+        ate_rmse_m(&aligned(estimate)).unwrap()
+    }
+
+    fn aligned(estimate: impl Fn(Point3<f64>) -> Point3<f64>) -> Vec<Match> {
         let poses: Vec<_> =
             (0..190).map(|step| (step * 100_000_000, standard_path(step as f64 / 10.0 + 1.0))).collect();
         let sample = |&(stamp_ns, pose): &(i64, Isometry3<f64>)| {
@@ -109,7 +144,7 @@ mod tests {
             }
         };
         let samples: Vec<_> = poses.iter().map(sample).collect();
-        ate_rmse_m(&align(with_truth(&samples, &Trajectory::new(poses)))).unwrap()
+        align(with_truth(&samples, &Trajectory::new(poses)))
     }
 
     #[test]
@@ -119,6 +154,17 @@ mod tests {
         // One lap of a circle of 3 m, 1% too large.
         assert!((ate(|point| point * 1.01) - 0.03).abs() < 1e-3);
         assert!(ate(|point| Point3::new(point.x, point.y, -point.z)) > 0.1);
+    }
+
+    #[test]
+    fn a_path_that_is_too_small_has_that_scale_error_and_drift_and_a_standstill_has_neither() {
+        let matches = aligned(|point| Isometry3::new(Vector3::x(), Vector3::z()) * (point * 0.98));
+        assert!((scale_error(&matches).unwrap() + 0.02).abs() < 1e-9);
+        // The chord of a quarter circle is 0.9 of its arc.
+        assert!((drift_percent(&matches).unwrap() - 1.8).abs() < 0.05);
+        for still in [vec![], vec![matches[0].clone(); 5]] {
+            assert_eq!((scale_error(&still), drift_percent(&still)), (None, None));
+        }
     }
 
     #[test]

@@ -26,6 +26,12 @@ pub struct Summary {
     pub path_m: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ate_rmse_m: Option<f64>,
+    /// The share by which the estimated path is larger than the true one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale_error: Option<f64>,
+    /// The error of a stretch of the path, in percent of its length.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift_percent: Option<f64>,
     /// The poses that have a truth. `ate_rmse_m` is taken over them, and needs three.
     pub frames_with_truth: usize,
     pub median_inliers: f64,
@@ -56,6 +62,8 @@ impl Summary {
                 / 1e9,
             path_m: score::path_m(samples.iter().filter_map(|sample| sample.position)),
             ate_rmse_m: score::ate_rmse_m(matches),
+            scale_error: score::scale_error(matches),
+            drift_percent: score::drift_percent(matches),
             frames_with_truth,
             median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
