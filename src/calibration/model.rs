@@ -45,6 +45,8 @@ pub struct CameraModel {
     pub region: Option<Region>,
     /// The pose of the raw optical frame, which is the one that TF names.
     pub rig_from_camera: Option<Isometry3<f64>>,
+    /// From the first row to the last. Zero for a global shutter, or if the source does not say.
+    pub readout_time_s: f64,
     /// The image topic that it was calibrated on.
     pub topic: Option<String>,
 }
@@ -67,6 +69,7 @@ impl Calibration {
             size: Some([camera.width, camera.height]),
             region: Some(camera.region),
             rig_from_camera: Some(camera.base_from_camera),
+            readout_time_s: camera.readout_time_s,
             ..CameraModel::new(&camera.name, "", camera.lens.clone())
         });
         Self::new(RigFrame::Body, cameras.collect())
@@ -101,6 +104,7 @@ impl CameraModel {
             size: None,
             region: None,
             rig_from_camera: None,
+            readout_time_s: 0.0,
             topic: None,
         }
     }

@@ -27,7 +27,8 @@ impl Calibration {
             let Some(rig_from_camera) = model.rig_from_camera else {
                 bail!("{source} does not place {name}: give the files of one stereo calibration, left before right");
             };
-            cameras.push(Camera::new(name, lens.clone(), size, rig_from_camera * raw_from_image));
+            let camera = Camera::new(name, lens.clone(), size, rig_from_camera * raw_from_image);
+            cameras.push(Camera { readout_time_s: model.readout_time_s, ..camera });
         }
         let assembly = self.assemble_alone(Options { rectified_images, ..Options::default() });
         assembly.doubts.iter().for_each(|doubt| doubt.log());

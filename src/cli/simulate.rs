@@ -8,10 +8,12 @@ use clap::value_parser;
 
 use super::terminal::{self, Interrupt};
 use super::within;
+use crate::Rig;
 use crate::cli::output::{self, Staged, cannot_write};
 use crate::recording::prefetch::prefetch;
 use crate::recording::trajectory::tum_line;
 use crate::recording::{asl_writer, bag};
+use crate::rig::MAX_READOUT_TIME_S;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twist};
 
 /// The first stamp. It is as large as a real one, so that a reader which rounds stamps shows it.
@@ -49,6 +51,9 @@ pub struct Arguments {
     /// The sensor's noise, in grey levels
     #[arg(long, value_name = "SIGMA", default_value_t = 1.5, value_parser = within(0.0..=100.0))]
     noise: f64,
+    /// A rolling shutter's time from the first row to the last. A bag cannot state it: track one with readout_time_ms
+    #[arg(long, value_name = "MS", default_value_t = 0.0, value_parser = within(0.0..=1e3 * MAX_READOUT_TIME_S))]
+    readout_ms: f64,
 }
 
 fn size(text: &str) -> Result<[usize; 2], String> {
@@ -66,7 +71,9 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
     let out = &std::path::absolute(&arguments.out)?;
     let is_free = out.read_dir().map_or(out.symlink_metadata().is_err(), |mut entries| entries.next().is_none());
     ensure!(is_free, "{} exists and is not an empty folder: remove it, or name a new one", arguments.out.display());
-    let rig = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?;
+    let mut cameras = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?.cameras().to_vec();
+    cameras.iter_mut().for_each(|camera| camera.readout_time_s = arguments.readout_ms / 1e3);
+    let rig = Rig::from_consecutive_pairs(cameras)?;
     let interrupt = Interrupt::catch()?;
 
     // The recording gets its name only when it is whole.
@@ -87,7 +94,7 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
         let render = move |frame: u32| {
             let elapsed_ns = (f64::from(frame) * 1e9 / rate).round();
             let (stamp_ns, time_s) = (START_NS + elapsed_ns as i64, elapsed_ns / 1e9);
-            Ok((stamp_ns, time_s, simulator.shots(stamp_ns, &standard_path(time_s))))
+            Ok((stamp_ns, time_s, simulator.shots_along(stamp_ns, |after_s| standard_path(time_s + after_s))))
         };
         let sets = prefetch(SETS_AHEAD, move |offer| Ok(_ = (0..frames).try_for_each(offer)), render)?;
         for set in

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Pipeline;
 use super::watch::Skew;
 use crate::calibration::Topics;
+use crate::rig::plausibility::{Doubt, doubt};
 use crate::warning::{Code, Warning};
 use crate::{Condition, Estimate, Severity, State};
 
@@ -225,6 +226,11 @@ impl Pipeline {
         if condition == Condition::Blind && skews.any(|skew| skew.cameras.contains(&left)) {
             return None;
         }
+        if condition == Condition::Implausible
+            && let Some(doubt) = doubt(self.odometry()?.rig(), index)
+        {
+            return Some(implausible_calibration(pair, &doubt));
+        }
         pair_condition(pair, &self.names(pair), condition)
     }
 
@@ -285,6 +291,11 @@ pub(crate) fn stamp_skew(cameras: [usize; 2], names: &str, skew_ms: f64, thresho
     Warning::new(Code::StampSkew, message).of_cameras(cameras)
 }
 
+pub(crate) fn implausible_calibration(cameras: [usize; 2], doubt: &Doubt) -> Warning {
+    Warning::new(Code::ImplausibleCalibration, format!("a calibration can hardly be right: {doubt}"))
+        .of_cameras(cameras)
+}
+
 /// For a pair of these `names`, unless its condition is no fault of its own.
 pub(crate) fn pair_condition(cameras: [usize; 2], names: &str, condition: Condition) -> Option<Warning> {
     let (code, problem) = match condition {
@@ -312,7 +323,9 @@ pub(crate) fn pair_condition(cameras: [usize; 2], names: &str, condition: Condit
             Code::UnsynchronisedPair,
             "were not taken at the instants that their stamps say, as one lags the other: check their trigger and driver",
         ),
-        Condition::Implausible => (Code::ImplausibleCalibration, "have a calibration that can hardly be right"),
+        Condition::Implausible => {
+            (Code::ImplausibleCalibration, "have a calibration that can hardly be right: calibrate them again")
+        }
         Condition::Unexplained => (
             Code::UnexplainedResiduals,
             "leave residuals that no noise explains: check rectified_images, the distortion model and readout_time_ms, \

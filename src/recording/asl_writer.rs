@@ -62,9 +62,11 @@ fn sensor_yaml(camera: &Camera, rate_hz: f64) -> Result<String> {
         Distortion::Equidistant { k } => ("equidistant", k),
         ref other => bail!("sensor.yaml cannot hold {other:?}"),
     };
+    let line_delay_ns = 1e9 * camera.line_delay_s();
+    let shutter = if line_delay_ns == 0.0 { String::new() } else { format!("line_delay_ns: {line_delay_ns}\n") };
     Ok(format!(
         "sensor_type: camera\nT_BS:\n  cols: 4\n  rows: 4\n  data: [{}]\nrate_hz: {rate_hz}\nresolution: [{}, {}]\n\
-         camera_model: pinhole\nintrinsics: [{}, {}]\ndistortion_model: {model}\ndistortion_coefficients: [{}]\n",
+         camera_model: pinhole\nintrinsics: [{}, {}]\ndistortion_model: {model}\ndistortion_coefficients: [{}]\n{shutter}",
         list(camera.base_from_camera.to_matrix().transpose().as_slice()),
         camera.width,
         camera.height,

@@ -2,6 +2,7 @@
 
 mod distortion;
 mod lens;
+pub(crate) mod plausibility;
 
 pub use distortion::Distortion;
 pub use lens::Lens;
@@ -17,6 +18,8 @@ const MIN_IMAGE_SIDE: usize = 96;
 const MIN_BASELINE_M: f64 = 0.001;
 /// A longer baseline is far more likely a calibration in millimetres.
 const MAX_BASELINE_M: f64 = 5.0;
+/// A sensor is read out within a frame, and no camera for odometry is slower than five a second.
+pub(crate) const MAX_READOUT_TIME_S: f64 = 0.2;
 /// The least share of the left view that the right camera must see too.
 const MIN_OVERLAP: f64 = 0.2;
 
@@ -51,6 +54,12 @@ impl Camera {
     ) -> Self {
         let region = Region { x: 0, y: 0, width, height };
         Self { name: name.into(), lens, width, height, base_from_camera, region, readout_time_s: 0.0 }
+    }
+
+    /// The time from one row to the next, in seconds.
+    #[cfg(any(test, feature = "cli"))]
+    pub(crate) fn line_delay_s(&self) -> f64 {
+        self.readout_time_s / (self.height - 1) as f64
     }
 
     /// Whether a pixel lies at least `margin_px` inside the region in use.
@@ -94,6 +103,12 @@ impl Camera {
         }
         if region.width.min(region.height) < MIN_IMAGE_SIDE {
             return refuse(format!("its mask leaves only {}x{} pixels: mask less", region.width, region.height));
+        }
+        if !(0.0..=MAX_READOUT_TIME_S).contains(&self.readout_time_s.abs()) {
+            return refuse(format!(
+                "its readout time is {} s, but no shutter takes over {MAX_READOUT_TIME_S} s: check the unit of its line delay",
+                self.readout_time_s
+            ));
         }
         let mount = &self.base_from_camera;
         if !(mount.translation.vector.norm() < 1e6 && (mount.rotation.norm() - 1.0).abs() < 1e-6) {
@@ -211,6 +226,9 @@ mod tests {
         assert!(refusal(camera("b", 0.12, 2.0)).contains("do not overlap"));
         assert!(refusal(camera("b", f64::NAN, 0.0)).contains("camera b: its mount"));
         assert!(refusal(Camera { width: 300, ..camera("b", 0.12, 0.0) }).contains("another size"));
+        for readout_time_s in [20.0, -20.0, f64::NAN] {
+            assert!(refusal(Camera { readout_time_s, ..camera("b", 0.12, 0.0) }).contains("its readout time"));
+        }
     }
 
     #[test]

@@ -56,14 +56,29 @@ impl Simulator {
 
     /// What every camera sees with the base at one pose.
     pub fn shots(&self, stamp_ns: i64, world_from_base: &Isometry3<f64>) -> Vec<Shot> {
-        (0..self.optics.len()).into_par_iter().map(|camera| self.shot(camera, stamp_ns, world_from_base)).collect()
+        self.shots_along(stamp_ns, |_| *world_from_base)
+    }
+
+    /// What every camera sees from a moving base. `path` gives `world_from_base` by the seconds since the stamp.
+    pub fn shots_along(&self, stamp_ns: i64, path: impl Fn(f64) -> Isometry3<f64> + Sync) -> Vec<Shot> {
+        (0..self.optics.len()).into_par_iter().map(|camera| self.shot_along(camera, stamp_ns, &path)).collect()
     }
 
     /// What one camera sees, as 8-bit grey. Only the pose places it; the stamp labels it and seeds its noise.
+    #[cfg(test)]
     pub fn shot(&self, camera: usize, stamp_ns: i64, world_from_base: &Isometry3<f64>) -> Shot {
+        self.shot_along(camera, stamp_ns, |_| *world_from_base)
+    }
+
+    /// The same from a moving base. A rolling shutter takes each row at its own time, and the middle one at the stamp.
+    pub fn shot_along(&self, camera: usize, stamp_ns: i64, path: impl Fn(f64) -> Isometry3<f64>) -> Shot {
         let Camera { width, height, base_from_camera, .. } = self.rig.cameras()[camera];
-        let optics = &self.optics[camera];
-        let tracer = Tracer::new(&self.scene, &(world_from_base * base_from_camera));
+        let (optics, line_delay_s) = (&self.optics[camera], self.rig.cameras()[camera].line_delay_s());
+        let poses = if line_delay_s == 0.0 { 1 } else { height };
+        let time_s = |row: usize| (row as f64 - (poses - 1) as f64 / 2.0) * line_delay_s;
+        let tracers =
+            Vec::from_iter((0..poses).map(|row| Tracer::new(&self.scene, &(path(time_s(row)) * base_from_camera))));
+        let tracer = |row: usize| &tracers[row % poses];
 
         let (mut radiance, mut faces) = (vec![0.0; width * height], vec![0; width * height]);
         radiance.par_chunks_mut(width).zip(faces.par_chunks_mut(width)).enumerate().for_each(
@@ -71,7 +86,7 @@ impl Simulator {
                 for ((rays, cone), (radiance, faces)) in
                     optics.row(y).iter().zip(radiance.chunks_mut(BATCH).zip(faces.chunks_mut(BATCH)))
                 {
-                    tracer.trace(rays, cone, radiance, faces);
+                    tracer(y).trace(rays, cone, radiance, faces);
                 }
             },
         );
@@ -81,7 +96,7 @@ impl Simulator {
             [camera as u64, stamp_ns as u64].into_iter().fold(mix(self.noise_seed), |seed, part| mix(seed ^ part));
         radiance.par_chunks_mut(width).zip(pixels.par_chunks_mut(width)).enumerate().for_each(
             |(y, (radiance, pixels))| {
-                smooth_edges(&tracer, optics, &faces, y, radiance);
+                smooth_edges(tracer(y), optics, &faces, y, radiance);
                 expose(radiance, self.gain, self.noise, mix(seed ^ y as u64) as u32, pixels);
             },
         );
@@ -216,6 +231,22 @@ mod tests {
             };
             assert!(mismatch(0.0) < mismatch(0.2).min(mismatch(-0.2)), "{lens:?}");
             assert!(10.0 * mismatch(0.0) < mismatch(2.0), "{lens:?}");
+        }
+    }
+
+    #[test]
+    fn a_rolling_shutter_takes_each_row_where_a_global_one_would_be_at_that_rows_time() {
+        let mut cameras = standard_rig(1, [160, 121], LensKind::Pinhole).unwrap().cameras().to_vec();
+        cameras[0].readout_time_s = 0.03;
+        let simulator = Simulator::new(&Rig::from_consecutive_pairs(cameras).unwrap(), 1);
+        let path = |time_s: f64| Isometry3::rotation(Vector3::z() * 3.0 * time_s);
+        let rolling = simulator.shot_along(0, 0, path).content.data;
+        for (row, time_s) in [(0, -0.015), (60, 0.0), (120, 0.015)] {
+            let same = |time_s: f64| {
+                let global = simulator.shot(0, 0, &path(time_s)).content.data;
+                (160 * row..160 * (row + 1)).filter(|&at| rolling[at] == global[at]).count()
+            };
+            assert!(same(time_s) > 150 && same(time_s + 0.005) < 80, "row {row}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! The `rigodom` command, run as a user runs it.
 
 mod bags;
+mod calibration;
 mod check;
 mod commands;
 mod containers;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Document, image_size, kalibr};
+use super::{Document, image_size, kalibr, readout_time_s};
 use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::text::document::Fields;
 use crate::text::names::{camera_number, files_in};
@@ -21,8 +21,10 @@ fn camera(index: usize, sensor: &Value) -> Result<CameraModel> {
     let (projection, model) =
         (&sensor.model("camera_model").unwrap_or("pinhole".into()), &sensor.model("distortion_model")?);
     let lens = kalibr::lens(projection, &sensor.list("intrinsics")?, model, &sensor.list("distortion_coefficients")?)?;
+    let size = image_size(sensor.array("resolution")?)?;
     Ok(CameraModel {
-        size: Some(image_size(sensor.array("resolution")?)?),
+        size: Some(size),
+        readout_time_s: readout_time_s(sensor, size)?,
         rig_from_camera: Some(sensor.transform("T_BS")?),
         ..CameraModel::new(format!("cam{index}"), format!("{projection}-{model}"), lens)
     })

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use nalgebra::Isometry3;
 use serde_json::Value;
 
-use super::image_size;
+use super::{image_size, readout_time_s};
 use crate::Lens;
 use crate::calibration::{Calibration, CameraModel, RigFrame, lenses};
 use crate::text::document::Fields;
@@ -72,8 +72,10 @@ fn link(name: &str, entry: &Value) -> Result<Link> {
     let (projection, model) = (&entry.model("camera_model")?, &entry.model("distortion_model")?);
     let lens = lens(projection, &entry.list("intrinsics")?, model, &entry.list("distortion_coeffs")?)?;
     let transform = |key| entry.get(key).map(|_| entry.transform(key)).transpose();
+    let size = image_size(entry.array("resolution")?)?;
     let camera = CameraModel {
-        size: Some(image_size(entry.array("resolution")?)?),
+        size: Some(size),
+        readout_time_s: readout_time_s(entry, size)?,
         rig_from_camera: transform("T_cam_imu")?
             .map(|camera_from_imu| camera_from_imu.inverse())
             .or(transform("T_imu_cam")?),

@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::Calibration;
-use crate::text::document::{MAX_DOCUMENT_MIB, read_document};
+use crate::rig::MAX_READOUT_TIME_S;
+use crate::text::document::{Fields, MAX_DOCUMENT_MIB, read_document};
 use crate::text::names::{camera_order, files_in, has_extension};
 use crate::text::read_text;
 use crate::{MAX_CAMERAS, MAX_IMAGE_SIDE};
@@ -116,4 +117,20 @@ fn image_size([width, height]: [f64; 2]) -> Result<[usize; 2]> {
         "the image size is {width}x{height}: each side must be a whole number from 1 to {MAX_IMAGE_SIDE}"
     );
     Ok([width as usize, height as usize])
+}
+
+/// From the line delay of a camera whose images have this size. Zero if it states none.
+fn readout_time_s(camera: &Value, [_, rows]: [usize; 2]) -> Result<f64> {
+    let keys = [("line_delay", "seconds", 1.0), ("line_delay_ns", "nanoseconds", 1e9)];
+    let Some((key, unit, per_second)) = keys.into_iter().find(|(key, ..)| camera.get(key).is_some()) else {
+        return Ok(0.0);
+    };
+    let delay = camera.number(key)?;
+    let readout_time_s = delay / per_second * (rows - 1) as f64;
+    ensure!(
+        readout_time_s.abs() <= MAX_READOUT_TIME_S,
+        "`{key}` is {delay}, so {rows} rows would take {readout_time_s:.1} s: give the time from one row to the next, \
+         in {unit}"
+    );
+    Ok(readout_time_s)
 }

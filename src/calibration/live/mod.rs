@@ -135,6 +135,8 @@ impl Calibrator {
         let mut camera = Camera::new(&self.topics(index).image, lens.clone(), size, base_from_camera);
         let region = model.region.unwrap_or(Region { x: 0, y: 0, width, height });
         camera.region = self.options.mask.inside(index, size, region);
+        let given_ms = &self.options.readout_time_ms;
+        camera.readout_time_s = given_ms.get(index).or(given_ms.first()).map_or(model.readout_time_s, |ms| ms / 1e3);
         Some(camera)
     }
 

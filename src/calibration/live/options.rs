@@ -22,6 +22,8 @@ pub(crate) struct Options {
     pub rectified_images: bool,
     pub stereo_pairs: Vec<usize>,
     pub camera_optical_frames: Vec<String>,
+    /// Empty, one for all cameras, or one for each.
+    pub readout_time_ms: Vec<f64>,
     pub base_frame: String,
     pub odom_frame: String,
     pub has_ground_constraint: bool,

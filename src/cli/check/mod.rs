@@ -16,10 +16,12 @@ use super::terminal;
 use crate::Parameters;
 use crate::calibration::{Calibration, CameraModel, Options};
 use crate::pipeline::Findings;
+use crate::pipeline::checks::implausible_calibration;
 use crate::pipeline::params::table::DEFINITIONS;
 use crate::pipeline::params::{Loaded, Params};
 use crate::recording::Recording;
 use crate::recording::folder::require;
+use crate::rig::plausibility::doubt;
 use crate::text::document::read_document;
 use crate::warning::{Code, Refusal, Warning};
 
@@ -131,7 +133,12 @@ fn calibration(mut file: Calibration, params: &Params, facts: &mut Facts, findin
     Params { camera_optical_frames: Vec::new(), ..params.clone() }.check_cameras(placed.len())?;
     let Options { stereo_pairs, mask, .. } = params.calibration_options();
     let assembly = file.assemble_alone(Options { stereo_pairs, mask, ..Options::default() });
-    facts.pairs = assembly.rig.map(|rig| PairFacts::of(&rig, &assembly.inputs)).unwrap_or_default();
+    if let Some(rig) = &assembly.rig {
+        facts.pairs = PairFacts::of(rig, &assembly.inputs);
+        let pairs = assembly.inputs.as_chunks().0.iter().enumerate();
+        let doubts = pairs.filter_map(|(pair, &cameras)| Some(implausible_calibration(cameras, &doubt(rig, pair)?)));
+        doubts.for_each(|doubt| findings.add(doubt));
+    }
     assembly.doubts.into_iter().for_each(|doubt| findings.add(doubt));
     file.trusted_with(assembly.refusals)?;
     for (camera, CameraModel { name, .. }) in (placed.len()..).zip(unplaced) {

@@ -43,6 +43,7 @@ impl RosParams for ReadOnly {
             Value::String(value) => ParameterValue::String(value),
             // An empty list does not show its type.
             _ if name == "camera_optical_frames" => ParameterValue::StringArray(self.0.camera_optical_frames.clone()),
+            _ if name == "readout_time_ms" => ParameterValue::DoubleArray(self.0.readout_time_ms.clone()),
             _ if name == "stereo_pairs" => {
                 ParameterValue::IntegerArray(self.0.stereo_pairs.iter().map(|&camera| camera as i64).collect())
             }

@@ -31,7 +31,7 @@ impl Params {
             planar: self.enable_ground_constraint_in_odometry,
             max_coast_s: self.max_coast_s,
             covariance_scale: self.covariance_scale,
-            online_calibration: true,
+            online_calibration: self.online_calibration,
         }
     }
 
@@ -42,6 +42,7 @@ impl Params {
             rectified_images: self.rectified_images,
             stereo_pairs: self.stereo_pairs.clone(),
             camera_optical_frames: self.camera_optical_frames.clone(),
+            readout_time_ms: self.readout_time_ms.clone(),
             base_frame: self.base_frame.clone(),
             odom_frame: self.odom_frame.clone(),
             has_ground_constraint: self.enable_ground_constraint_in_odometry,
@@ -74,6 +75,10 @@ impl Params {
             format!("there are {cameras} cameras: give 2 to {MAX_CAMERAS}")
         } else if (1..cameras).contains(&frames) {
             format!("camera_optical_frames has {frames} names for {cameras} cameras: name every frame, or none")
+        } else if let times = self.readout_time_ms.len()
+            && (2..cameras).contains(&times)
+        {
+            format!("readout_time_ms has {times} values for {cameras} cameras: give one for all, or one for each")
         } else if !pairs.len().is_multiple_of(2) || !pairs.iter().enumerate().all(fits) {
             format!("stereo_pairs is {pairs:?}: list left and right indices below {cameras}, each camera at most once")
         } else {

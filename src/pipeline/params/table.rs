@@ -1,6 +1,7 @@
 //! The one definition of every parameter: its type, default, domain and meaning.
 
-use super::value::{Any, Domain, ListOf, OneOf, Value, ZeroOr};
+use super::value::{Any, Domain, ListOf, OneOf, OneOrList, Value, ZeroOr};
+use crate::rig::MAX_READOUT_TIME_S;
 use crate::{Backend, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
 
 /// The QoS profiles that `image_qos` can name.
@@ -67,6 +68,11 @@ parameters! {
     rig_file: String = String::new(), Any;
     /// Each camera's optical frame. Empty means the `frame_id` of its CameraInfo.
     camera_optical_frames: Vec<String> = Vec::new(), ListOf(Any);
+    /// A rolling shutter's time from an image's first row to its last, for all cameras or for each. It is negative for
+    /// an image that was turned upside down. Empty means the line delay in `rig_file`, else a global shutter.
+    readout_time_ms: Vec<f64> = Vec::new(), OneOrList(-1e3 * MAX_READOUT_TIME_S..=1e3 * MAX_READOUT_TIME_S);
+    /// Refines the calibration while tracking. False holds it as given.
+    online_calibration: bool = Settings::default().online_calibration, Any;
     /// Rows to ignore at the top of every image.
     img_mask_top: usize = 0, 0..=MAX_IMAGE_SIDE;
     /// Rows to ignore at the bottom of every image.

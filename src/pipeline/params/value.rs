@@ -106,6 +106,9 @@ pub(super) struct OneOf<T: 'static>(pub &'static [(&'static str, T)]);
 /// A list of values from one domain.
 pub(super) struct ListOf<D>(pub D);
 
+/// A list of numbers from the range. One number stands for the list of it.
+pub(super) struct OneOrList(pub RangeInclusive<f64>);
+
 /// Zero, which picks a value, or one from the range.
 pub(super) struct ZeroOr(pub RangeInclusive<usize>);
 
@@ -219,5 +222,19 @@ impl<T, D: Domain<T>> Domain<Vec<T>> for ListOf<D> {
 
     fn describe(&self) -> String {
         format!("a list, each item {}", self.0.describe())
+    }
+}
+
+impl Domain<Vec<f64>> for OneOrList {
+    fn read(&self, value: &Value) -> Option<Vec<f64>> {
+        self.0.read(value).map(|one| vec![one]).or_else(|| ListOf(self.0.clone()).read(value))
+    }
+
+    fn write(&self, values: &Vec<f64>) -> Value {
+        ListOf(self.0.clone()).write(values)
+    }
+
+    fn describe(&self) -> String {
+        format!("{}, or a list of them", self.0.describe())
     }
 }
