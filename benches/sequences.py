@@ -1,16 +1,19 @@
-"""Read EuRoC ASL and KITTI sequences, and score a trajectory against their truth."""
+"""Read EuRoC ASL folders and KITTI odometry sequences; read and write TUM trajectories."""
 
+import csv
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation, Slerp
 
-PINHOLE, FISHEYE, BROWN = 0, 1, 2  # as cuVSLAM numbers its lens models
+PINHOLE, FISHEYE, BROWN = 0, 1, 2  # as cuVSLAM numbers them
 
 
 @dataclass
@@ -22,11 +25,20 @@ class Lens:
 
 
 @dataclass
+class Imu:
+    body_from_imu: np.ndarray
+    sensor: dict[str, Any]  # its sensor.yaml
+    stamps: np.ndarray  # nanoseconds
+    readings: np.ndarray  # gyro, then accelerometer
+
+
+@dataclass
 class Sequence:
     lenses: list[Lens]
     stamps: np.ndarray  # nanoseconds
     files: list[list[Path]]  # [frame][camera]
     truth: np.ndarray  # world-from-body per frame; NaN where unknown
+    imu: Imu | None = None
 
 
 def to_matrices(positions: np.ndarray, rotations: Rotation) -> np.ndarray:
@@ -40,19 +52,29 @@ def csv_rows(path: Path) -> list[list[str]]:
     return [[cell.strip() for cell in line.split(",")] for line in lines if line.strip() and line[0] != "#"]
 
 
+def read_sensor(folder: Path) -> tuple[dict[str, Any], np.ndarray]:
+    """The fields of sensor.yaml, and its body-from-sensor matrix."""
+    sensor = yaml.safe_load((folder / "sensor.yaml").read_text().replace("%YAML:1.0", ""))
+    return sensor, np.array(sensor["T_BS"]["data"], float).reshape(4, 4)
+
+
+def read_imu(folder: Path) -> Imu:
+    (sensor, mount), rows = read_sensor(folder), csv_rows(folder / "data.csv")
+    return Imu(mount, sensor, np.array([int(row[0]) for row in rows]), np.array([row[1:7] for row in rows], float))
+
+
 def read_asl(root: Path, cameras: int | None) -> Sequence:
     lenses: list[Lens] = []
     listings = []
     while len(lenses) != cameras and (folder := root / f"cam{len(lenses)}").is_dir():
-        sensor = yaml.safe_load((folder / "sensor.yaml").read_text().replace("%YAML:1.0", ""))
+        sensor, mount = read_sensor(folder)
         k = [float(x) for x in sensor["distortion_coefficients"]]
         if sensor["distortion_model"] == "equidistant":
             model = FISHEYE
         elif sensor["distortion_model"] in ("radial-tangential", "radtan"):
-            model, k = (BROWN, [k[0], k[1], [*k, 0][4], k[2], k[3]]) if any(k) else (PINHOLE, [])
+            model, k = (BROWN, [k[0], k[1], ([*k, 0])[4], k[2], k[3]]) if any(k) else (PINHOLE, [])
         else:
             sys.exit(f"{folder}: unknown distortion model {sensor['distortion_model']}")
-        mount = np.array(sensor["T_BS"]["data"], float).reshape(4, 4)
         lenses.append(Lens([float(x) for x in sensor["intrinsics"]], model, k, mount))
         listings.append({int(ns): folder / "data" / name for ns, name in csv_rows(folder / "data.csv")})
     stamps = np.array(sorted(set.intersection(*map(set, listings))))
@@ -65,7 +87,8 @@ def read_asl(root: Path, cameras: int | None) -> Sequence:
             np.column_stack([np.interp(t[known], when, x) for x in values.T[:3]]),
             Slerp(when, Rotation.from_quat(values[:, [4, 5, 6, 3]]))(t[known]),
         )
-    return Sequence(lenses, stamps, [[listing[ns] for listing in listings] for ns in stamps], truth)
+    imu = read_imu(root / "imu0") if (root / "imu0/data.csv").exists() else None
+    return Sequence(lenses, stamps, [[listing[ns] for listing in listings] for ns in stamps], truth, imu)
 
 
 def read_kitti(root: Path) -> Sequence:
@@ -114,27 +137,27 @@ def load_images(files: list[list[Path]]) -> np.ndarray:
     return images
 
 
-def accuracy(estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """ATE after SE(3) alignment; drift at the end, and over stretches of 10-40% of the path."""
-    known = ~np.isnan(truth).any((1, 2)) & ~np.isnan(estimate).any((1, 2))
-    estimate, truth = estimate[known], truth[known]
-    if len(truth) < 3:
-        return {}
-    ours, true = (poses[:, :3, 3] - poses[:, :3, 3].mean(0) for poses in (estimate, truth))
-    u, _, vt = np.linalg.svd(true.T @ ours)
-    aligned = ours @ (u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt).T
-    travelled = np.append(0, np.linalg.norm(np.diff(true, axis=0), axis=1).cumsum())
-    result = {"path_m": travelled[-1], "ate_rmse_m": np.sqrt(((aligned - true) ** 2).sum(1).mean())}
-    if travelled[-1] == 0:
-        return result
+def read_trajectory(path: Path, stamps: np.ndarray) -> np.ndarray:
+    """The pose at each of `stamps`; NaN where the file has none."""
+    rows = np.array([line.split() for line in path.read_text().splitlines() if line.strip() and line[0] != "#"], float)
+    if not len(rows):
+        return np.full((len(stamps), 4, 4), np.nan)
+    gaps = np.abs(stamps[:, None] / 1e9 - rows[:, 0])
+    poses = to_matrices(rows[:, 1:4], Rotation.from_quat(rows[:, 4:8]))[gaps.argmin(1)]
+    poses[gaps.min(1) > 1e-3] = np.nan
+    return poses
 
-    def drift_pct(first: np.ndarray | int, last: np.ndarray | int) -> np.ndarray:
-        ours, true = ((np.linalg.inv(poses[first]) @ poses[last])[..., :3, 3] for poses in (estimate, truth))
-        return 100 * np.linalg.norm(ours - true, axis=-1) / (travelled[last] - travelled[first])
 
-    stretches = []
-    for share in (0.1, 0.2, 0.3, 0.4):
-        last = np.searchsorted(travelled, travelled + share * travelled[-1])
-        first = np.flatnonzero(last < len(travelled))
-        stretches.append(drift_pct(first, last[first]).mean())
-    return {**result, "end_drift_pct": drift_pct(0, -1), "segment_drift_pct": np.mean(stretches)}
+def read_up(path: Path, stamps: np.ndarray) -> np.ndarray:
+    """The upward direction in body axes at each of `stamps`, from rigodom's frames.csv; NaN where it states none."""
+    rows = {int(row["stamp_ns"]): row for row in csv.DictReader(path.read_text().splitlines())}
+    return np.array([[rows.get(stamp, {}).get(f"up_{axis}") or np.nan for axis in "xyz"] for stamp in stamps], float)
+
+
+def write_trajectory(path: Path, stamps: Iterable[int], poses: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        for stamp, pose in zip(stamps, poses, strict=False):
+            if np.isfinite(pose).all():
+                values = (*pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat())
+                print(f"{stamp // 10**9}.{stamp % 10**9:09d}", *(f"{x:.9f}" for x in values), file=file)

@@ -11,18 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from trackers import (
-    HERE,
-    Figures,
-    call,
-    last_json,
-    note_losses,
-    print_speed,
-    print_speed_header,
-    render,
-    speed_scene,
-    time_case,
-)
+from speed import print_speed, print_speed_header, speed_scene, time_case
+from trackers import HERE, Figures, call, last_json, note_losses, render
 
 PACED_CASE = "720p-30Hz"
 RIGS = [  # stereo pairs, width, height
@@ -30,7 +20,7 @@ RIGS = [  # stereo pairs, width, height
     *((3, *size) for size in ((640, 360), (1920, 1200), (3840, 2160))),
 ]
 # Short, since a 4K frame set is 50 MB, and at full speed, since a rig at rest needs no keyframes.
-CLIP = "--skip 90 --frames 40"
+CLIP = "--skip 3 --frames 40"
 PLAYED_FRAMES = 600
 
 
@@ -87,7 +77,7 @@ def scaling(args: argparse.Namespace) -> Figures:
                     args.rigodom, "bench", sequence, "--backend", args.backend, "--out", out, "--frames", PLAYED_FRAMES
                 )
             )
-        note_losses(sequence, result)
+        note_losses(sequence.name, result)
         name, megapixels, ms = (
             f"{pairs} x 2 x {width}x{height}",
             2 * pairs * width * height / 1e6,

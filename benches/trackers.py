@@ -1,33 +1,39 @@
-"""Render a scene, run either tracker on it in a process of its own, and time the two side by side."""
+"""Run the renderer, cuVSLAM and rigodom as commands, and score both trackers alike."""
 
 import argparse
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from typing import Any
 
+import numpy as np
+
 from honesty import honesty
+from scores import accuracy, alignment, ate, held, localisation, present, tilt
+from sequences import read_sequence, read_trajectory, read_up
 
 Figures = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
-PEER_MODES = {"default": [], "sync": ["--sync-ba"], "fast": ["--mode", "performance"]}
-SPEED_CASES = {  # render options, run options
-    "720p-30Hz": ("", "--rate 30 --frames 450"),
-    "720p": ("", ""),
-    "720p-device": ("", "--memory device"),
-    "1200p": ("--size 1920x1200", ""),
-    "720p-stereo": ("--pairs 1", ""),
-}
-LOSSES: list[str] = []  # rigodom's runs that lack a pose for some frame
+WITH_IMU, WITH_MAP = "--set tracking_mode=1", "--set enable_localization_n_mapping=true"  # for rigodom
+STARTS_S, CLIP_S = [0, 3, 6, 9, 12, 15], 3  # each start is a new tracker, which has one clip to find itself in the map
+PATIENCE_S = 120  # with each of cuVSLAM's clips, as some visits to a three-lap map have not ended in minutes
+PEER_MODES = {"default": "", "sync": "--sync-ba", "fast": "--mode performance"}
+FAULTS: list[str] = []  # rigodom's runs that failed, or that lack a pose for a frame that it could see
 
 
-def call(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+def note_losses(name: str, report: Figures) -> None:
+    if report.get("lost_frames"):
+        FAULTS.append(f"{name}: {report['lost_frames']} frames without a pose")
+
+
+def call(*command: object, timeout: float | None = None) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout)
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))}: exit {done.returncode}\n{done.stderr[-800:]}")
     return done.stdout
@@ -38,8 +44,8 @@ def last_json(text: str) -> Figures:
     return figures
 
 
-def script(name: str, *args: object) -> str:
-    return call(sys.executable, HERE / name, *args)
+def script(name: str, *args: object, launcher: Iterable[str] = (), timeout: float | None = None) -> str:
+    return call(*launcher, sys.executable, HERE / name, *args, timeout=timeout)
 
 
 def render(folder: Path, options: str) -> Path:
@@ -49,76 +55,116 @@ def render(folder: Path, options: str) -> Path:
     return folder
 
 
-def note_losses(sequence: Path, result: Figures) -> None:
-    if result["lost_frames"]:
-        LOSSES.append(f"{sequence.name}: {result['lost_frames']}")
+class Peer:
+    """`launcher` goes before its command."""
 
+    name = "cuVSLAM"
 
-def peer(args: argparse.Namespace, sequence: Path, *options: str, launcher: Sequence[str] = ()) -> Figures:
-    with tempfile.TemporaryDirectory() as out:
+    def __init__(self, args: argparse.Namespace, launcher: Iterable[str] = ()) -> None:
+        self.library, self.launcher = args.peer, launcher
+
+    def bench(self, folder: Path, out: Path, *options: object) -> Figures:
         return last_json(
-            call(
-                *launcher, sys.executable, HERE / "cuvslam_peer.py", "run", args.peer, sequence, f"{out}/run", *options
-            )
+            script("cuvslam_peer.py", "run", self.library, folder, out / "trajectory", *options, launcher=self.launcher)
         )
 
+    def run(self, folder: Path, out: Path, *options: object) -> Figures:
+        return self.bench(folder, out, "--warmup", 0, *options)
 
-def rigodom(
-    args: argparse.Namespace, verb: str, sequence: Path, *options: str, launcher: Sequence[str] = ()
-) -> Figures:
-    """What the command printed (bench only), with its trajectory scored as cuVSLAM's is."""
+    def localize(self, folder: Path, out: Path, saved: Path, *options: object) -> Figures:
+        try:
+            return last_json(
+                script(
+                    "cuvslam_peer.py",
+                    "localize",
+                    self.library,
+                    folder,
+                    out / "trajectory",
+                    saved,
+                    "--max-poses",
+                    0,
+                    *options,
+                    timeout=PATIENCE_S,
+                )
+            )
+        except subprocess.TimeoutExpired:
+            (out / "trajectory_map.tum").write_text("")
+            return {"stopped": True}
+
+
+class Rigodom:
+    """`launcher` goes before its command."""
+
+    name = "rigodom"
+
+    def __init__(self, args: argparse.Namespace, launcher: Iterable[str] = ()) -> None:
+        self.binary, self.backend, self.launcher = args.rigodom, args.backend, launcher
+
+    def command(self, verb: str, folder: Path, out: Path, *options: object) -> str:
+        return call(*self.launcher, self.binary, verb, folder, "--backend", self.backend, "--out", out, *options)
+
+    def bench(self, folder: Path, out: Path, *options: object) -> Figures:
+        return last_json(self.command("bench", folder, out, *options))
+
+    def run(self, folder: Path, out: Path, *options: object) -> Figures:
+        self.command("run", folder, out, *options)
+        report = {"states": json.loads((out / "summary.json").read_text()).get("states")}
+        report |= honesty(folder, out / "frames.csv")
+        if WITH_IMU.split()[1] in options:
+            sequence = read_sequence(folder)
+            report |= tilt(read_up(out / "frames.csv", sequence.stamps), sequence.truth, sequence.stamps)
+        return report
+
+    def localize(self, folder: Path, out: Path, saved: Path, *options: object) -> Figures:
+        return self.run(folder, out, *WITH_MAP.split(), "--load-map", saved, *options)
+
+
+Tracker = Peer | Rigodom
+
+
+def trackers(args: argparse.Namespace, launcher: Iterable[str] = ()) -> list[Tracker]:
+    """Those that the arguments name."""
+    peer: list[Tracker] = [Peer(args, launcher)] if args.peer else []
+    return [*peer, Rigodom(args, launcher)] if args.rigodom else peer
+
+
+def track(verb: Callable[..., Figures], folder: Path, *options: object) -> Figures:
+    """What a tracker's `run` or `bench` reports, and the accuracy of its odometry."""
+    sequence = read_sequence(folder)
     with tempfile.TemporaryDirectory() as out:
-        printed = call(*launcher, args.rigodom, verb, sequence, "--backend", args.backend, "--out", out, *options)
-        score = last_json(script("cuvslam_peer.py", "score", sequence, f"{out}/trajectory.tum"))
-        if verb == "run":
-            score |= honesty(sequence, Path(out) / "frames.csv")
-    result = {**last_json(printed), "ate_rmse_m": score["ate_rmse_m"]} if verb == "bench" else score
-    note_losses(sequence, result)
-    return result
+        report = verb(folder, Path(out), *options)
+        score = accuracy(read_trajectory(Path(out, "trajectory.tum"), sequence.stamps), sequence.truth)
+    return report | score | {"lost_frames": report.get("lost_frames", score["lost_frames"])}  # a bench may stop early
 
 
-def speed_scene(args: argparse.Namespace, case: str) -> Path:
-    scene, seed = SPEED_CASES[case][0], args.seeds[0]
-    return render(args.work / f"speed{scene.replace(' ', '')}-{seed}", f"{scene} --seed {seed}")
-
-
-def speed_columns(result: Figures) -> tuple[float, ...]:
-    return (
-        result["latency_ms"]["p50"],
-        result["latency_ms"]["p99"],
-        result["frames_per_s"],
-        1e3 * result["cpu_s_per_frame"],
-        result["gpu_tracker_mib"],
-        100 * result["ate_rmse_m"],
-    )
-
-
-def time_case(args: argparse.Namespace, case: str, launcher: Sequence[str] = ()) -> dict[str, list[float]]:
-    """Each tracker's median of every speed column, and their ratios. `launcher` goes before both commands."""
-    sequence, options = speed_scene(args, case), SPEED_CASES[case][1].split()
-    fastest = [*PEER_MODES["fast"], "--rectified", "--backend", args.backend]
-    runners: dict[str, Callable[[], Figures]] = {
-        "cuVSLAM": lambda: peer(args, sequence, *options, *fastest, launcher=launcher)
+def build_map(tracker: Tracker, folder: Path, saved: Path, *options: object) -> tuple[Figures, np.ndarray]:
+    """The ATE of odometry, live map poses and optimised poses; and the world-from-map transform."""
+    sequence = read_sequence(folder)
+    with tempfile.TemporaryDirectory() as out:
+        report = tracker.run(folder, Path(out), *options, "--save-map", saved)
+        odometry, live, optimized = (
+            read_trajectory(Path(out, f"trajectory{kind}.tum"), sequence.stamps) for kind in ("", "_map", "_optimized")
+        )
+    figures = {
+        "held_ate_m": ate(held(odometry), sequence.truth),
+        "live_ate_m": ate(held(live), sequence.truth),
+        "optimized_ate_m": ate(held(optimized), sequence.truth),
+        "lost_frames": int((~present(live)).sum()),
     }
-    if args.rigodom:
-        runners["rigodom"] = lambda: rigodom(args, "bench", sequence, *options, launcher=launcher)
-    # The trackers take turns, so that a slow spell of the machine falls on both.
-    repeats = [{name: speed_columns(run()) for name, run in runners.items()} for _ in range(args.repeats)]
-    rows = {
-        name: [median(column) for column in zip(*(repeat[name] for repeat in repeats), strict=True)] for name in runners
-    }
-    if args.rigodom:
-        rows["ratio"] = [
-            ours / theirs if theirs else float("nan")
-            for ours, theirs in zip(rows["rigodom"], rows["cuVSLAM"], strict=True)
-        ]
-    return rows
+    return report | figures, alignment(optimized, sequence.truth)
 
 
-def print_speed_header() -> None:
-    print(f"{'':26}{'p50 ms':>9}{'p99 ms':>9}{'frames/s':>9}{'CPU ms':>9}{'GPU MiB':>9}{'ATE cm':>9}")
+def find_in_map(tracker: Tracker, folder: Path, saved: Path, world_from_map: np.ndarray, in_map: bool) -> Figures:
+    sequence = read_sequence(folder)
 
+    def clip(start: int) -> tuple[np.ndarray, Figures]:
+        with tempfile.TemporaryDirectory() as out:
+            report = tracker.localize(folder, Path(out), saved, "--start", start, "--duration", CLIP_S)
+            poses = read_trajectory(Path(out, "trajectory_map.tum"), sequence.stamps)
+        return world_from_map @ poses, report
 
-def print_speed(label: str, rows: dict[str, list[float]]) -> None:
-    for name, figures in rows.items():
-        print(f"{label:14}{name:12}" + "".join(f"{x:9.2f}" for x in figures), flush=True)
+    with ThreadPoolExecutor(len(STARTS_S)) as pool:
+        clips, reports = zip(*pool.map(clip, STARTS_S), strict=False)
+    figures = localisation(clips, sequence, STARTS_S, in_map) | {"stopped": sum("stopped" in each for each in reports)}
+    searches = [seconds for each in reports for seconds in each.get("searches_s", [])]
+    return figures | ({"search_s": mean(searches)} if searches else {})
