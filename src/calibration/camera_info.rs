@@ -9,6 +9,8 @@ use crate::messages::CameraInfo;
 use crate::{Distortion, Lens};
 
 const PLUMB_BOB_TERMS: usize = 5;
+/// Room for entries of P that were rounded as text.
+const SAME_PIXEL: f64 = 0.01;
 
 impl CameraInfo {
     /// The camera as K and D describe it. Under the model `pinhole`, or none, D is left out.
@@ -58,6 +60,14 @@ impl CameraInfo {
             false => [self.rectified_from_raw()?, right.rectified_from_raw()?],
         };
         Ok(left_rotation.inverse() * Translation3::from(self.offset_to(right)) * right_rotation)
+    }
+
+    /// Whether the two P describe images that were rectified together: they share their rows, and give a baseline.
+    pub(super) fn is_rectified_with(&self, right: &Self) -> bool {
+        let shares = |entry: usize| (self.p[entry] - right.p[entry]).abs() <= SAME_PIXEL;
+        let offset = self.offset_to(right);
+        let shared_centre = if offset.x.abs() > offset.y.abs() { 6 } else { 2 };
+        offset.norm() > 0.0 && [0, 5, shared_centre].into_iter().all(shares)
     }
 
     /// Refuses a right camera that its P puts on the left.

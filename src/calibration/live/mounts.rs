@@ -1,5 +1,6 @@
 //! Where each camera sits on the base: from the calibration file, else TF, else P.
 
+use anyhow::ensure;
 use nalgebra::Isometry3;
 
 use super::{Assembly, Calibrator};
@@ -40,10 +41,8 @@ impl Calibrator {
             match self.left_from_right(left, right) {
                 Ok(Some(left_from_right)) => {
                     mounts[right] = Some((base_from_left * left_from_right, MountSource::P));
-                    // TF would win, and may be on its way.
-                    found.is_complete &= shares_frame;
                 }
-                Ok(None) => {}
+                Ok(None) => continue,
                 Err(problem) => {
                     let text = format!("{} is left out: {problem}", self.topics(right).image);
                     found.refuse(Code::MountRefused, &[right], text);
@@ -51,6 +50,8 @@ impl Calibrator {
                     refused.push(right);
                 }
             }
+            // TF would place it, and may be on its way.
+            found.is_complete &= shares_frame;
         }
         for camera in 0..mounts.len() {
             if models[camera].is_some() && mounts[camera].is_none() && !refused.contains(&camera) {
@@ -82,6 +83,12 @@ impl Calibrator {
         let (Some(left), Some(right)) = (&self.inputs[left].info, &self.inputs[right].info) else { return Ok(None) };
         CameraInfo::check_baseline(right.position_in_pair().x)?;
         let is_placed = left.offset_to(right).norm() != 0.0;
+        ensure!(
+            is_placed || left.p[3] == 0.0,
+            "P[0][3] (Tx) is {} in both cameras of its pair, which gives no baseline: set it to 0 in the left one, or \
+             place both in TF",
+            left.p[3]
+        );
         is_placed.then(|| left.left_from_right(right, self.options.rectified_images)).transpose()
     }
 

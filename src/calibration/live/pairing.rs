@@ -1,9 +1,9 @@
 //! Which cameras form stereo pairs, and the mistakes that show only in a pair.
 
-use nalgebra::Vector3;
+use nalgebra::{Translation3, Vector3};
 
 use super::mounts::MountSource;
-use super::{Assembly, Calibrator};
+use super::{Assembly, Calibrator, MAX_RECTIFICATION_RAD};
 use crate::rig::{baseline_m, check_pair};
 use crate::warning::Code;
 use crate::{Camera, Pair, Rig};
@@ -56,13 +56,36 @@ impl Calibrator {
         }
 
         let mut members = Vec::new();
-        for (pair, both) in pairs.iter().filter_map(|&pair| Some((pair, placed(pair)?))) {
+        for (pair, [left, right]) in pairs.iter().filter_map(|&pair| Some((pair, placed(pair)?))) {
+            let rectified = self.as_rectified(pair, [left, right]);
+            let both = [left, rectified.as_ref().unwrap_or(right)];
             self.describe(pair, both, found);
             found.inputs.extend(pair);
             members.extend(both.map(|(camera, _)| camera.clone()));
         }
         let pairs = (0..pairs.len()).map(|pair| Pair { left: 2 * pair, right: 2 * pair + 1 }).collect();
         found.rig = Rig::new(members, pairs).ok();
+    }
+
+    /// The right camera where rectification has put it, if TF placed it and P knows better.
+    ///
+    /// Images that were rectified together have parallel axes, even where TF comes from a drawing. If the two
+    /// baselines contradict each other, that of TF is kept.
+    fn as_rectified(&self, pair: [usize; 2], [(left, _), (right, source)]: [&Placed; 2]) -> Option<Placed> {
+        let [left_info, right_info] = pair.map(|camera| self.inputs[camera].info.as_ref());
+        let (by_p, by_tf) = (self.offset_by_p(pair)?, offset(left, right));
+        let applies = self.options.rectified_images
+            && *source == MountSource::Tf
+            && pair.iter().all(|&camera| camera >= self.stated.cameras.len())
+            && left_info?.is_rectified_with(right_info?)
+            && by_p.angle(&by_tf) < MAX_RECTIFICATION_RAD
+            && left.base_from_camera.rotation.angle_to(&right.base_from_camera.rotation) < MAX_RECTIFICATION_RAD;
+        let (position, source) = match baselines_agree(by_p.norm(), by_tf.norm()) {
+            true => (by_p, MountSource::P),
+            false => (by_p.normalize() * by_tf.norm(), MountSource::Tf),
+        };
+        let base_from_camera = left.base_from_camera * Translation3::from(position);
+        applies.then(|| (Camera { base_from_camera, ..right.clone() }, source))
     }
 
     /// Says why two cameras cannot be a pair.
@@ -96,8 +119,7 @@ impl Calibrator {
 
         if let Some(by_p) = self.offset_by_p(pair).filter(|by_p| *source == MountSource::Tf && by_p.norm() != 0.0) {
             let by_p_m = by_p.norm().copysign(by_p.dot(&offset(left, right)));
-            let agrees = (by_p_m - baseline_m).abs() <= BASELINE_TOLERANCE * baseline_m;
-            if !agrees {
+            if !baselines_agree(by_p_m, baseline_m) {
                 let sign = if by_p_m < 0.0 { "negative " } else { "" };
                 let text = format!(
                     "{right_name}: P gives a {sign}baseline of {by_p_m:.4} m, but TF gives {baseline_m:.4} m, which \
@@ -117,6 +139,10 @@ impl Calibrator {
         let [left, right] = pair.map(|camera| self.inputs[camera].info.as_ref());
         Some(left?.offset_to(right?))
     }
+}
+
+fn baselines_agree(by_p_m: f64, by_tf_m: f64) -> bool {
+    (by_p_m - by_tf_m).abs() <= BASELINE_TOLERANCE * by_tf_m
 }
 
 /// The right camera's position in the left one.

@@ -256,6 +256,30 @@ fn tf_wins_over_p_with_a_warning_if_they_differ() {
 }
 
 #[test]
+fn p_alone_places_a_right_camera_that_was_rectified_with_the_left_one() {
+    for degrees in [0.1, 1.0, -5.0] {
+        let (mut case, rotation) = (Case::new(1), UnitQuaternion::new(Vector3::repeat(f64::to_radians(degrees))));
+        case.info(1).r = row_major(rotation);
+        for (by_p_m, used_m) in [(0.122, 0.122), (0.2, 0.12)] {
+            case.put_baseline_in_p(by_p_m);
+            assert_near(case.camera(1).base_from_camera, case.mount(0) * Isometry3::translation(used_m, 0.0, 0.0));
+        }
+        // Rows that differ were rectified one camera at a time.
+        case.info(1).p[6] += 3.0;
+        assert_near(case.camera(1).base_from_camera, case.mount(1) * rotation.inverse());
+    }
+}
+
+#[test]
+fn the_same_tx_in_both_cameras_is_named_unless_tf_places_them() {
+    let mut case = Case::new(1);
+    (case.info(0).p[3], case.info(1).p[3]) = (-38.4, -38.4);
+    assert_near(case.camera(1).base_from_camera, case.mount(1));
+    case.tf.transforms.pop();
+    case.expect(&[], Code::MountRefused, &["/image_1", "P[0][3] (Tx) is -38.4 in both"]);
+}
+
+#[test]
 fn body_frames_given_as_optical_are_refused_but_a_stacked_pair_is_not() {
     let mut case = Case::new(1);
     for (camera, y) in [(0, 0.06), (1, -0.06)] {
