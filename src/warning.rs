@@ -66,6 +66,7 @@ codes! {
     BadImage = "bad_image", Warning;
     NoImages = "no_images", Warning;
     CameraSilent = "camera_silent", Warning;
+    StampUnit = "stamp_unit", Warning;
     ClockOffset = "clock_offset", Warning;
     OutOfOrder = "out_of_order", Warning;
     ImagesLost = "images_lost", Warning;

@@ -5,6 +5,7 @@ pub(crate) mod cdr;
 mod image;
 #[cfg(any(test, feature = "recording"))]
 pub(crate) mod image_file;
+pub(crate) mod stamp_unit;
 
 use nalgebra::{Isometry3, Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};

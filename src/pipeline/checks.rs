@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Pipeline;
 use super::watch::Skew;
 use crate::calibration::Topics;
+use crate::messages::stamp_unit::other_unit;
 use crate::rig::plausibility::{Doubt, doubt};
 use crate::warning::{Code, Warning};
 use crate::{Condition, Estimate, Severity, State};
@@ -40,7 +41,8 @@ impl Pipeline {
         self.gather_warnings();
         let mut conditions = self.check_calibration();
         for camera in 0..self.watch.cameras.len() {
-            conditions.extend([self.check_images(camera), self.check_delivery(camera)].into_iter().flatten());
+            let checked = [self.check_images(camera), self.check_stamp_unit(camera), self.check_delivery(camera)];
+            conditions.extend(checked.into_iter().flatten());
         }
         for (index, &pair) in self.inputs.as_chunks().0.iter().enumerate() {
             let checked = [self.check_skew(pair), self.check_view(index, pair), self.check_rotation(index, pair)];
@@ -187,7 +189,7 @@ impl Pipeline {
             (_, Some(offset_ns)) => {
                 let (offset_s, side) =
                     (offset_ns.abs() as f64 / 1e9, if offset_ns > 0 { "ahead of" } else { "behind" });
-                let fix = "check its clock and its delay, or raise camera_timeout_frames";
+                let fix = "check its clock and its delay, or raise image_buffer_size";
                 (
                     Code::ClockOffset,
                     format!("{image} is {offset_s:.3} s {side} the other cameras and is left out: {fix}"),
@@ -210,22 +212,23 @@ impl Pipeline {
         Some(Warning::new(code, message).of_cameras([camera]))
     }
 
-    fn recent_skew(&self, left: usize) -> Option<Skew> {
-        self.watch.cameras[left].skew.filter(|skew| self.is_in_window(skew.at))
+    fn check_stamp_unit(&self, camera: usize) -> Option<Warning> {
+        let step_ns = self.sync.longest_step_ns(camera)?;
+        let unit = other_unit(step_ns as f64, 1e-9)?;
+        let message = format!(
+            "the stamps of {} are at most {step_ns} ns apart, so they seem to count {unit}: convert them to nanoseconds",
+            self.topics(camera).image
+        );
+        Some(Warning::new(Code::StampUnit, message).of_cameras([camera]))
     }
 
     fn check_skew(&self, [left, _]: [usize; 2]) -> Option<Warning> {
-        let Skew { cameras, ns, .. } = self.recent_skew(left)?;
+        let Skew { cameras, ns, .. } = self.watch.cameras[left].skew.filter(|skew| self.is_in_window(skew.at))?;
         Some(stamp_skew(cameras, &self.names(cameras), ns as f64 / 1e6, self.sync.threshold_ns() as f64 / 1e6))
     }
 
-    fn check_view(&self, index: usize, pair @ [left, _]: [usize; 2]) -> Option<Warning> {
+    fn check_view(&self, index: usize, pair: [usize; 2]) -> Option<Warning> {
         let condition = self.recent_estimate()?.pairs.get(index)?.condition;
-        // A pair that fires apart from the others gets no landmarks, however much it sees.
-        let mut skews = self.inputs.iter().filter_map(|&camera| self.recent_skew(camera));
-        if condition == Condition::Blind && skews.any(|skew| skew.cameras.contains(&left)) {
-            return None;
-        }
         if condition == Condition::Implausible
             && let Some(doubt) = doubt(self.odometry()?.rig(), index)
         {

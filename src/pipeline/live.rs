@@ -77,9 +77,10 @@ impl Pipeline {
         });
     }
 
-    /// Under overload, drops all sets but the newest. Call it before each step.
+    /// Under overload, drops all sets but each pair's newest. Call it before each step.
     pub(crate) fn shed_load(&mut self) {
-        if self.ready.len() < 2 || self.inputs.is_empty() {
+        self.drop_oldest(self.params.sync_limits().capacity);
+        if self.excess(1) == 0 || !self.has_work() {
             self.watch.behind_since = None;
         } else if self.now - *self.watch.behind_since.get_or_insert(self.now) >= BACKLOG_PATIENCE {
             self.drop_oldest(1);

@@ -2,6 +2,7 @@
 
 use super::Pipeline;
 use super::sync::Set;
+use crate::MAX_CAMERAS;
 use crate::image::{OwnedImage, Pixels};
 
 /// An image in the pipeline's care.
@@ -32,8 +33,9 @@ impl Pipeline {
                 self.ready.push_back(set);
             }
         }
-        // A camera that dies releases the sets that waited for it all at once.
-        self.drop_oldest(self.params.sync_limits().capacity);
+        if self.inputs.is_empty() {
+            self.drop_oldest(self.params.sync_limits().capacity);
+        }
     }
 
     pub(super) fn next_set(&mut self) -> Option<Set<Arrival>> {
@@ -46,8 +48,18 @@ impl Pipeline {
         None
     }
 
+    /// How many of the oldest sets must go, so that no camera has over `keep` images in the rest.
+    pub(super) fn excess(&self, keep: usize) -> usize {
+        let mut counts = [0; MAX_CAMERAS];
+        let overflows = |set: &Set<Arrival>| {
+            present(&set.images).for_each(|(input, _)| counts[input] += 1);
+            counts.iter().any(|&count| count > keep)
+        };
+        self.ready.iter().rposition(overflows).map_or(0, |last| last + 1)
+    }
+
     pub(super) fn drop_oldest(&mut self, keep: usize) {
-        for set in self.ready.drain(..self.ready.len().saturating_sub(keep)) {
+        for set in self.ready.drain(..self.excess(keep)) {
             for (input, _) in present(&set.images) {
                 let counts = self.sync.counts_mut(input);
                 *if self.inputs.is_empty() { &mut counts.uncalibrated } else { &mut counts.skipped } += 1;
@@ -72,8 +84,8 @@ impl Pipeline {
         let stamp_ns = |input: usize| set.images[input].as_ref().map(|stamped| stamped.stamp_ns);
         self.watch.on_set(pairs, stamp_ns, self.sync.interval_ns(), self.now);
         let whole_pair = pairs.iter().any(|pair| pair.iter().all(|&input| stamp_ns(input).is_some()));
-        let live = self.inputs.iter().filter(|&&input| set.live[input]).count();
-        let admitted = whole_pair && present(&set.images).count() >= self.params.min_num_images.min(live);
+        let expected = self.inputs.iter().filter(|&&input| set.expected[input]).count();
+        let admitted = whole_pair && present(&set.images).count() >= self.params.min_num_images.min(expected);
         if !admitted {
             present(&set.images).for_each(|(input, _)| self.sync.counts_mut(input).unpaired += 1);
         }

@@ -58,6 +58,7 @@ impl Pipeline {
             self.watch.on_new_rig();
         }
         self.inputs.clone_from(inputs);
+        self.sync.set_pairs(inputs.as_chunks().0);
         sources.iter().filter(|source| !self.watch.sources.contains(source)).for_each(|source| info!("{source}"));
         self.watch.sources.clone_from(sources);
         Ok(())
@@ -129,7 +130,7 @@ impl Pipeline {
 
     /// Starts the upload of an image that has just arrived, if it belongs to the next set to track.
     fn submit(&mut self, input: usize, stamp_ns: i64) -> Result<()> {
-        let next = self.sync.oldest(input).filter(|oldest| oldest.stamp_ns == stamp_ns && self.ready.is_empty());
+        let next = self.sync.next_image(input).filter(|next| next.stamp_ns == stamp_ns && self.ready.is_empty());
         let camera = self.inputs.iter().position(|&known| known == input);
         let (Some(next), Some(camera), Some(odometry)) = (next, camera, &mut self.tracker.odometry) else {
             return Ok(());

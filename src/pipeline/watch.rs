@@ -11,7 +11,7 @@ pub(super) struct CameraWatch {
     pub heard: Option<Duration>,
     /// When its last bad image arrived, and what was wrong with it.
     pub bad: Option<(Duration, String)>,
-    /// For a left camera: the last time that its pair was split from itself or from another pair.
+    /// For a left camera: the last time that its pair was split.
     pub skew: Option<Skew>,
     /// `None` where there is no ROS graph to ask, as for a recording.
     pub advice: Option<Advice>,
@@ -73,7 +73,7 @@ impl Watch {
         self.skipped_sets += 1;
     }
 
-    /// Measures the skew within and between the pairs. `stamp_ns` is that of a camera's image in this set.
+    /// Measures the skew within each pair. `stamp_ns` is that of a camera's image in this set.
     pub fn on_set(
         &mut self,
         pairs: &[[usize; 2]],
@@ -82,10 +82,7 @@ impl Watch {
         now: Duration,
     ) {
         for &[left, right] in pairs {
-            let absent_pairs = pairs.iter().filter(|pair| pair.iter().all(|&camera| stamp_ns(camera).is_none()));
-            let mut candidates =
-                [[left, right], [right, left]].into_iter().chain(absent_pairs.map(|pair| [left, pair[0]]));
-            let skew = candidates.find_map(|[present, absent]| {
+            let skew = [[left, right], [right, left]].into_iter().find_map(|[present, absent]| {
                 let earlier_ns = self.cameras[absent].last_ns.filter(|_| stamp_ns(absent).is_none())?;
                 let ns = (stamp_ns(present)? - earlier_ns).abs();
                 let cameras = [present.min(absent), present.max(absent)];

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::folder::{Folder, Listing};
-use super::table::{read_table, stamp_from_nanoseconds};
+use super::table::{check_unit, read_table, stamp_from_nanoseconds};
 use crate::calibration::Calibration;
 use crate::calibration::files::euroc::camera_folders;
 use crate::warning::Warning;
@@ -18,9 +18,11 @@ pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut
 }
 
 fn listing(folder: PathBuf) -> Result<Listing> {
-    let images = read_table(&folder.join("data.csv"), |cells| {
+    let table = folder.join("data.csv");
+    let images = read_table(&table, |cells| {
         ensure!(cells.len() >= 2, "it needs a stamp and a file name");
         Ok((stamp_from_nanoseconds(cells[0])?, folder.join("data").join(cells[1])))
     })?;
+    check_unit(&table, images.iter().map(|&(stamp_ns, _)| stamp_ns).collect(), "nanoseconds", 1e-9)?;
     Ok((folder, images))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
 use super::folder::{Folder, Listing, with_first_at};
-use super::table::{read_table, stamp_from_seconds};
+use super::table::{check_unit, read_table, stamp_from_seconds};
 use crate::calibration::{Calibration, RigFrame};
 use crate::text::names::{files_in, has_extension};
 use crate::warning::Warning;
@@ -41,10 +41,12 @@ pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut
 
 /// The stamp of each frame number.
 pub(super) fn stamps(root: &Path) -> Result<Vec<i64>> {
-    read_table(&root.join("times.txt"), |cells| {
+    let table = root.join("times.txt");
+    let stamps_ns = read_table(&table, |cells| {
         ensure!(cells.len() == 1, "it has {} numbers: write one time on each line, as 0.1", cells.len());
         stamp_from_seconds(cells[0])
-    })
+    })?;
+    check_unit(&table, stamps_ns.clone(), "seconds", 1.0).map(|()| stamps_ns)
 }
 
 /// An image's name is its frame number.

@@ -11,6 +11,7 @@ pub(crate) mod folder;
 mod kitti;
 mod play;
 pub(crate) mod prefetch;
+mod stamp_order;
 mod table;
 #[cfg(feature = "cli")]
 pub(crate) mod trajectory;

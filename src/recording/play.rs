@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::bag::Topic;
-use super::bag::decode::{decode_image, decode_or_warn};
+use super::bag::decode::{decode, decode_image, decode_or_warn};
 use super::bag::scan::tf_topics;
+use super::bag::{Message, Topic};
 use super::folder::Folder;
 use super::prefetch::{Prefetched, prefetch};
+use super::stamp_order::{Recorded, StampOrder};
 use super::{BagSource, Recording, Source};
 use crate::Error;
-use crate::messages::{CameraInfo, RawImage, TfMessage};
+use crate::messages::{CameraInfo, RawImage, TfMessage, Time};
 use crate::warning::Warning;
 
 /// Messages that are decoded ahead: enough for two sets of eight images, and as many again for a bag's `CameraInfo`.
@@ -53,12 +54,7 @@ enum Role {
 enum Job {
     /// An index of the folder's images.
     File(usize),
-    /// `topic` is an index of those that are played.
-    Message {
-        topic: usize,
-        elapsed_ns: i64,
-        data: Vec<u8>,
-    },
+    Message(Recorded),
     Warn(Warning),
 }
 
@@ -73,7 +69,7 @@ struct Pass {
 }
 
 impl Recording {
-    /// The messages of the first `cameras` cameras, in the order of their recording.
+    /// The messages of the first `cameras` cameras, in the order of their recording, but late images by their stamps.
     pub fn play(self: &Arc<Self>, cameras: usize) -> Result<Prefetched<Event>> {
         Pass::new(self, cameras).start()
     }
@@ -124,14 +120,24 @@ impl Pass {
     fn read_bag(&self, BagSource { bag, scan, .. }: &BagSource, offer: Offer) -> Result<()> {
         let (window_ns, mut elapsed_ns) = (&self.recording.window_ns, 0);
         let topics: Vec<_> = self.topics.iter().map(|(topic, _)| topic).collect();
-        let cut_off = bag.read(&topics, |message| {
-            elapsed_ns = message.time_ns.saturating_sub(scan.start_ns.unwrap_or_default()).max(elapsed_ns);
-            Ok(match self.topics[message.topic].1 {
-                _ if elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
-                Role::Image(_) if !window_ns.contains(&elapsed_ns) => ControlFlow::Continue(()),
-                _ => offer(Job::Message { topic: message.topic, elapsed_ns, data: message.data.into() }),
-            })
+        let cameras = self.recording.cameras.iter().take(self.cameras);
+        let mut order = StampOrder::new(cameras.map(|camera| bag.topic(&camera.image).map_or(0, |it| it.messages)));
+        let mut play = |message: Recorded| match self.topics[message.topic].1 {
+            _ if message.elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
+            Role::Image(_) if !window_ns.contains(&message.elapsed_ns) => ControlFlow::Continue(()),
+            _ => offer(Job::Message(message)),
+        };
+        let cut_off = bag.read(&topics, |Message { topic, time_ns, data, .. }| {
+            elapsed_ns = time_ns.saturating_sub(scan.start_ns.unwrap_or_default()).max(elapsed_ns);
+            let image = match self.topics[topic].1 {
+                Role::Image(camera) => Some((camera, decode::<Time>(data).ok().map(Time::ns))),
+                _ => None,
+            };
+            order.push(Recorded { topic, elapsed_ns, data: data.into() }, image);
+            Ok(std::iter::from_fn(|| order.pop()).try_for_each(&mut play))
         })?;
+        order.end();
+        _ = std::iter::from_fn(|| order.pop()).try_for_each(play);
         _ = cut_off.into_iter().map(Job::Warn).try_for_each(offer);
         Ok(())
     }
@@ -143,7 +149,7 @@ impl Pass {
                 Ok(Event::Image { camera: file.camera, image: Ok(folder.read(file)?), at })
             }
             (Job::File(_), Source::Bag(_)) => unreachable!("only a folder is read file by file"),
-            (Job::Message { topic, elapsed_ns, data }, _) => {
+            (Job::Message(Recorded { topic, elapsed_ns, data }), _) => {
                 let (topic, role) = &self.topics[topic];
                 let event = decode_message(topic, *role, &data, self.since_start(elapsed_ns));
                 event.with_context(|| format!("{}: {}", self.recording.path.display(), topic.name))

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::messages::stamp_unit::other_unit;
 use crate::text::{excerpt, lines, number, read_text};
 
 /// The largest table: four hours of ground truth at 200 Hz.
@@ -66,7 +67,25 @@ pub fn stamp_from_nanoseconds(cell: &str) -> Result<i64> {
     let has_digits = !cell.contains(['e', 'E']) || cell.bytes().filter(u8::is_ascii_digit).count() >= 18;
     let stamp_ns = shift_point(cell, 0).filter(is_whole).map(|(stamp_ns, _)| stamp_ns);
     let stamp_ns = stamp_ns.filter(|stamp_ns| has_digits && (-MAX_STAMP_NS..MAX_STAMP_NS).contains(stamp_ns));
-    stamp_ns.with_context(|| format!("{:?} is not a stamp: write whole nanoseconds, with all digits", excerpt(cell)))
+    let unit = if shift_point(cell, 0).is_some_and(|it| !is_whole(&it)) { ", not seconds" } else { "" };
+    stamp_ns
+        .with_context(|| format!("{:?} is not a stamp: write whole nanoseconds{unit}, with all digits", excerpt(cell)))
+}
+
+/// Refuses a camera's stamps if their steps show that the file is not in `unit`, which is `unit_s` long.
+pub fn check_unit(path: &Path, mut stamps_ns: Vec<i64>, unit: &str, unit_s: f64) -> Result<()> {
+    stamps_ns.sort_unstable();
+    let mut steps_ns: Vec<_> = stamps_ns.windows(2).map(|step| step[1].abs_diff(step[0]) as f64).collect();
+    steps_ns.sort_by(f64::total_cmp);
+    let interval_ns = match steps_ns.get(steps_ns.len() / 2) {
+        None => return Ok(()),
+        // A unit that is longer than a frame repeats its stamps.
+        Some(0.0) => steps_ns.iter().sum::<f64>() / steps_ns.len() as f64,
+        Some(&median_ns) => median_ns,
+    };
+    let Some(seen) = other_unit(interval_ns, unit_s) else { return Ok(()) };
+    let step = interval_ns / 1e9 / unit_s;
+    bail!("{}: its stamps are {step:.2} apart, so they seem to be {seen}: write them as {unit}", path.display())
 }
 
 /// A stamp written as seconds.
@@ -125,6 +144,26 @@ mod tests {
             assert_eq!(stamp_from_nanoseconds(cell).unwrap(), 1_403_636_584_763_555_584);
         }
         assert!(["1.40364E+18", "1403636584.76", ""].iter().all(|cell| stamp_from_nanoseconds(cell).is_err()));
+    }
+
+    #[test]
+    fn stamps_in_another_unit_are_refused_with_its_name_at_any_rate() {
+        for rate_hz in [3.0, 10.0, 30.0, 200.0] {
+            let said = |per_second: f64, unit_s: f64| {
+                let stamps_ns = (0..400).map(|frame| (f64::from(frame) / rate_hz * per_second * (1e9 * unit_s)) as i64);
+                check_unit(Path::new(""), stamps_ns.collect(), "", unit_s).map_err(|error| error.to_string())
+            };
+            assert_eq!([said(1e9, 1e-9), said(1.0, 1.0)], [Ok(()), Ok(())]);
+            for (per_second, unit_s, name) in [
+                (1e6, 1e-9, "microseconds"),
+                (1e3, 1e-9, "milliseconds"),
+                (1.0, 1e-9, "seconds"),
+                (1e6, 1.0, "microseconds"),
+            ] {
+                assert!(said(per_second, unit_s).unwrap_err().contains(&format!("to be {name}")), "{rate_hz} Hz");
+            }
+        }
+        assert!(stamp_from_nanoseconds("1403636584.76").unwrap_err().to_string().contains("not seconds"));
     }
 
     #[test]

@@ -303,3 +303,18 @@ fn a_broken_message_or_a_foreign_topic_costs_no_pose() {
     declare_json("%image%");
     scratch.run("odd.db3").refused(&["odd.db3", "not cdr"]);
 }
+
+#[test]
+fn a_topic_that_is_recorded_late_gives_the_same_poses_and_no_warning() {
+    let scratch = Scratch::simulated("--pairs 2");
+    let on_time = scratch.track("bag");
+    for (camera, delay_ms) in [(1, 120), (0, 450), (3, 1500), (1, 20_000)] {
+        let mut all = messages(&scratch);
+        let late = all.iter_mut().filter(|message| message.topic.ends_with(&format!("image_{camera}")));
+        late.for_each(|message| message.time_ns += delay_ms * 1_000_000);
+        all.sort_by_key(|message| message.time_ns);
+        scratch.write("late.mcap", mcap(&all));
+        assert_eq!(scratch.track("late.mcap"), on_time, "{delay_ms} ms");
+        assert_eq!(scratch.summary()["findings"], serde_json::json!([]), "{delay_ms} ms");
+    }
+}

@@ -90,16 +90,18 @@ parameters! {
         OneOf(&[("SENSOR_DATA", Qos::SensorData), ("DEFAULT", Qos::Default), ("SYSTEM_DEFAULT", Qos::SystemDefault)]);
     /// The depth of that QoS. 0 means 10.
     image_qos_depth: usize = 0, 0..=10_000;
-    /// The most images per camera that wait for their set, and the most sets that wait for the tracker.
-    /// It is raised to exceed `camera_timeout_frames`.
+    /// The most images per camera that wait for their set, and the most that wait for the tracker. A topic may be
+    /// late by fewer frames than this. It is raised to exceed `camera_timeout_frames`.
     image_buffer_size: usize = 10, 1..=10_000;
     /// The most that the stamps of one frame set may differ. It is capped at half the frame interval.
     sync_matching_threshold_ms: f64 = 5.0, 0.0..=1000.0;
     /// A longer gap between frame sets gives a warning, and nothing else.
     image_jitter_threshold_ms: f64 = 34.0, 0.0..=1e9;
-    /// A set with fewer images is dropped. It is capped at the number of live cameras. A set always needs one pair.
+    /// A set with fewer images is dropped. It is capped at the live cameras that fire together. A set always needs
+    /// one pair.
     min_num_images: usize = 2, 1..=MAX_CAMERAS;
-    /// A camera this many frames behind most others is dead until it delivers again.
+    /// A camera this many frames behind most others is dead until it delivers again. One that has been later
+    /// before, within `image_buffer_size`, is waited for that long.
     camera_timeout_frames: usize = 3, 1..=1000;
     /// How long to wait for missing TF and CameraInfo, from the first image, before starting with the complete pairs.
     startup_timeout_s: f64 = 2.0, 0.0..=3600.0;

@@ -1,6 +1,7 @@
 //! Frame sets from stamped images that arrive late, out of order or not at all.
 //!
 //! Only stamps and the order of arrival decide, never a clock, so a recording gives the same sets at any speed.
+//! Pairs that fire apart, or at different rates, get sets of their own.
 //! The rig has one *timeline*. An image far from it is held back as a *detour*, which is dropped when the camera
 //! returns, and becomes the new timeline when the other cameras take it too.
 
@@ -36,8 +37,8 @@ pub(crate) struct Stamped<T> {
 #[derive(Debug)]
 pub(crate) struct Set<T> {
     pub images: Vec<Option<Stamped<T>>>,
-    /// The cameras that it waited for.
-    pub live: [bool; MAX_CAMERAS],
+    /// The live cameras that fire at this instant, whether their images came or not.
+    pub expected: [bool; MAX_CAMERAS],
     /// How often time had gone back before it. Within one epoch, each set is newer than the last.
     pub epoch: u32,
 }
@@ -47,7 +48,7 @@ pub(crate) struct Set<T> {
 pub(crate) struct Limits {
     /// The most that the stamps of one set may differ.
     pub threshold_ns: i64,
-    /// A camera this many frames behind is not waited for.
+    /// A camera this many frames behind is not waited for, unless it has been that late before.
     pub timeout_frames: usize,
     /// The most images that wait per camera.
     pub capacity: usize,
@@ -57,6 +58,8 @@ pub(crate) struct Limits {
 pub(crate) struct Synchronizer<T> {
     limits: Limits,
     streams: Vec<Stream<T>>,
+    /// The other camera of each one's pair, as far as that is known.
+    partners: [Option<usize>; MAX_CAMERAS],
     /// The newest stamp of the last closed set.
     closed_ns: Option<i64>,
     closed: VecDeque<Set<T>>,
@@ -68,15 +71,24 @@ pub(crate) struct Synchronizer<T> {
 
 impl<T> Synchronizer<T> {
     pub fn new(cameras: usize, limits: Limits) -> Self {
-        let streams = (0..cameras).map(|_| Stream::new(limits.timeout_frames)).collect();
+        let streams = (0..cameras).map(|_| Stream::new(limits)).collect();
         Self {
             limits,
             streams,
+            partners: [None; MAX_CAMERAS],
             closed_ns: None,
             closed: VecDeque::new(),
             epoch: 0,
             warned_of_cap: false,
             warnings: Vec::new(),
+        }
+    }
+
+    /// Says which cameras belong in one set.
+    pub fn set_pairs(&mut self, pairs: &[[usize; 2]]) {
+        self.partners = [None; MAX_CAMERAS];
+        for &[left, right] in pairs {
+            (self.partners[left], self.partners[right]) = (Some(right), Some(left));
         }
     }
 
@@ -87,12 +99,15 @@ impl<T> Synchronizer<T> {
         self.warn_of_cap();
 
         let (closed_ns, leap_ns) = (self.closed_ns, self.leap_ns());
+        let after_ns = Some(stamp_ns + self.threshold_ns());
+        let lag = self.live_others(camera).map(|(_, other)| other.frames_after(after_ns)).max();
         let stream = &mut self.streams[camera];
         stream.drop_stray_before(stamp_ns);
         let advances = stream.newest_ns().is_none_or(|newest_ns| stamp_ns > newest_ns);
         let far_ahead = stream.newest_ns().max(closed_ns).is_some_and(|known_ns| stamp_ns - known_ns > leap_ns);
         let far_behind = closed_ns.is_some_and(|closed_ns| closed_ns - stamp_ns > leap_ns);
         if advances && !far_ahead && !far_behind {
+            stream.note_lag(lag.unwrap_or(0));
             stream.count_missed(stamp_ns, leap_ns);
             stream.accept(Stamped { stamp_ns, image }, closed_ns);
         } else {
@@ -114,9 +129,10 @@ impl<T> Synchronizer<T> {
         while self.close() {}
     }
 
-    /// The camera's oldest image in an open set.
-    pub fn oldest(&self, camera: usize) -> Option<&Stamped<T>> {
-        self.streams[camera].queue.front()
+    /// The camera's image in the oldest open set.
+    pub fn next_image(&self, camera: usize) -> Option<&Stamped<T>> {
+        let until_ns = self.oldest_ns()? + self.threshold_ns();
+        self.streams[camera].queue.front().filter(|front| front.stamp_ns <= until_ns)
     }
 
     pub fn counts(&self, camera: usize) -> &Counts {
@@ -147,6 +163,11 @@ impl<T> Synchronizer<T> {
         self.streams.iter().filter_map(|stream| stream.interval_ns).min()
     }
 
+    /// The longest of a camera's last steps between stamps.
+    pub fn longest_step_ns(&self, camera: usize) -> Option<i64> {
+        self.streams[camera].longest_step_ns()
+    }
+
     /// The threshold in force. Beyond half an interval an image would be nearer to the next set.
     pub fn threshold_ns(&self) -> i64 {
         self.limits.threshold_ns.min(self.interval_ns().map_or(i64::MAX, |interval_ns| interval_ns / 2))
@@ -170,36 +191,77 @@ impl<T> Synchronizer<T> {
         self.streams[camera].heard_since.iter().any(|&count| count > self.limits.timeout_frames.max(BACKWARD_FRAMES))
     }
 
+    fn live_others(&self, camera: usize) -> impl Iterator<Item = (usize, &Stream<T>)> {
+        self.streams.iter().enumerate().filter(move |&(index, other)| index != camera && !other.dead)
+    }
+
     /// Stops waiting for a camera that is behind most others, or that stays silent while two others go on.
     /// The second rule covers most of the rig failing at once.
     fn mark_dead(&mut self) {
         let threshold_ns = self.threshold_ns();
         let mut behind = [false; MAX_CAMERAS];
         for (camera, stream) in self.streams.iter().enumerate() {
-            let others = || self.streams.iter().enumerate().filter(|&(index, other)| index != camera && !other.dead);
-            let ahead = || others().filter(|(_, other)| other.is_ahead_of(stream, threshold_ns));
-            let went_on = ahead().filter(|&(index, _)| stream.heard_since[index] >= self.limits.timeout_frames);
-            behind[camera] = 2 * ahead().count() > others().count() || went_on.count() >= 2;
+            let others = self.live_others(camera).count();
+            // One camera alone gives no pose, so nothing is lost by waiting for as long as the buffer allows.
+            let patience = stream.patience_frames().filter(|_| others > 1).unwrap_or(self.limits.capacity + 1);
+            let newest_ns = stream.newest_ns().map(|newest_ns| newest_ns + threshold_ns);
+            let missed_ns = newest_ns.max(stream.due_ns().map(|due_ns| due_ns - threshold_ns));
+            let ahead = || self.live_others(camera).filter(|(_, other)| other.frames_after(missed_ns) >= patience);
+            let went_on = ahead().filter(|&(index, _)| stream.heard_since[index] >= patience);
+            behind[camera] = 2 * ahead().count() > others || went_on.count() >= 2;
         }
         self.streams.iter_mut().zip(behind).for_each(|(stream, behind)| stream.dead |= behind);
     }
 
+    /// The stamp of a camera's oldest image in an open set.
+    fn front_ns(&self, camera: usize) -> Option<i64> {
+        self.streams[camera].queue.front().map(|front| front.stamp_ns)
+    }
+
+    fn oldest_ns(&self) -> Option<i64> {
+        (0..self.streams.len()).filter_map(|camera| self.front_ns(camera)).min()
+    }
+
+    /// Whether the oldest open set has all that can be expected. It does not wait for a camera that fires later.
     fn is_due(&self) -> bool {
-        self.streams.iter().all(|stream| stream.dead || !stream.queue.is_empty())
+        let Some(until_ns) = self.oldest_ns().map(|oldest_ns| oldest_ns + self.threshold_ns()) else { return false };
+        let is_awaited = |(stream, partner): (&Stream<T>, Option<usize>)| {
+            let partner_ns = partner.and_then(|partner| self.front_ns(partner));
+            let fires_later = stream.interval_ns.is_some()
+                && stream.due_ns() > Some(until_ns)
+                && partner_ns.is_none_or(|partner_ns| partner_ns > until_ns);
+            !stream.dead && stream.queue.is_empty() && !fires_later
+        };
+        !self.streams.iter().zip(self.partners).any(is_awaited)
             || self.streams.iter().any(|stream| stream.queue.len() > self.limits.capacity)
+    }
+
+    /// The last stamp that the set from `oldest_ns` takes. It ends before a pair that the threshold would cut in two.
+    fn end_ns(&self, oldest_ns: i64) -> i64 {
+        let threshold_ns = self.threshold_ns();
+        let pairs = (0..self.streams.len()).filter_map(|camera| {
+            let [first_ns, second_ns] = [self.front_ns(camera)?, self.front_ns(self.partners[camera]?)?];
+            (1..=threshold_ns).contains(&(second_ns - first_ns)).then_some(first_ns..second_ns)
+        });
+        let is_whole = |end_ns: &i64| !pairs.clone().any(|pair| pair.contains(end_ns));
+        let full_ns = oldest_ns + threshold_ns;
+        let ends = pairs.clone().map(|pair| pair.start - 1).filter(|end_ns| (oldest_ns..full_ns).contains(end_ns));
+        ends.chain([full_ns]).filter(is_whole).max().unwrap_or(full_ns)
     }
 
     /// Closes the oldest open set, if there is one.
     fn close(&mut self) -> bool {
-        let fronts = self.streams.iter().filter_map(|stream| stream.queue.front());
-        let Some(oldest_ns) = fronts.map(|front| front.stamp_ns).min() else { return false };
-        let (until_ns, leap_ns) = (oldest_ns + self.threshold_ns(), self.leap_ns());
-        let images: Vec<_> = self.streams.iter_mut().map(|stream| stream.take_until(until_ns)).collect();
+        let Some(oldest_ns) = self.oldest_ns() else { return false };
+        let (end_ns, threshold_ns, leap_ns) = (self.end_ns(oldest_ns), self.threshold_ns(), self.leap_ns());
+        let images: Vec<_> = self.streams.iter_mut().map(|stream| stream.take_until(end_ns)).collect();
         let newest_ns = images.iter().flatten().map(|image| image.stamp_ns).fold(oldest_ns, i64::max);
         self.streams.iter_mut().for_each(|stream| stream.keep_after(newest_ns, leap_ns));
         self.closed_ns = Some(newest_ns);
-        let live = std::array::from_fn(|camera| self.streams.get(camera).is_some_and(|stream| !stream.dead));
-        self.closed.push_back(Set { images, live, epoch: self.epoch });
+        let mut expected = [false; MAX_CAMERAS];
+        for (camera, stream) in self.streams.iter().enumerate() {
+            expected[camera] = !stream.dead && (images[camera].is_some() || stream.fires_at(oldest_ns, threshold_ns));
+        }
+        self.closed.push_back(Set { images, expected, epoch: self.epoch });
         true
     }
 

@@ -2,12 +2,16 @@
 
 use std::collections::VecDeque;
 
-use super::{BACKWARD_FRAMES, Stamped};
+use super::{BACKWARD_FRAMES, Limits, Stamped};
 use crate::MAX_CAMERAS;
 
 /// The frame interval is the median of this many steps between stamps, and unknown below the second number.
 const INTERVAL_STEPS: usize = 15;
 const MIN_INTERVAL_STEPS: usize = 3;
+/// A camera's next stamp may come this share of its shortest step early.
+const EARLY_SHARE: f64 = 0.1;
+/// A camera that was late is waited for until this many of its images in a row have been less so: ten seconds at 30 Hz.
+const LAG_MEMORY_FRAMES: usize = 300;
 
 /// What became of one camera's images.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -66,14 +70,18 @@ pub(super) struct Stream<T> {
     pub counts: Counts,
     /// The end of that run. Its images count as out of order until the timeline follows them.
     detour: VecDeque<Stamped<T>>,
-    /// The last stamps on the timeline, one more than `timeout_frames`.
+    /// The last stamps on the timeline, one more than the capacity.
     recent_ns: VecDeque<i64>,
     steps_ns: VecDeque<i64>,
-    timeout_frames: usize,
+    /// The shortest and the longest of those steps.
+    step_range_ns: Option<[i64; 2]>,
+    /// The most frames that it has lately been behind the others, and how many images ago that was.
+    lag: (usize, usize),
+    limits: Limits,
 }
 
 impl<T> Stream<T> {
-    pub fn new(timeout_frames: usize) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self {
             queue: VecDeque::new(),
             dead: false,
@@ -86,13 +94,51 @@ impl<T> Stream<T> {
             detour: VecDeque::new(),
             recent_ns: VecDeque::new(),
             steps_ns: VecDeque::new(),
-            timeout_frames,
+            step_range_ns: None,
+            lag: (0, 0),
+            limits,
         }
     }
 
     /// The newest stamp on the timeline.
     pub fn newest_ns(&self) -> Option<i64> {
         self.recent_ns.back().copied()
+    }
+
+    /// The earliest stamp that its next image can be expected to have.
+    pub fn due_ns(&self) -> Option<i64> {
+        let step_ns = self.step_range_ns.map_or(0.0, |[shortest_ns, _]| (1.0 - EARLY_SHARE) * shortest_ns as f64);
+        Some(self.newest_ns()?.saturating_add(step_ns as i64))
+    }
+
+    /// The longest of its last steps, once there are enough of them to rule out a burst.
+    pub fn longest_step_ns(&self) -> Option<i64> {
+        self.step_range_ns.filter(|_| self.steps_ns.len() == INTERVAL_STEPS).map(|[_, longest_ns]| longest_ns)
+    }
+
+    /// Whether it takes an image within `threshold_ns` of this stamp, going by its rate and its phase.
+    pub fn fires_at(&self, stamp_ns: i64, threshold_ns: i64) -> bool {
+        self.newest_ns().zip(self.interval_ns).is_some_and(|(newest_ns, interval_ns)| {
+            let phase_ns = (stamp_ns - newest_ns).rem_euclid(interval_ns);
+            phase_ns.min(interval_ns - phase_ns) <= threshold_ns
+        })
+    }
+
+    /// How many images it has delivered that are newer than this.
+    pub fn frames_after(&self, stamp_ns: Option<i64>) -> usize {
+        self.recent_ns.iter().rev().take_while(|&&own_ns| Some(own_ns) > stamp_ns).count()
+    }
+
+    /// Notes how far the others had gone on when its image came. A lag that the buffer cannot hold is not worth a wait.
+    pub fn note_lag(&mut self, frames: usize) {
+        let (frames, (worst, age)) = (if frames < self.limits.capacity { frames } else { 0 }, self.lag);
+        self.lag = if frames >= worst || age >= LAG_MEMORY_FRAMES { (frames, 0) } else { (worst, age + 1) };
+    }
+
+    /// How many frames another camera must go on before this one is dead. `None` until it has shown its rate.
+    pub fn patience_frames(&self) -> Option<usize> {
+        // The others deliver once more before its next image, and it may then be the last of its set.
+        self.step_range_ns.map(|_| self.limits.timeout_frames.max(self.lag.0 + 2 * usize::from(self.lag.0 > 0)))
     }
 
     /// Notes an arrival, whatever becomes of the image.
@@ -103,6 +149,7 @@ impl<T> Stream<T> {
         push_bounded(&mut self.steps_ns, stamp_ns - last_ns, INTERVAL_STEPS);
         let mut steps_ns = Vec::from(self.steps_ns.clone());
         steps_ns.sort_unstable();
+        self.step_range_ns = Some([steps_ns[0], steps_ns[steps_ns.len() - 1]]);
         self.interval_ns = (steps_ns.len() >= MIN_INTERVAL_STEPS).then(|| steps_ns[(steps_ns.len() - 1) / 2]);
     }
 
@@ -131,7 +178,7 @@ impl<T> Stream<T> {
     pub fn accept(&mut self, image: Stamped<T>, closed_ns: Option<i64>) {
         (self.dead, self.dead_on_arrival) = (false, false);
         self.end_detour();
-        push_bounded(&mut self.recent_ns, image.stamp_ns, self.timeout_frames + 1);
+        push_bounded(&mut self.recent_ns, image.stamp_ns, self.limits.capacity + 1);
         if Some(image.stamp_ns) > closed_ns {
             self.queue.push_back(image);
         } else {
@@ -168,12 +215,6 @@ impl<T> Stream<T> {
                 self.accept(image, None);
             }
         }
-    }
-
-    /// Whether this camera has delivered `timeout_frames` images that are newer than all of the other's.
-    pub fn is_ahead_of(&self, other: &Self, threshold_ns: i64) -> bool {
-        let stamp_ns = self.recent_ns.iter().rev().nth(self.timeout_frames - 1);
-        stamp_ns.is_some_and(|stamp_ns| Some(stamp_ns - threshold_ns) > other.newest_ns())
     }
 
     /// The oldest image, if it is no newer than this.

@@ -21,7 +21,9 @@ impl Bench {
 
     fn with_threshold(cameras: usize, threshold_ns: i64) -> Self {
         let limits = Limits { threshold_ns, timeout_frames: 3, capacity: 10 };
-        Self { sync: Synchronizer::new(cameras, limits), sets: Vec::new() }
+        let mut sync = Synchronizer::new(cameras, limits);
+        sync.set_pairs(Vec::from_iter(0..cameras).as_chunks().0);
+        Self { sync, sets: Vec::new() }
     }
 
     fn push(&mut self, camera: usize, frame: i64, offset_ns: i64) {
@@ -100,13 +102,62 @@ fn one_pair_goes_on_when_all_others_die_at_once() {
 }
 
 #[test]
-fn a_lag_under_the_timeout_is_waited_for_and_a_longer_one_is_left_out() {
-    for (lag, last) in [(1, (38, "0123")), (5, (39, "01"))] {
+fn a_lag_within_the_buffer_loses_no_image_and_a_longer_one_is_left_out() {
+    for (cameras, all) in [(2, "01"), (4, "0123")] {
+        for lag in 1..10 {
+            let mut bench = Bench::new(cameras);
+            let offset_ns = |camera| if 2 * camera < cameras { 0 } else { -lag * INTERVAL };
+            bench.play(0..lag, |camera| (offset_ns(camera) == 0).then_some(0));
+            bench.play(lag..40, |camera| Some(offset_ns(camera)));
+            bench.expect(&[(0..40 - lag, all, 0)]);
+        }
+    }
+    let mut bench = Bench::new(4);
+    bench.play(0..40, |camera| Some(if camera < 2 { 0 } else { -15 * INTERVAL }));
+    assert_eq!(bench.sets.last(), Some(&(39, "01".into(), 0)));
+    assert!(bench.sync.offset_ns(2) == Some(-15 * INTERVAL) && bench.sync.counts(2).late > 20);
+}
+
+#[test]
+fn bursts_are_waited_for_once_one_has_been_seen_or_if_no_other_pair_is_left() {
+    for (cameras, lost) in [(2, 0), (4, 8)] {
+        let mut bench = Bench::new(cameras);
+        bench.all(0..8);
+        for start in (8..48).step_by(8) {
+            bench.play(start..start + 8, |camera| (2 * camera < cameras).then_some(0));
+            bench.play(start..start + 8, |camera| (2 * camera >= cameras).then_some(0));
+        }
+        assert_eq!((bench.sets.len(), bench.sync.counts(cameras - 1).late), (48, lost));
+    }
+}
+
+#[test]
+fn a_pair_that_fires_apart_is_never_cut_in_two_and_delays_no_other() {
+    for offset_us in (1000..39_000).step_by(250) {
         let mut bench = Bench::new(4);
-        bench.play(0..40, |camera| Some(if camera < 2 { 0 } else { -lag * INTERVAL }));
-        assert_eq!(bench.sets.last(), Some(&(last.0, last.1.into(), 0)));
-        assert_eq!(bench.sync.offset_ns(2), (lag == 5).then_some(-5 * INTERVAL));
-        assert_eq!(bench.sync.counts(2).late > 30, lag == 5);
+        for frame in 0..12 {
+            bench.play(frame..frame + 1, |camera| (camera < 2).then_some(0));
+            assert!(frame < 5 || !(10_000..30_000).contains(&offset_us) || bench.sets.last().unwrap().0 == frame);
+            bench.play(frame..frame + 1, |camera| {
+                (camera >= 2).then(|| 1000 * offset_us + 300_000 * (camera as i64 - 2))
+            });
+        }
+        bench.sync.flush();
+        bench.all(12..13);
+        let whole = |pair| bench.sets.iter().filter(|(_, cameras, _)| cameras.contains(pair)).count();
+        assert!(whole("01") >= 12 && whole("23") >= 12, "{offset_us}: {:?}", bench.sets);
+    }
+}
+
+#[test]
+fn a_slower_pair_is_neither_dead_nor_waited_for_between_its_frames() {
+    for period in [2, 3, 6] {
+        let mut bench = Bench::new(4);
+        for frame in 0..60 {
+            bench.play(frame..frame + 1, |camera| (camera < 2 || frame % period == 0).then_some(0));
+            assert!(bench.sync.is_live(2) && (frame < 3 * period || bench.sets.last().unwrap().0 == frame), "{frame}");
+        }
+        assert_eq!(bench.sets.iter().filter(|(_, cameras, _)| cameras == "0123").count() as i64, 60 / period);
     }
 }
 

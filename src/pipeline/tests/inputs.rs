@@ -216,12 +216,30 @@ fn reset_restarts_at_the_identity() {
 }
 
 #[test]
-fn of_two_pairs_that_fire_apart_one_goes_on_tracking_and_the_skew_is_named() {
-    let mut robot = Robot::new(2);
-    robot.play_with(0..45, |_, images| images[2..].iter_mut().flatten().for_each(|image| shift(image, 12_000_000)));
-    assert!(robot.motions().count() >= 88 && robot.worst_error_m() < ERROR_M, "{} m", robot.worst_error_m());
-    robot.expect(Level::Warn, &["/image_0 and /image_2 differ by 12.0 ms", "sync_matching_threshold_ms"]);
-    assert_eq!(robot.logged("too little texture"), 0);
+fn pairs_that_fire_apart_each_reach_the_tracker_with_no_word_of_their_stamps() {
+    let params = Params { min_num_images: 4, ..cpu() };
+    let mut robot = Robot::uncalibrated(standard_rig(2, SIZE, LensKind::Pinhole).unwrap(), params).calibrated();
+    let (simulator, delay_ns) = (Simulator::new(&robot.rig, 1), 12_000_000);
+    robot.play_with(0..45, |frame, images| {
+        let world_from_base = standard_path((frame * INTERVAL_NS + delay_ns) as f64 / 1e9);
+        for (camera, image) in images.iter_mut().flatten().enumerate().skip(2) {
+            image.data = simulator.shot(camera, frame, &world_from_base).content.data;
+            shift(image, delay_ns);
+        }
+    });
+    assert!(robot.motions().count() == 90 && robot.worst_error_m() < ERROR_M, "{} m", robot.worst_error_m());
+    assert_eq!(robot.logged("stamp"), 0);
+}
+
+#[test]
+fn stamps_that_count_another_unit_are_named() {
+    for (unit_ns, name) in [(1000, "microseconds"), (1_000_000, "milliseconds")] {
+        let mut robot = Robot::new(1);
+        robot.play_with(0..20, |frame, images| {
+            images.iter_mut().flatten().for_each(|image| image.header.stamp = Time::from_ns(stamp_ns(frame) / unit_ns));
+        });
+        robot.expect(Level::Warn, &["/image_1", name]);
+    }
 }
 
 #[test]
