@@ -6,7 +6,7 @@
 
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
-use super::projection::View;
+use super::view::View;
 use crate::frontend::work::{Capture, Match, Query};
 use crate::geometry::point::AnchoredPoint;
 use crate::geometry::product::times;
@@ -55,7 +55,7 @@ pub struct Landmark {
     /// False while it waits to come into a view again.
     pub is_tracked: bool,
     /// When it was found or found again, and when it last agreed with the pose.
-    tracked_since_ns: i64,
+    pub tracked_since_ns: i64,
     pub last_inlier_ns: i64,
     /// Frames in a row in which it was not found or did not agree.
     misses: u8,
@@ -70,6 +70,8 @@ pub struct Expectation {
     /// The landmark's own uncertainty, in pixels squared.
     pub covariance: Matrix2<f64>,
     pixel_by_direction: Matrix2<f64>,
+    /// The derivative of the pixel by `ρ`, and that times `ρ`.
+    pub by_inverse_distance: Vector2<f64>,
     parallax_px: Vector2<f64>,
     px_per_rad: f64,
     warp: Matrix2<f64>,
@@ -78,7 +80,8 @@ pub struct Expectation {
 impl Landmark {
     /// A landmark at infinity behind a pixel of its reference view.
     pub fn new(view: &View, reference: Capture, time_ns: i64) -> Option<Self> {
-        let ray = view.camera.lens.unproject(&reference.pixel.map(f64::from).into())?;
+        let view = &*view.at_row(reference.pixel[1].into());
+        let ray = view.unproject(&view.without_field(&reference.pixel.map(f64::from).into()))?;
         let point = AnchoredPoint::along(&view.camera_from_world.inverse(), &ray);
         let by_point = view.project(&point.scaled())?.by_point(view, &point);
         Some(Self {
@@ -138,6 +141,7 @@ impl Landmark {
     /// `None` if the view cannot show it, or would show it too changed.
     #[inline]
     pub fn expect(&self, view: &View, margin_px: f64) -> Option<Expectation> {
+        let view = &*view.at_point(&self.point.scaled())?;
         let projection =
             view.project(&self.point.scaled()).filter(|projection| view.camera.sees(&projection.value, margin_px))?;
         let by_point = projection.by_point(view, &self.point);
@@ -154,6 +158,7 @@ impl Landmark {
             pixel: projection.value,
             covariance: times(&times(&by_point, &self.covariance), &by_point.transpose()),
             pixel_by_direction,
+            by_inverse_distance,
             parallax_px,
             px_per_rad: pixel_by_direction.determinant().abs().sqrt(),
             warp,

@@ -28,6 +28,8 @@ pub struct Landmarks {
     tracked: Vec<Vec<Slot>>,
     /// Slots emptied since the last keyframe, which the window has yet to hear of.
     retired: Vec<Slot>,
+    /// Those of them whose landmarks were never part of the world.
+    disowned: Vec<Slot>,
 }
 
 impl Landmarks {
@@ -40,6 +42,7 @@ impl Landmarks {
             next_id: 0,
             tracked: vec![Vec::new(); pairs],
             retired: Vec::new(),
+            disowned: Vec::new(),
         }
     }
 
@@ -123,6 +126,19 @@ impl Landmarks {
         self.retired.extend(self.slots[slot].take().map(|_| slot));
     }
 
+    /// Retires a landmark, and has the window drop its observations.
+    pub fn disown(&mut self, slot: Slot) {
+        self.disowned.extend(self.slots[slot].is_some().then_some(slot));
+        self.retire(slot);
+    }
+
+    /// Retires all that a pair has found or tracks.
+    pub fn retire_pair(&mut self, pair: usize) {
+        let bank = pair * self.bank_slots()..(pair + 1) * self.bank_slots();
+        bank.chain(std::mem::take(&mut self.tracked[pair])).for_each(|slot| self.retire(slot));
+        self.prune_tracked();
+    }
+
     /// Retires the tracked landmarks that have been missed too often.
     pub fn retire_missed(&mut self) {
         for &slot in self.tracked.iter().flatten() {
@@ -141,10 +157,15 @@ impl Landmarks {
         std::mem::take(&mut self.retired)
     }
 
+    pub fn take_disowned(&mut self) -> Vec<Slot> {
+        std::mem::take(&mut self.disowned)
+    }
+
     pub fn clear(&mut self) {
         self.slots.fill(None);
         self.tracked.iter_mut().for_each(Vec::clear);
         self.retired.clear();
+        self.disowned.clear();
     }
 
     /// Up to `count` free places in a pair's bank. The landmarks that have been out of view longest make room.

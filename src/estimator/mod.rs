@@ -3,7 +3,8 @@
 //! [`tracking`] finds each frame's pose, [`keyframe`] adds landmarks, and [`window`] refines them in the background.
 //! The first two work on the [`Model`]. `src/odometry/step.rs` has the order of the stages.
 
-mod extrinsics;
+mod calibration;
+mod cameras;
 mod keyframe;
 mod landmark;
 mod landmarks;
@@ -11,27 +12,32 @@ mod model;
 mod noise;
 mod projection;
 mod robust;
-mod stereo_correction;
 mod tile;
 mod tracking;
+mod view;
 mod window;
 
-use keyframe::{Draft, LastKeyframe};
-pub use keyframe::{StereoVerdict, looks_swapped};
+use calibration::Correction;
+pub use calibration::{MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M};
+use keyframe::{Alignment, LastKeyframe};
+pub use keyframe::{Draft, StereoVerdict, looks_swapped};
 use model::Model;
-use nalgebra::{Isometry3, Vector6};
-use stereo_correction::StereoCorrection;
+use nalgebra::{Isometry3, Vector3, Vector6};
 use tracing::{debug, trace_span};
 use tracking::PoseTracker;
-pub use tracking::{ObservedLandmark, PairTally, PoseSolution, Prediction};
-use window::{Window, WindowThread};
+pub use tracking::{ObservedLandmark, PairTally, PoseSolution, Prediction, Step};
+use window::{Keyframe, KeyframeState, Window, WindowThread};
 
 use crate::frontend::work::{Batch, Corner, Layout, Shape};
 use crate::frontend::{PairSet, Side};
-use crate::{Rig, Settings};
+use crate::{Camera, Rig, Settings};
 
 /// The window's result is applied at the next keyframe, or before the first frame this long after its own.
 const MAX_WINDOW_LAG_NS: i64 = 300_000_000;
+/// One sigma of the acceleration, in m/s² and rad/s², by which a twist differs from the mean over the last step.
+const ACCELERATION: f64 = 5.0;
+/// One sigma of a twist before the first step, in m/s and rad/s.
+const UNKNOWN_TWIST: f64 = 10.0;
 
 pub struct Estimator {
     model: Model,
@@ -42,11 +48,30 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    /// `known` gives what an earlier estimator has learnt about a pair's mount.
-    pub fn new(rig: &Rig, settings: &Settings, known: impl Fn(usize) -> Option<StereoCorrection>) -> Self {
-        let model = Model::new(rig, settings, known);
-        let window = Window::new(settings.window_keyframes, model.stereo.clone(), model.landmarks.capacity());
-        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window: WindowThread::new(window) }
+    pub fn new(rig: &Rig, settings: &Settings) -> Self {
+        let model = Model::new(rig, settings);
+        let (cameras, slots) = (model.cameras.given(), model.landmarks.capacity());
+        let window = WindowThread::new(Window::new(settings.window_keyframes, model.holds_calibration, cameras, slots));
+        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window }
+    }
+
+    /// Starts a pair's calibration from what the estimator that this one replaces has learnt of the same cameras.
+    pub fn inherit_calibration(&mut self, pair: usize, earlier: &Self, earlier_pair: usize) {
+        let corrections = [Side::Left, Side::Right].map(|side| *earlier.model.cameras.correction(earlier_pair, side));
+        self.model.restart_pair(pair, corrections, true);
+    }
+
+    /// Gives a pair other cameras of the same size. The window's last result must have been applied.
+    pub fn replace_pair(&mut self, pair: usize, cameras: [&Camera; 2]) {
+        self.model.cameras.replace_pair(pair, cameras);
+        self.model.landmarks.retire_pair(pair);
+        self.model.noise[pair] = Default::default();
+        self.model.restart_pair(pair, [Correction::default(); 2], true);
+    }
+
+    /// Says where a camera is in the frame sets that follow.
+    pub fn set_mount(&mut self, pair: usize, side: Side, base_from_camera: Isometry3<f64>) {
+        self.model.cameras.set_mount(pair, side, base_from_camera);
     }
 
     /// Goes on with the landmark ids of the estimator that this one replaces.
@@ -56,13 +81,10 @@ impl Estimator {
 
     /// What a front end must allocate to serve this estimator.
     pub fn shape(&self) -> Shape {
-        let Model { extrinsics, landmarks, .. } = &self.model;
-        let layout =
-            |pair, side| Layout::new(extrinsics.camera(pair, side).width, extrinsics.camera(pair, side).height);
+        let Model { cameras, landmarks, .. } = &self.model;
+        let layout = |pair, side| Layout::new(cameras.camera(pair, side).width, cameras.camera(pair, side).height);
         Shape {
-            pairs: (0..extrinsics.pairs())
-                .map(|pair| [Side::Left, Side::Right].map(|side| layout(pair, side)))
-                .collect(),
+            pairs: (0..cameras.pairs()).map(|pair| [Side::Left, Side::Right].map(|side| layout(pair, side))).collect(),
             bank_slots: landmarks.bank_slots(),
             batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget(),
         }
@@ -73,8 +95,18 @@ impl Estimator {
         &self.model.world_from_base
     }
 
-    pub fn stereo_correction(&self, pair: usize) -> StereoCorrection {
-        self.model.stereo[pair]
+    /// The pairs that the last known pose is from.
+    pub fn last_pairs(&self) -> PairSet {
+        self.pose_tracker.last_pairs()
+    }
+
+    /// A camera with what has been learnt about it.
+    pub fn refined_camera(&self, pair: usize, side: Side) -> Camera {
+        self.model.cameras.correction(pair, side).applied_to(self.model.cameras.camera(pair, side))
+    }
+
+    pub fn stereo_rotation(&self, pair: usize) -> Vector3<f64> {
+        self.model.cameras.stereo_rotation(pair)
     }
 
     pub fn has_landmarks(&self) -> bool {
@@ -88,19 +120,17 @@ impl Estimator {
 
     /// Gives up all landmarks, and with them the world frame. What was learnt about the cameras stays.
     pub fn clear_landmarks(&mut self) {
-        if let Some(result) = self.window.collect() {
-            self.model.stereo = result.stereo;
-        }
+        self.apply_window_result(None);
         self.model.landmarks.clear();
         self.model.world_from_base = Isometry3::identity();
-        self.pose_tracker.forget_last_pose();
+        self.pose_tracker.forget_poses();
         self.last_keyframe = None;
     }
 
     /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
     pub fn advance(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
         self.model.time_ns += interval_ns;
-        self.model.extrinsics.set_delays(twist, earlier_s);
+        self.model.cameras.expose(twist, earlier_s);
         self.pose_tracker.advance(self.model.time_ns);
     }
 
@@ -111,12 +141,12 @@ impl Estimator {
 
     /// The last pose, and then `rings` rings of poses rotated ever further from it.
     pub fn guesses_around_last_pose(&self, rings: i32) -> Vec<Isometry3<f64>> {
-        tracking::guesses_around(self.model.extrinsics.camera(0, Side::Left), &self.model.world_from_base, rings)
+        tracking::guesses_around(self.model.cameras.camera(0, Side::Left), &self.model.world_from_base, rings)
     }
 
     /// The pose that the matches to a prediction's queries agree on, if any.
     pub fn solve(&mut self, prediction: Prediction, batches: &[Batch]) -> Option<PoseSolution> {
-        self.pose_tracker.solve(&self.model, prediction, batches)
+        self.pose_tracker.solve(&mut self.model, prediction, batches)
     }
 
     /// Takes a solution as the frame's pose, and learns from it which landmarks to keep.
@@ -135,12 +165,30 @@ impl Estimator {
     }
 
     pub fn keyframe_is_due(&self, solution: &PoseSolution) -> bool {
-        self.last_keyframe.as_ref().is_none_or(|last| last.is_outdated(&self.model, &solution.observations))
+        self.last_keyframe
+            .as_ref()
+            .is_none_or(|last| last.is_outdated(&self.model, solution.pairs(), &solution.observations))
     }
 
     /// Whether the part of a left image that is in use has enough corners to be worth a keyframe.
     pub fn has_texture(&self, pair: usize, corners: &[Corner]) -> bool {
         keyframe::has_texture(&self.model, pair, corners)
+    }
+
+    /// Moves the pose on by a predicted motion, for pairs that get their first landmarks between the frames of others.
+    pub fn carry_pose(&mut self, pairs: PairSet, motion: &Isometry3<f64>) {
+        pairs.iter().for_each(|pair| self.model.landmarks.retire_pair(pair));
+        self.model.world_from_base *= motion;
+    }
+
+    /// Measures the next steps from that pose if `pairs` have got landmarks, and else goes back to the last known one.
+    pub fn keep_carried_pose(&mut self, pairs: PairSet) -> bool {
+        let has_landmarks = pairs.iter().any(|pair| self.tracked_count(pair) > 0);
+        if has_landmarks {
+            self.pose_tracker.start_from(&self.model, pairs);
+        }
+        self.model.world_from_base = self.pose_tracker.last_pose();
+        has_landmarks
     }
 
     /// Fills the batches of `pairs`, which hold corners, with captures and with queries for the right images.
@@ -163,29 +211,59 @@ impl Estimator {
         draft.accept_stereo(&mut self.model, pair, batch)
     }
 
+    /// Starts to search for the right camera of a mismatched pair, unless the calibration is held.
+    pub fn start_alignment(&self, draft: &Draft, pair: usize) -> Option<Alignment> {
+        (!self.model.holds_calibration).then(|| draft.start_alignment(&self.model, pair))
+    }
+
+    /// Takes the batch's answers into that search, and writes its next queries. False once there are no more.
+    pub fn advance_alignment(&self, alignment: &mut Alignment, pair: usize, batch: &mut Batch) -> bool {
+        alignment.advance(&self.model.cameras.view(pair, Side::Right, &self.model.world_from_base), batch)
+    }
+
+    /// If the search has found the camera, corrects it and writes the pair's queries again.
+    pub fn realign(&mut self, draft: &mut Draft, pair: usize, alignment: &Alignment, batch: &mut Batch) -> bool {
+        draft.realign(&mut self.model, pair, alignment, batch)
+    }
+
     /// Replaces a pair's queries by searches the other way, which find matches if its images are swapped.
     pub fn query_mirrored(&self, draft: &Draft, pair: usize, batch: &mut Batch) {
         draft.query_mirrored(&self.model, pair, batch);
     }
 
     /// Sends the keyframe to the window, unless it holds nothing. The window's last result must have been applied.
-    pub fn commit_keyframe(&mut self, draft: Draft) {
-        let is_first = !self.has_landmarks();
-        let Some(keyframe) = draft.into_keyframe(&mut self.model, is_first) else { return };
-        debug!(
-            "keyframe: {} observations, {} new landmarks, {} retired, noise floor {:.3} px",
-            keyframe.observations.len(),
-            keyframe.created.len(),
-            keyframe.retired.len(),
-            keyframe.noise_floor_px
-        );
-        self.window.start(keyframe);
-        self.last_keyframe = Some(LastKeyframe::new(&self.model));
+    pub fn commit_keyframe(&mut self, draft: Draft, solution: Option<&PoseSolution>) {
+        let (model, pose_tracker, pairs) = (&mut self.model, &mut self.pose_tracker, draft.observing_pairs());
+        if pairs.is_empty() {
+            return;
+        }
+        let is_first = self.last_keyframe.is_none();
+        if is_first {
+            pose_tracker.start_from(model, pairs);
+        }
+        let observations = solution.map_or(&[][..], |solution| &solution.observations);
+        let last = LastKeyframe::new(self.last_keyframe.take(), model, pairs, observations);
+        debug!("keyframe: {} observations, {} new landmarks", draft.observations.len(), draft.created.len());
+        self.window.start(Keyframe {
+            time_ns: model.time_ns,
+            state: KeyframeState { world_from_base: model.world_from_base, twist: *model.cameras.twist() },
+            twist_sigma: pose_tracker.last_step_s().map_or(UNKNOWN_TWIST, |step_s| ACCELERATION * step_s / 2.0),
+            exposures: model.cameras.exposures().to_vec(),
+            pairs,
+            is_first,
+            is_provisional: last.is_provisional(),
+            restarts: std::mem::take(&mut model.restarts),
+            retired: model.landmarks.take_retired(),
+            disowned: model.landmarks.take_disowned(),
+            created: draft.created,
+            observations: draft.observations,
+        });
+        self.last_keyframe = Some(last);
     }
 
     /// Whether the window's result must be applied before a frame `interval_ns` from now.
     pub fn window_result_is_due(&self, interval_ns: i64) -> bool {
-        let lag_ns = |last: &LastKeyframe| self.model.time_ns + interval_ns - last.time_ns;
+        let lag_ns = |last: &LastKeyframe| self.model.time_ns + interval_ns - last.time_ns();
         self.last_keyframe.as_ref().is_some_and(|last| lag_ns(last) >= MAX_WINDOW_LAG_NS)
     }
 
@@ -195,20 +273,30 @@ impl Estimator {
         self.window.waited
     }
 
-    /// Applies the window's result, waiting for it if need be, and solves this frame's pose again if it has one.
-    /// Returns how that moved the pose.
+    /// Applies the window's result, waiting for it if need be, and solves the last pose again. `solution` is that
+    /// pose's, if it is still in use. Returns how the pose has moved.
     pub fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) -> Option<Isometry3<f64>> {
         let result = self.window.collect()?;
         let _span = trace_span!("apply_window").entered();
-        self.model.landmarks.refine(&result.points);
-        self.model.stereo = result.stereo;
-        let correction = solution.and_then(|solution| self.pose_tracker.refit(&mut self.model, solution));
+        let Self { model, pose_tracker, .. } = self;
+        model.landmarks.refine(&result.points);
+        model.cameras.set_corrections(0, &result.corrections);
+        let correction = pose_tracker.refit(model, &(result.world_from_keyframe * result.as_tracked.inverse()));
+        if let Some(uncertainty) = result.uncertainty {
+            let base_from_keyframe = model.world_from_base.inv_mul(&result.world_from_keyframe);
+            pose_tracker.set_drift(&base_from_keyframe, &uncertainty.drift_covariance);
+            model.sigmas = uncertainty.sigmas;
+        }
+        if let Some(solution) = solution {
+            let views = model.cameras.left_views(&model.world_from_base);
+            solution.observations.iter_mut().for_each(|observation| _ = observation.renew(model, &views));
+        }
         debug!(
             "window: {} landmarks refined, the pose moved by {:.3} mm and {:.4} degrees",
             result.points.len(),
-            1e3 * correction.unwrap_or_default().translation.vector.norm(),
-            correction.unwrap_or_default().rotation.angle().to_degrees()
+            1e3 * correction.translation.vector.norm(),
+            correction.rotation.angle().to_degrees()
         );
-        correction
+        Some(correction)
     }
 }

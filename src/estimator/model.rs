@@ -2,10 +2,12 @@
 
 use nalgebra::Isometry3;
 
-use super::extrinsics::Extrinsics;
+use super::calibration::{CalibrationSigmas, Correction};
+use super::cameras::{Cameras, camera_index};
 use super::landmarks::Landmarks;
 use super::noise::MatchNoise;
-use super::stereo_correction::StereoCorrection;
+use super::window::PairRestart;
+use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
 use crate::{Rig, Settings};
 
@@ -14,10 +16,13 @@ const BUDGETS: [usize; MAX_PAIRS] = [240, 160, 120, 100];
 
 /// The cameras, the landmarks and the pose: all that lasts from frame to frame and that more than one stage needs.
 pub struct Model {
-    pub extrinsics: Extrinsics,
-    /// One for each pair.
-    pub stereo: Vec<StereoCorrection>,
-    pub noise: MatchNoise,
+    pub cameras: Cameras,
+    pub holds_calibration: bool,
+    /// One of each for each pair.
+    pub sigmas: Vec<CalibrationSigmas>,
+    pub noise: Vec<MatchNoise>,
+    /// The window has yet to hear of them.
+    pub restarts: Vec<PairRestart>,
     pub landmarks: Landmarks,
     /// The last measured pose.
     pub world_from_base: Isometry3<f64>,
@@ -26,19 +31,34 @@ pub struct Model {
 }
 
 impl Model {
-    /// `known` gives what an earlier estimator has learnt about a pair's mount.
-    pub fn new(rig: &Rig, settings: &Settings, known: impl Fn(usize) -> Option<StereoCorrection>) -> Self {
-        let extrinsics = Extrinsics::new(rig);
-        let pairs = extrinsics.pairs();
+    pub fn new(rig: &Rig, settings: &Settings) -> Self {
+        let cameras = Cameras::new(rig);
+        let pairs = cameras.pairs();
         let budget = if settings.max_features == 0 { BUDGETS[pairs - 1] } else { settings.max_features };
-        let correction = |pair| known(pair).unwrap_or_else(|| StereoCorrection::new(&extrinsics, pair));
+        let holds_calibration = !settings.online_calibration;
+        let sigmas = |pair| CalibrationSigmas::at_start(cameras.pair(pair));
         Self {
-            stereo: (0..pairs).map(correction).collect(),
-            extrinsics,
-            noise: MatchNoise::default(),
+            sigmas: (0..pairs).map(|pair| if holds_calibration { Default::default() } else { sigmas(pair) }).collect(),
+            cameras,
+            holds_calibration,
+            noise: vec![MatchNoise::default(); pairs],
+            restarts: Vec::new(),
             landmarks: Landmarks::new(pairs, budget),
             world_from_base: Isometry3::identity(),
             time_ns: 0,
         }
+    }
+
+    /// Calibrates a pair anew, from these corrections. The window's last result must have been applied.
+    /// What its left camera has observed stays good unless `has_new_cameras`.
+    pub fn restart_pair(&mut self, pair: usize, corrections: [Correction; 2], has_new_cameras: bool) {
+        self.cameras.set_corrections(camera_index(pair, Side::Left), &corrections);
+        if !self.holds_calibration {
+            self.sigmas[pair] = CalibrationSigmas::at_start(self.cameras.pair(pair));
+        }
+        let earlier = self.restarts.iter().position(|restart| restart.pair == pair).map(|at| self.restarts.remove(at));
+        let has_new_cameras = has_new_cameras || earlier.is_some_and(|earlier| earlier.has_new_cameras);
+        let cameras = self.cameras.pair(pair).map(Clone::clone);
+        self.restarts.push(PairRestart { pair, cameras, corrections, has_new_cameras });
     }
 }

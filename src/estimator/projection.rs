@@ -6,14 +6,11 @@
 //! ```
 //!
 //! The pose moves as `world_from_base · exp(v, ω)`, so the scaled point in the base, `x`, moves by `-ρ v + x × ω`.
-//! A right camera rotates as `exp(δ) · camera_from_base`, so `p` moves by `δ × p`.
 
-use nalgebra::{
-    ArrayStorage, Isometry3, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, SMatrix, UnitQuaternion, Vector2, Vector3,
-};
+use nalgebra::{ArrayStorage, IsometryMatrix3, Matrix2, Matrix2x3, Matrix2x6, SMatrix, Vector2, Vector3};
 
-use crate::Camera;
-use crate::geometry::point::{AnchoredPoint, ScaledPoint};
+use super::view::View;
+use crate::geometry::point::AnchoredPoint;
 use crate::geometry::product::times;
 
 /// A pixel, and the matrix that gives its error unit variance.
@@ -41,47 +38,16 @@ impl Measurement {
     }
 }
 
-/// One camera at one pose of the rig.
-#[derive(Clone, Copy)]
-pub struct View<'a> {
-    pub camera: &'a Camera,
-    pub camera_from_world: IsometryMatrix3<f64>,
-    camera_from_base: IsometryMatrix3<f64>,
-}
-
 /// A point in a view. `value` and `by_ray` are in pixels, or whitened after [`Projection::against`].
 pub struct Projection {
     /// `p`: the point in the camera, times its inverse distance.
     pub ray: Vector3<f64>,
-    inverse_distance: f64,
+    pub inverse_distance: f64,
+    /// The pixel by the given lens.
+    pub given_pixel: Vector2<f64>,
     /// The pixel, or its error.
     pub value: Vector2<f64>,
     pub by_ray: Matrix2x3<f64>,
-}
-
-impl<'a> View<'a> {
-    pub fn new(camera: &'a Camera, camera_from_base: &Isometry3<f64>, world_from_base: &Isometry3<f64>) -> Self {
-        let camera_from_world = camera_from_base * world_from_base.inverse();
-        let with_matrix = |pose: &Isometry3<f64>| IsometryMatrix3::from_parts(pose.translation, pose.rotation.into());
-        Self {
-            camera,
-            camera_from_world: with_matrix(&camera_from_world),
-            camera_from_base: with_matrix(camera_from_base),
-        }
-    }
-
-    #[inline(always)]
-    pub fn project(&self, point: &ScaledPoint) -> Option<Projection> {
-        let ray = transform(&self.camera_from_world, &point.in_world, point.inverse_distance);
-        let (value, by_ray) = self.camera.lens.project_with_jacobian(&ray)?;
-        Some(Projection { ray, inverse_distance: point.inverse_distance, value, by_ray })
-    }
-
-    /// The derivative of `p` by `ρ`: the anchor, in the camera.
-    #[inline(always)]
-    pub fn anchor(&self, point: &AnchoredPoint) -> Vector3<f64> {
-        transform(&self.camera_from_world, &point.origin, 1.0)
-    }
 }
 
 impl Projection {
@@ -102,19 +68,24 @@ impl Projection {
     /// By `(v, ω)`.
     #[inline(always)]
     pub fn by_pose(&self, view: &View) -> Matrix2x6<f64> {
-        let (rotation, translation) =
-            (view.camera_from_base.rotation.matrix(), view.camera_from_base.translation.vector);
-        // Rotating the derivative into the base's axes last saves rotating the point there first.
+        self.by_motion_of(&view.camera_from_base)
+    }
+
+    /// By the twist `(v, ω)` of a frame that carries the camera.
+    #[inline(always)]
+    pub fn by_motion_of(&self, camera_from_frame: &IsometryMatrix3<f64>) -> Matrix2x6<f64> {
+        let (rotation, translation) = (camera_from_frame.rotation.matrix(), camera_from_frame.translation.vector);
+        // Rotating the derivative into the frame's axes last saves rotating the point there first.
         let by_rotation = cross_rows(&self.by_ray, &(self.ray - self.inverse_distance * translation));
         let ([x, y, z], [roll, pitch, yaw]) =
             (times(&(-self.inverse_distance * self.by_ray), rotation).data.0, times(&by_rotation, rotation).data.0);
         columns([x, y, z, roll, pitch, yaw])
     }
 
-    /// By `δ`.
+    /// By a rotation of the camera about its own axes.
     #[inline(always)]
-    pub fn by_stereo_rotation(&self) -> Matrix2x3<f64> {
-        cross_rows(&self.by_ray, &-self.ray)
+    pub fn by_camera_rotation(&self) -> Matrix2x3<f64> {
+        cross_rows(&self.by_ray, &self.ray)
     }
 }
 
@@ -130,58 +101,9 @@ fn cross_rows(rows: &Matrix2x3<f64>, vector: &Vector3<f64>) -> Matrix2x3<f64> {
     columns([minor(y, vector.z, z, vector.y), minor(z, vector.x, x, vector.z), minor(x, vector.y, y, vector.x)])
 }
 
-#[inline(always)]
-fn transform(a_from_b: &IsometryMatrix3<f64>, scaled: &Vector3<f64>, scale: f64) -> Vector3<f64> {
-    times(a_from_b.rotation.matrix(), scaled) + scale * a_from_b.translation.vector
-}
-
-/// A right camera's `camera_from_base`, rotated by what has been learnt about its mount.
-pub fn with_stereo_rotation(camera_from_base: &Isometry3<f64>, stereo_rotation: &Vector3<f64>) -> Isometry3<f64> {
-    UnitQuaternion::from_scaled_axis(*stereo_rotation) * camera_from_base
-}
-
 #[cfg(test)]
 mod tests {
-    use nalgebra::Vector6;
-
     use super::*;
-    use crate::geometry::se3::{exp, retract};
-    use crate::testing::{assert_jacobian, numeric_jacobian};
-    use crate::{Distortion, Lens};
-
-    #[test]
-    fn each_jacobian_matches_differences_from_the_centre_to_a_corner_and_out_to_infinity() {
-        let lens = Lens::new([300.0, 310.0], [320.0, 240.0], Distortion::Equidistant { k: [-0.01, 0.02, 0.0, 0.0] });
-        let camera = Camera::new("camera", lens.unwrap(), [640, 480], Isometry3::identity());
-        let mount = exp(&Vector6::new(0.2, -0.1, 0.3, 1.2, -1.2, 1.2));
-        let pose = exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9));
-        let reference = View::new(&camera, &mount, &retract(&pose, &Vector6::new(0.2, 0.1, 0.0, 0.0, 0.02, 0.05)));
-        let measured = Measurement::new(Vector2::new(300.0, 200.0), &Matrix2::new(0.5, 0.2, 0.2, 0.3)).unwrap();
-        for (pixel, inverse_distance) in [([320.0, 240.0], 0.5), ([0.0, 0.0], 0.8), ([639.0, 400.0], 0.0)] {
-            let mut point = AnchoredPoint::along(
-                &reference.camera_from_world.inverse(),
-                &camera.lens.unproject(&pixel.into()).unwrap(),
-            );
-            point.parameters = Vector3::new(0.01, -0.02, inverse_distance);
-            let error = |mount: Isometry3<f64>, pose: Isometry3<f64>, point: AnchoredPoint| {
-                View::new(&camera, &mount, &pose).project(&point.scaled()).unwrap().against(&measured)
-            };
-            let (view, at) = (View::new(&camera, &mount, &pose), error(mount, pose, point));
-            let moved = |step| AnchoredPoint { parameters: point.parameters + step, ..point };
-            assert_jacobian(
-                &at.by_point(&view, &point),
-                &numeric_jacobian(|step| error(mount, pose, moved(step)).value),
-            );
-            assert_jacobian(
-                &at.by_pose(&view),
-                &numeric_jacobian(|step| error(mount, retract(&pose, &step), point).value),
-            );
-            assert_jacobian(
-                &at.by_stereo_rotation(),
-                &numeric_jacobian(|step| error(with_stereo_rotation(&mount, &step), pose, point).value),
-            );
-        }
-    }
 
     #[test]
     fn whitening_inverts_the_covariance() {

@@ -2,6 +2,8 @@
 
 /// The median of the squared length of two unit normals, 2 ln 2.
 pub const MEDIAN_CHI2: f64 = 1.386;
+/// A loss widens once the median error has more variances than this, twice what noise alone gives.
+pub const WIDENING_CHI2: f64 = 2.0 * MEDIAN_CHI2;
 /// An error of this many variances, two sigmas, has half its weight.
 const HALF_WEIGHT_CHI2: f64 = 4.0;
 
@@ -9,6 +11,37 @@ const HALF_WEIGHT_CHI2: f64 = 4.0;
 #[inline(always)]
 pub fn cauchy_weight(chi2: f64) -> f64 {
     1.0 / (1.0 + chi2 * (1.0 / HALF_WEIGHT_CHI2))
+}
+
+/// The loss that has this weight, `4 ln(1 + χ² / 4)`, summed over errors.
+pub struct CauchyLoss {
+    sum: f64,
+    /// Of the arguments whose logarithm has yet to be taken, as one for each error would cost more than its projection.
+    product: f64,
+}
+
+impl Default for CauchyLoss {
+    fn default() -> Self {
+        Self { sum: 0.0, product: 1.0 }
+    }
+}
+
+impl CauchyLoss {
+    /// Larger errors all cost the same, as does a point that cannot be projected.
+    pub const MAX_CHI2: f64 = 1e8;
+    const MAX_PRODUCT: f64 = 1e200;
+
+    #[inline(always)]
+    pub fn add(&mut self, chi2: f64) {
+        self.product *= 1.0 + chi2.min(Self::MAX_CHI2) * (1.0 / HALF_WEIGHT_CHI2);
+        if self.product > Self::MAX_PRODUCT {
+            self.sum += std::mem::replace(&mut self.product, 1.0).ln();
+        }
+    }
+
+    pub fn total(&self) -> f64 {
+        HALF_WEIGHT_CHI2 * (self.sum + self.product.ln())
+    }
 }
 
 /// The median of a few values spread over the list, which is enough to set a scale.

@@ -29,13 +29,6 @@ impl Tile {
         Vector3::new(self.0[0][3], self.0[1][3], self.0[2][3])
     }
 
-    #[inline(always)]
-    pub fn add(&mut self, other: &Self) {
-        for (row, other) in self.0.iter_mut().zip(&other.0) {
-            *row = sum(*row, *other);
-        }
-    }
-
     /// Adds `aᵀ b`, where `a` counts without its fourth column.
     #[inline(always)]
     pub fn add_product<const K: usize>(&mut self, a: &[Row; K], b: &[Row; K]) {
@@ -114,6 +107,18 @@ pub fn pose_rows(jacobian: &Matrix2x6<f64>, error: &Vector2<f64>) -> PoseRows {
     PoseRows { by_translation: half([x, y, z]), by_rotation: half([roll, pitch, yaw]) }
 }
 
+/// `L⁻¹` of `L Lᵀ`, if that is positive definite. Spelt out, so that it is inlined.
+#[inline(always)]
+pub fn inverse_factor(matrix: &Matrix3<f64>) -> Option<Matrix3<f64>> {
+    let x = 1.0 / matrix.m11.sqrt();
+    let (yx, zx) = (matrix.m21 * x, matrix.m31 * x);
+    let y = 1.0 / (matrix.m22 - yx * yx).sqrt();
+    let zy = (matrix.m32 - zx * yx) * y;
+    let z = 1.0 / (matrix.m33 - zx * zx - zy * zy).sqrt();
+    let inverse = Matrix3::new(x, 0.0, 0.0, -yx * x * y, y, 0.0, (zy * yx * y - zx) * x * z, -zy * y * z, z);
+    (x + y + z).is_finite().then_some(inverse)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,5 +135,14 @@ mod tests {
         }
         assert!((system.information() - information).amax() < 1e-12);
         assert!((system.gradient() - gradient).amax() < 1e-12);
+    }
+
+    #[test]
+    fn the_inverse_factor_whitens_and_refuses_what_is_not_positive_definite() {
+        let matrix = Matrix3::new(4.0, 1.0, -2.0, 1.0, 3.0, 0.5, -2.0, 0.5, 6.0);
+        let inverse = inverse_factor(&matrix).unwrap();
+        assert!((inverse * matrix * inverse.transpose() - Matrix3::identity()).amax() < 1e-14);
+        assert_eq!(inverse_factor(&(matrix - 3.0 * Matrix3::identity())), None);
+        assert_eq!(inverse_factor(&Matrix3::zeros()), None);
     }
 }

@@ -12,7 +12,6 @@ impl PairSet {
         Self(std::array::from_fn(is_member))
     }
 
-    #[cfg(any(test, feature = "cli"))]
     pub fn only(pair: usize) -> Self {
         Self::from_fn(|other| other == pair)
     }
@@ -24,6 +23,10 @@ impl PairSet {
 
     pub fn is_empty(self) -> bool {
         self == Self::default()
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.iter().any(|pair| other.contains(pair))
     }
 
     /// By rising index.

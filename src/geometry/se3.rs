@@ -34,6 +34,21 @@ pub fn adjoint(a_from_b: &Isometry3<f64>) -> Matrix6<f64> {
     adjoint
 }
 
+/// Takes the covariance of a tangent vector in frame b to frame a.
+pub fn carry(a_from_b: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Matrix6<f64> {
+    let adjoint = adjoint(a_from_b);
+    adjoint * covariance * adjoint.transpose()
+}
+
+/// The derivative of `log(exp(tangent) · exp(step))` by the step: `I + ad / 2 + ad² / 12`, to the third order.
+pub fn log_by_step(tangent: &Vector6<f64>) -> Matrix6<f64> {
+    let (mut bracket, rotation) = (Matrix6::zeros(), tangent.fixed_rows::<3>(3).cross_matrix());
+    bracket.fixed_view_mut::<3, 3>(0, 0).copy_from(&rotation);
+    bracket.fixed_view_mut::<3, 3>(3, 3).copy_from(&rotation);
+    bracket.fixed_view_mut::<3, 3>(0, 3).copy_from(&tangent.xyz().cross_matrix());
+    Matrix6::identity() + bracket / 2.0 + bracket * bracket / 12.0
+}
+
 /// Rotates both halves of a tangent vector.
 pub fn rotate_both(rotation: &UnitQuaternion<f64>) -> Matrix6<f64> {
     let (mut both, matrix) = (Matrix6::zeros(), rotation.to_rotation_matrix().into_inner());
@@ -43,7 +58,8 @@ pub fn rotate_both(rotation: &UnitQuaternion<f64>) -> Matrix6<f64> {
 }
 
 /// `V = I + (1 - cos θ) / θ² [ω]× + (θ - sin θ) / θ³ [ω]×²` takes a velocity to the chord of the arc that it travels.
-fn arc(rotation: &Vector3<f64>) -> Matrix3<f64> {
+/// Its transpose takes a change of the rotation vector to the rotation that this adds on the right.
+pub fn arc(rotation: &Vector3<f64>) -> Matrix3<f64> {
     let (angle, cross) = (rotation.norm(), rotation.cross_matrix());
     let (first, second) = if angle < SMALL_ANGLE_RAD {
         (0.5, 1.0 / 6.0)

@@ -19,6 +19,8 @@ const USUAL_SHARE: f64 = 0.1;
 #[derive(Debug, Clone, Copy)]
 pub struct Interval {
     pub ns: i64,
+    /// What the stamps say, which after a gap may be far more.
+    pub stamped_ns: i64,
     /// False where the usual interval stands in for a step of the clock.
     pub is_known: bool,
     /// Whether it is like those before it.
@@ -48,14 +50,20 @@ impl Clock {
         self.last_stamp_ns = Some(stamp_ns);
         let Some(ns) = elapsed_ns.filter(|ns| (MIN_INTERVAL_NS..=MAX_INTERVAL_NS).contains(ns)) else {
             let ns = self.intervals_ns.map_or(FIRST_INTERVAL_NS, median);
-            return Ok(Interval { ns, is_known: false, is_usual: false, is_gap: true });
+            return Ok(Interval {
+                ns,
+                stamped_ns: elapsed_ns.unwrap_or(ns).max(ns),
+                is_known: false,
+                is_usual: false,
+                is_gap: true,
+            });
         };
         let intervals_ns = self.intervals_ns.get_or_insert([ns; REMEMBERED]);
         let usual_ns = median(*intervals_ns);
         intervals_ns[0] = ns;
         intervals_ns.rotate_left(1);
         let is_usual = (ns as f64 / usual_ns as f64 - 1.0).abs() < USUAL_SHARE;
-        Ok(Interval { ns, is_known: true, is_usual, is_gap: ns > GAP_NS || ns / 2 > usual_ns })
+        Ok(Interval { ns, stamped_ns: ns, is_known: true, is_usual, is_gap: ns > GAP_NS || ns / 2 > usual_ns })
     }
 
     /// Lets the next stamp be any.

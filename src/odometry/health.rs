@@ -19,6 +19,8 @@ const MOVING: f64 = 0.1;
 const AT_REST: f64 = 0.01;
 /// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
 const NOISY_FRAMES: u32 = 30;
+/// An image is due after this share of its camera's interval, which leaves room for jitter.
+const DUE_SHARE: f64 = 0.9;
 
 #[derive(Debug, Clone, Default)]
 pub struct PairHealth {
@@ -26,8 +28,47 @@ pub struct PairHealth {
     /// Frames in a row in which the pixels changed while the rig was at rest, up to `NOISY_FRAMES`.
     noisy_frames: u32,
     pub is_frozen: bool,
-    /// What the last keyframe found wrong with its stereo matches.
-    pub stereo_fault: Option<Condition>,
+    /// Of the left and the right image at the last keyframe.
+    keyframe_fingerprints: Option<[u32; 2]>,
+    pub stereo: StereoReport,
+    pub turns: Turns,
+    /// Its condition and its inliers in the last frame set in which it was due.
+    pub latest: Option<(Condition, usize)>,
+}
+
+/// What a keyframe found in a pair's right image.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum StereoReport {
+    #[default]
+    Nothing,
+    Sound,
+    /// It was sound before. The next keyframe tells a camera that has frozen from one that has been knocked.
+    Doubtful,
+    Faulty(Condition),
+}
+
+/// When a pair's images come, as it may be triggered apart from the others, or more slowly.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Turns {
+    /// Since its last image. `None` before the first.
+    waited_ns: Option<i64>,
+    /// Between its last three. A lost image lengthens only one of them.
+    intervals_ns: [i64; 2],
+}
+
+impl Turns {
+    pub fn advance(&mut self, interval_ns: i64, has_image: bool) {
+        self.waited_ns = self.waited_ns.map(|waited_ns| waited_ns.saturating_add(interval_ns));
+        if has_image && let Some(waited_ns) = self.waited_ns.replace(0) {
+            self.intervals_ns = [self.intervals_ns[1], waited_ns];
+        }
+    }
+
+    /// Whether the frame set lacks its image only because that is not yet due.
+    pub fn is_waiting(&self) -> bool {
+        let due_ns = DUE_SHARE * self.intervals_ns[0].min(self.intervals_ns[1]) as f64;
+        self.waited_ns.is_some_and(|waited_ns| waited_ns > 0 && (waited_ns as f64) < due_ns)
+    }
 }
 
 /// Those of `searched` that do not repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
@@ -48,19 +89,25 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Ba
 }
 
 impl PairHealth {
+    /// Whether the right image of a keyframe is that of the last one, though the left one has changed.
+    pub fn right_repeats(&mut self, of_right: &Batch) -> bool {
+        let now = [self.fingerprint.unwrap_or_default(), of_right.fingerprint];
+        self.keyframe_fingerprints.replace(now).is_some_and(|[left, right]| left != now[0] && right == now[1])
+    }
+
     pub fn condition(
         &self,
         is_complete: bool,
         PairTally { found, inliers, has_fixed_pattern }: PairTally,
     ) -> Condition {
         let most_disagree = found >= MIN_FOUND_TO_DISAGREE && 2 * inliers < found;
-        match self.stereo_fault {
+        match self.stereo {
             _ if !is_complete => Condition::Absent,
             _ if self.is_frozen => Condition::Frozen,
-            Some(fault) => fault,
-            None if has_fixed_pattern || most_disagree => Condition::Disagrees,
-            None if inliers < MIN_PAIR_INLIERS => Condition::Blind,
-            None => Condition::Healthy,
+            StereoReport::Faulty(fault) => fault,
+            _ if has_fixed_pattern || most_disagree => Condition::Disagrees,
+            _ if inliers < MIN_PAIR_INLIERS => Condition::Blind,
+            _ => Condition::Healthy,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod clock;
 mod estimate;
 mod health;
+mod pose_covariance;
+mod rig_change;
 mod smooth_pose;
 mod step;
 #[cfg(test)]
@@ -55,7 +57,7 @@ impl Odometry {
 
     /// `settings` must have passed their check.
     pub(crate) fn with_opener(rig: Rig, settings: &Settings, mut opener: Opener) -> Result<Self> {
-        let estimator = Estimator::new(&rig, settings, |_| None);
+        let estimator = Estimator::new(&rig, settings);
         let frontend = opener.open(&estimator.shape())?;
         let tracker = Tracker::new(&rig, estimator, frontend);
         Ok(Self {
@@ -112,24 +114,6 @@ impl Odometry {
         Ok(estimate)
     }
 
-    /// Changes the rig with no step in the pose. Later frame sets use the new rig's camera indices.
-    ///
-    /// Pairs that are unchanged measure the next pose, and keep what was learnt about their mounts.
-    pub fn set_rig(&mut self, rig: Rig) -> Result<()> {
-        self.fatal.clone().map_or(Ok(()), Err)?;
-        self.tracker.renumber(&self.rig, &rig);
-        let known =
-            |pair: usize| Some(self.tracker.estimator.stereo_correction(self.tracker.pair_of(&rig.pairs()[pair])?));
-        let estimator = Estimator::new(&rig, &self.settings, known);
-        self.rig = rig;
-        let frontend = self.opener.open(&estimator.shape()).or_else(|fault| {
-            self.fall_back(fault)?;
-            self.opener.open(&estimator.shape())
-        })?;
-        self.successor = Some(Tracker::new(&self.rig, estimator, frontend));
-        Ok(())
-    }
-
     /// Goes on from the last pose after the clock went back: the next frame set may have any stamp.
     pub fn resume(&mut self) {
         self.clock.forget_stamp();
@@ -153,19 +137,19 @@ impl Odometry {
         self.tracker.estimator.window_wait()
     }
 
-    fn estimate(&self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, outcome: &Outcome) -> Estimate {
+    fn estimate(&mut self, set: &FrameSet, stamp_ns: i64, motion: Option<Motion>, outcome: &Outcome) -> Estimate {
         let solution = if let Outcome::Measured(solution) = outcome { Some(&**solution) } else { None };
-        let tally = |pair| match outcome {
+        let tally = |tracker: &Tracker, pair| match outcome {
             Outcome::Measured(solution) => solution.tallies[pair],
-            Outcome::Started => {
-                PairTally { inliers: self.tracker.estimator.tracked_count(pair), ..PairTally::default() }
-            }
-            Outcome::Waiting | Outcome::Unmeasured => PairTally::default(),
+            Outcome::Started => PairTally { inliers: tracker.estimator.tracked_count(pair), ..PairTally::default() },
+            Outcome::Waiting | Outcome::Bridged | Outcome::Unmeasured => PairTally::default(),
         };
         let pairs: Vec<_> = self.rig.pairs().iter().map(|pair| self.tracker.status(set, pair, tally)).collect();
         let inliers = pairs.iter().map(|pair| pair.inliers).sum();
         let state = match outcome {
             Outcome::Waiting => State::Waiting,
+            Outcome::Bridged if self.output.has_measured_twist() => State::Degraded,
+            Outcome::Bridged => State::Coasting,
             Outcome::Unmeasured if motion.is_some() => State::Coasting,
             Outcome::Unmeasured => State::Lost,
             Outcome::Started | Outcome::Measured(_) => {

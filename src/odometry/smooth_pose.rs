@@ -7,13 +7,19 @@ use tracing::debug;
 
 use super::Motion;
 use super::clock::{GAP_NS, Interval, MAX_INTERVAL_NS};
+use super::pose_covariance::{PoseCovariance, unobservable_in_twist};
 use crate::Settings;
-use crate::geometry::se3::{adjoint, exp, log, retract, rotate_both};
+use crate::estimator::Step;
+use crate::geometry::se3::{adjoint, exp, log, retract};
 
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
 const MEMORY_NS: i64 = 500_000_000;
 /// One sigma of the acceleration that a predicted pose does not know, in m/s² and rad/s².
 const ACCELERATION: f64 = 2.0;
+/// How long that acceleration may last.
+const SPEEDING_UP_S: f64 = 1.0;
+/// A longer gap in the stamps is a step of the clock, or else the pose is of no use anyway.
+const MAX_SKIPPED_S: f64 = 60.0;
 /// The variance of a twist that is no measurement.
 const UNKNOWN_VARIANCE: f64 = 1e6;
 /// The variance of the axes that the ground constraint fixes.
@@ -27,13 +33,17 @@ pub struct SmoothPose {
     settings: Settings,
     /// `None` until the first pose.
     odom_from_base: Option<Isometry3<f64>>,
-    /// In odom axes.
-    pose_covariance: Matrix6<f64>,
+    pose_covariance: PoseCovariance,
     twist: Vector6<f64>,
+    /// `None` unless the last twist was measured.
+    twist_covariance: Option<Matrix6<f64>>,
     /// From the published pose to the best one: corrections that have yet to be absorbed.
     pending: Isometry3<f64>,
     /// Since the last measured step.
     unmeasured_ns: i64,
+    /// The speed then, in m/s, and the time since for which the pose has not been moved on.
+    last_speed: f64,
+    skipped_s: f64,
     since_anchor: SinceAnchor,
 }
 
@@ -53,7 +63,10 @@ impl SmoothPose {
         Self {
             settings: settings.clone(),
             odom_from_base: None,
-            pose_covariance: Matrix6::zeros(),
+            pose_covariance: PoseCovariance::default(),
+            twist_covariance: None,
+            last_speed: 0.0,
+            skipped_s: 0.0,
             twist: Vector6::zeros(),
             pending: Isometry3::identity(),
             unmeasured_ns: 0,
@@ -74,9 +87,18 @@ impl SmoothPose {
         &self.twist
     }
 
-    /// Whether the last measured step is no older than a frame of a slow camera.
-    pub fn was_measured_lately(&self) -> bool {
-        self.unmeasured_ns < GAP_NS
+    /// Whether the last pose was measured or bridged, and the anchor is no older than a frame of a slow camera.
+    pub fn may_bridge(&self, interval: Interval) -> bool {
+        self.unmeasured_ns == 0 && interval.is_known && self.since_anchor.ns + interval.ns < GAP_NS
+    }
+
+    pub fn has_measured_twist(&self) -> bool {
+        self.twist_covariance.is_some()
+    }
+
+    /// The likely motion from the anchor frame to the latest.
+    pub fn since_anchor(&self) -> &Isometry3<f64> {
+        &self.since_anchor.predicted
     }
 
     /// The likely motion from the anchor frame to the one that is `interval` after the last.
@@ -89,6 +111,12 @@ impl SmoothPose {
         self.since_anchor = SinceAnchor::default();
     }
 
+    /// Says so too, and that the landmarks are new.
+    pub fn start_landmarks(&mut self) {
+        self.anchor();
+        self.pose_covariance.start_landmarks();
+    }
+
     /// The first pose.
     pub fn start(&mut self) -> Motion {
         self.odom_from_base = Some(Isometry3::identity());
@@ -96,33 +124,49 @@ impl SmoothPose {
     }
 
     /// Adds a motion that was measured from the anchor frame.
-    pub fn add_step(&mut self, interval: Interval, motion: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Motion {
-        let SinceAnchor { ns: coasted_ns, predicted } = self.since_anchor;
-        let span_s = seconds(coasted_ns + interval.ns);
-        let twist = log(motion) / span_s;
-        let step = exp(&(twist * seconds(interval.ns)));
-        self.advance(&step, covariance);
+    pub fn add_step(&mut self, interval: Interval, measured: &Step) -> Motion {
+        let (Step { motion, twist, duration_s, .. }, interval_s) = (measured, seconds(interval.ns));
+        let predicted = self.since_anchor.predicted;
+        // The frames that were bridged before the first twist only stood in for this step.
+        let is_first = self.unmeasured_ns == 0 && !self.has_measured_twist();
+        let step = if is_first { predicted.inv_mul(motion) } else { exp(&(twist * interval_s)) };
+        self.advance(&step, &measured.ambiguity);
+        self.pose_covariance.set_drift(&self.odom_from_base(), &measured.drift_covariance);
         // What coasting got wrong is a correction like any other. After a loss, odom simply goes on.
-        if coasted_ns > 0 && !self.is_lost() {
+        if !self.is_lost() {
             self.pending *= (predicted * step).inv_mul(motion);
         }
-        self.absorb(covariance);
+        // A mean over several frames lags the present.
+        let lag = Matrix6::identity() * (ACCELERATION * (duration_s - interval_s) / 2.0).powi(2);
+        let covariance = measured.covariance + measured.ambiguity;
+        self.absorb(&(covariance + lag * interval_s.powi(2)));
         self.anchor();
-        self.unmeasured_ns = 0;
+        (self.unmeasured_ns, self.skipped_s) = (0, 0.0);
         if !interval.is_known {
             return self.motion(None);
         }
-        let change = twist - std::mem::replace(&mut self.twist, twist);
+        let change = twist - std::mem::replace(&mut self.twist, *twist);
         // An odd interval may be a wrong stamp, and then all that the twist has changed by is error.
         let doubt = if interval.is_usual { Matrix6::zeros() } else { change * change.transpose() };
-        // A mean over several frames lags the present.
-        let lag = Matrix6::identity() * (ACCELERATION * seconds(coasted_ns) / 2.0).powi(2);
-        self.motion(Some(covariance / (span_s * span_s) + lag + doubt))
+        self.twist_covariance = Some(covariance / duration_s.powi(2) + lag + doubt);
+        self.last_speed = twist.xyz().norm();
+        self.motion(self.twist_covariance)
+    }
+
+    /// Goes on by the last twist through a frame set whose pairs measure nothing, between those of pairs that do.
+    pub fn bridge(&mut self, interval: Interval) -> Motion {
+        let step = exp(&(self.twist * seconds(interval.ns)));
+        self.advance(&step, &Matrix6::zeros());
+        self.since_anchor.ns += interval.ns;
+        self.since_anchor.predicted *= step;
+        let lag = Matrix6::identity() * (ACCELERATION * seconds(self.since_anchor.ns)).powi(2);
+        self.motion(self.twist_covariance.map(|covariance| covariance + lag))
     }
 
     /// Goes on without a measurement. `None` before the first pose, and once that has lasted too long.
     pub fn coast(&mut self, interval: Interval) -> Option<Motion> {
         self.odom_from_base?;
+        self.twist_covariance = None;
         let (was_measured, was_lost) = (self.unmeasured_ns == 0, self.is_lost());
         self.unmeasured_ns += interval.ns;
         if self.is_lost() && !was_lost {
@@ -134,8 +178,15 @@ impl SmoothPose {
         // The position's variance grows as (a t² / 2)², and as a random walk once the twist is forgotten.
         let unobserved_ns = if interval.is_known { interval.ns } else { MAX_INTERVAL_NS };
         let blind_s = seconds(self.unmeasured_ns.clamp(unobserved_ns, MAX_INTERVAL_NS));
-        let covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(unobserved_ns);
-        let step = if self.is_lost() { Isometry3::identity() } else { exp(&(self.twist * seconds(interval.ns))) };
+        let mut covariance = Matrix6::identity() * ACCELERATION.powi(2) * blind_s.powi(3) * seconds(unobserved_ns);
+        let predicted_ns = if self.is_lost() { 0 } else { interval.ns };
+        // While the pose stands still, the rig may drive on at its last speed, and speed up.
+        let reach_m = |time_s: f64| (self.last_speed + ACCELERATION * time_s.min(SPEEDING_UP_S) / 2.0) * time_s;
+        let skipped_s = (self.skipped_s + seconds(interval.stamped_ns - predicted_ns)).min(MAX_SKIPPED_S);
+        (0..3)
+            .for_each(|axis| covariance[(axis, axis)] += reach_m(skipped_s).powi(2) - reach_m(self.skipped_s).powi(2));
+        self.skipped_s = skipped_s;
+        let step = exp(&(self.twist * seconds(predicted_ns)));
         self.advance(&step, &covariance);
         self.since_anchor.predicted *= step;
         if self.is_lost() && self.unmeasured_ns > MEMORY_NS {
@@ -153,18 +204,12 @@ impl SmoothPose {
         seconds(self.unmeasured_ns) > self.settings.max_coast_s
     }
 
-    /// Moves the pose by a step, and its covariance to `F P Fᵀ + R Σ Rᵀ`.
-    fn advance(&mut self, step: &Isometry3<f64>, covariance: &Matrix6<f64>) {
+    /// Moves the pose by a step. `unmeasured` is what the estimator's drift does not cover of it.
+    fn advance(&mut self, step: &Isometry3<f64>, unmeasured: &Matrix6<f64>) {
         self.pending = exp(&(adjoint(&step.inverse()) * log(&self.pending)));
         let before = self.odom_from_base();
         let after = retract(&before, &self.constrained(log(step)));
-        // An error in the heading so far swings the whole step.
-        let swing = adjoint(&(before.translation.vector - after.translation.vector).into());
-        let into_odom = rotate_both(&after.rotation);
-        let grown = swing * self.pose_covariance * swing.transpose() + into_odom * covariance * into_odom.transpose();
-        // On the way back the swings cancel, but a filter downstream expects drift only to grow.
-        let shortfall = (self.pose_covariance.diagonal() - grown.diagonal()).map(|shrink| shrink.max(0.0));
-        self.pose_covariance = grown + Matrix6::from_diagonal(&shortfall);
+        self.pose_covariance.advance(&before, &after, unmeasured);
         self.odom_from_base = Some(after);
     }
 
@@ -182,11 +227,13 @@ impl SmoothPose {
         tangent
     }
 
-    fn motion(&self, twist_covariance: Option<Matrix6<f64>>) -> Motion {
-        let twist_covariance = twist_covariance.unwrap_or(Matrix6::identity() * UNKNOWN_VARIANCE);
+    fn motion(&mut self, twist_covariance: Option<Matrix6<f64>>) -> Motion {
+        let twist_covariance = twist_covariance
+            .map_or(Matrix6::identity() * UNKNOWN_VARIANCE, |measured| measured + unobservable_in_twist(&self.twist));
+        let pose_covariance = self.pose_covariance.publish(&self.odom_from_base(), &log(&self.pending));
         Motion {
             odom_from_base: self.odom_from_base(),
-            pose_covariance: self.published(&self.pose_covariance),
+            pose_covariance: self.published(&pose_covariance),
             twist: self.constrained(self.twist),
             twist_covariance: self.published(&twist_covariance),
         }

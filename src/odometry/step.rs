@@ -14,6 +14,8 @@ pub enum Outcome {
     /// The frame set gave the first landmarks, and is the origin.
     Started,
     Measured(Box<PoseSolution>),
+    /// Its pairs measured nothing, but others that are triggered apart from them have just done so.
+    Bridged,
     /// The landmarks were not found, or there are none.
     Unmeasured,
 }
@@ -41,6 +43,9 @@ impl Odometry {
         let live = tracker.exclude_frozen(loaded, output.twist());
         let solution = match tracker.solve(matched.restricted_to(live)) {
             Some(solution) => Some(solution),
+            None if output.may_bridge(interval) && tracker.is_between_turns(loaded) => {
+                return Ok(FramePose { motion: Some(output.bridge(interval)), outcome: Outcome::Bridged });
+            }
             None => tracker.search_around_last_pose(live, interval)?,
         };
         let solution = match solution {
@@ -49,7 +54,7 @@ impl Odometry {
         };
         Ok(match solution {
             Some(solution) => FramePose {
-                motion: Some(output.add_step(interval, &solution.step, &solution.step_covariance)),
+                motion: Some(output.add_step(interval, &solution.step)),
                 outcome: Outcome::Measured(Box::new(solution)),
             },
             None => FramePose { motion: output.coast(interval), outcome: Outcome::Unmeasured },
@@ -79,6 +84,10 @@ impl Odometry {
                 }
                 Some(*solution)
             }
+            Outcome::Bridged => {
+                self.join(set)?;
+                None
+            }
             Outcome::Unmeasured => {
                 self.restart(set)?;
                 None
@@ -103,16 +112,27 @@ impl Odometry {
 
     /// Replaces the landmarks after a frame set without a measured pose, if it has new ones to offer.
     fn restart(&mut self, set: &FrameSet) -> Result<()> {
-        // Pairs that are not triggered together come in turns, and would each discard the other's landmarks.
-        let is_out_of_turn = self.tracker.lacks_all_tracking_pairs(set) && self.output.was_measured_lately();
-        if self.output.has_started() && !is_out_of_turn && self.tracker.start_landmarks(set)? {
+        if self.output.has_started() && self.tracker.start_landmarks(set)? {
             tracing::debug!("the landmarks were started again, and the next step is measured from here");
-            self.output.anchor();
+            self.output.start_landmarks();
         }
         Ok(())
     }
 
-    fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) {
+    /// Gives the pairs of a bridged frame set landmarks, at the pose that the other pairs' twist predicts.
+    fn join(&mut self, set: &FrameSet) -> Result<()> {
+        if self.output.has_measured_twist()
+            && let Some(detected) = self.tracker.detect_texture(set)?
+        {
+            self.apply_window_result(None);
+            if self.tracker.add_pairs(detected, self.output.since_anchor())? {
+                self.output.anchor();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) {
         if let Some(correction) = self.tracker.estimator.apply_window_result(solution) {
             self.output.correct(&correction);
         }

@@ -4,15 +4,15 @@ use nalgebra::{Isometry3, Vector6};
 use tracing::trace_span;
 
 use super::clock::Interval;
-use super::health::{self, PairHealth};
+use super::health::{self, PairHealth, StereoReport};
 use super::{Condition, PairStatus, Track};
 use crate::estimator::{
-    Estimator, ObservedLandmark, PairTally, PoseSolution, Prediction, StereoVerdict, looks_swapped,
+    Draft, Estimator, ObservedLandmark, PairTally, PoseSolution, Prediction, StereoVerdict, looks_swapped,
 };
 use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::frontend::{FrontEnd, Images, PairSet, Side};
 use crate::image::{Frame, ImageRef};
-use crate::{FrameSet, Pair, Result, Rig};
+use crate::{Camera, FrameSet, Pair, Result, Rig};
 
 /// How far around the last pose a failed search goes on after a gap, in reaches of the coarsest level.
 const GAP_RINGS: i32 = 2;
@@ -56,6 +56,24 @@ impl Tracker {
         }
     }
 
+    /// Gives a pair cameras of the same sizes. Unless it `is_kept`, the window's last result must have been applied.
+    pub fn change_pair(&mut self, pair: usize, cameras: [&Camera; 2], is_kept: bool) {
+        if is_kept {
+            for side in [Side::Left, Side::Right] {
+                self.estimator.set_mount(pair, side, cameras[side as usize].base_from_camera);
+            }
+        } else {
+            self.estimator.replace_pair(pair, cameras);
+            self.health[pair] = PairHealth::default();
+        }
+    }
+
+    /// The pair that has a camera, and its side.
+    pub fn place_of(&self, camera: usize) -> Option<(usize, Side)> {
+        let mut places = (0..self.cameras.len()).flat_map(|pair| [(pair, Side::Left), (pair, Side::Right)]);
+        places.find(|&(pair, side)| self.cameras[pair].is_some_and(|cameras| cameras[side as usize] == camera))
+    }
+
     /// The index of the pair that has these cameras.
     pub fn pair_of(&self, pair: &Pair) -> Option<usize> {
         self.cameras.iter().position(|cameras| *cameras == Some([pair.left, pair.right]))
@@ -79,9 +97,7 @@ impl Tracker {
 
     /// Starts on an image, if it is one that the pose needs.
     pub fn submit(&mut self, camera: usize, stamp_ns: i64, source: ImageRef) -> Result<()> {
-        let Some(pair) = self.cameras.iter().position(|cameras| cameras.is_some_and(|[left, _]| left == camera)) else {
-            return Ok(());
-        };
+        let Some((pair, Side::Left)) = self.place_of(camera) else { return Ok(()) };
         self.submitted[pair] = Some(stamp_ns);
         self.frontend.load(&std::array::from_fn(|index| (index == pair).then_some(source)))
     }
@@ -99,6 +115,9 @@ impl Tracker {
             frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
         });
         let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
+        for (health, [left, _]) in self.health.iter_mut().zip(frames) {
+            health.turns.advance(interval.ns, left.is_some());
+        }
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.advance(interval.ns, twist, |pair, side| {
             frames[pair][side as usize].map_or(0.0, |frame| newest_ns.abs_diff(frame.stamp_ns) as f64 * 1e-9)
@@ -153,23 +172,35 @@ impl Tracker {
         self.latest = solution;
     }
 
-    /// Whether the set lacks every pair that tracks a landmark, and so says nothing about the landmarks.
-    pub fn lacks_all_tracking_pairs(&self, set: &FrameSet) -> bool {
-        let is_tracking =
-            |pair: usize| self.estimator.tracked_count(pair) > 0 && self.frame(set, pair, Side::Left).is_some();
-        self.estimator.has_landmarks() && !(0..self.cameras.len()).any(is_tracking)
+    /// Whether the last known pose is from other pairs than these.
+    pub fn is_between_turns(&self, pairs: PairSet) -> bool {
+        self.estimator.has_landmarks() && !self.estimator.last_pairs().overlaps(pairs)
     }
 
     /// Starts new landmarks at this frame set if it shows anything. The old ones are kept through blindness, which may end.
     pub fn start_landmarks(&mut self, set: &FrameSet) -> Result<bool> {
-        let Some(detected) = self.detect_corners(set)? else { return Ok(false) };
-        if !detected.0.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
-            self.health.iter_mut().for_each(|pair| pair.stereo_fault = None);
-            return Ok(false);
-        }
+        let Some(detected) = self.detect_texture(set)? else { return Ok(false) };
         self.estimator.clear_landmarks();
         self.add_keyframe(detected, None)?;
         Ok(self.estimator.has_landmarks())
+    }
+
+    /// Gives pairs new landmarks beside those of the others, a predicted `motion` from the last known pose.
+    /// False if they got none.
+    pub fn add_pairs(&mut self, Detected(pairs): Detected, motion: &Isometry3<f64>) -> Result<bool> {
+        self.estimator.carry_pose(pairs, motion);
+        self.add_keyframe(Detected(pairs), None)?;
+        Ok(self.estimator.keep_carried_pose(pairs))
+    }
+
+    /// Like [`detect_corners`](Self::detect_corners), if a pair has enough of them to start landmarks.
+    pub fn detect_texture(&mut self, set: &FrameSet) -> Result<Option<Detected>> {
+        let Some(Detected(pairs)) = self.detect_corners(set)? else { return Ok(None) };
+        if pairs.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
+            return Ok(Some(Detected(pairs)));
+        }
+        pairs.iter().for_each(|pair| self.health[pair].stereo = StereoReport::Nothing);
+        Ok(None)
     }
 
     /// Loads the right images and finds corners, for the pairs that have both images and are not frozen, if any.
@@ -183,38 +214,74 @@ impl Tracker {
     }
 
     /// Makes the frame set a keyframe. The first one of new landmarks has no solution.
-    pub fn add_keyframe(&mut self, Detected(pairs): Detected, solution: Option<&mut PoseSolution>) -> Result<()> {
+    pub fn add_keyframe(&mut self, Detected(pairs): Detected, mut solution: Option<&mut PoseSolution>) -> Result<()> {
         let _span = trace_span!("keyframe").entered();
-        let mut draft = self.estimator.draft_keyframe(pairs, solution, &mut self.batches);
+        let mut draft = self.estimator.draft_keyframe(pairs, solution.as_deref_mut(), &mut self.batches);
         self.frontend.align(pairs, Side::Right, &mut self.batches)?;
-        let mismatched = pairs.filter(|pair| {
-            self.estimator.accept_stereo(&mut draft, pair, &self.batches[pair]) == StereoVerdict::Mismatched
-        });
-        mismatched.iter().for_each(|pair| self.estimator.query_mirrored(&draft, pair, &mut self.batches[pair]));
-        self.estimator.commit_keyframe(draft);
-        self.name_stereo_faults(pairs, mismatched)
-    }
-
-    /// Runs the mirrored queries of the mismatched pairs, which tell swapped images from a wrong calibration.
-    fn name_stereo_faults(&mut self, pairs: PairSet, mismatched: PairSet) -> Result<()> {
-        if !mismatched.is_empty() {
-            self.frontend.align(mismatched, Side::Right, &mut self.batches)?;
-        }
         for pair in pairs.iter() {
-            let fault = || if looks_swapped(&self.batches[pair]) { Condition::Swapped } else { Condition::Misaligned };
-            self.health[pair].stereo_fault = mismatched.contains(pair).then(fault);
+            self.health[pair].stereo = self.accept_stereo(&mut draft, pair)?;
         }
+        self.estimator.commit_keyframe(draft, solution.as_deref());
         Ok(())
     }
 
-    /// The status of the pair with these cameras.
-    pub fn status(&self, set: &FrameSet, cameras: &Pair, tally: impl Fn(usize) -> PairTally) -> PairStatus {
+    /// Takes a pair's matches in its right image into the draft, or else finds out what is wrong with them.
+    fn accept_stereo(&mut self, draft: &mut Draft, pair: usize) -> Result<StereoReport> {
+        let health = &mut self.health[pair];
+        if health.right_repeats(&self.batches[pair]) {
+            return Ok(StereoReport::Faulty(Condition::RightFrozen));
+        }
+        let mut verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+        if verdict == StereoVerdict::Mismatched {
+            if health.stereo == StereoReport::Sound {
+                return Ok(StereoReport::Doubtful);
+            }
+            if self.realign(draft, pair)? {
+                verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+            }
+        }
+        Ok(match verdict {
+            StereoVerdict::Matched => StereoReport::Sound,
+            StereoVerdict::TooLittleTexture => StereoReport::Nothing,
+            StereoVerdict::NoDisparity => StereoReport::Faulty(Condition::NoDisparity),
+            StereoVerdict::Mismatched => {
+                self.estimator.query_mirrored(draft, pair, &mut self.batches[pair]);
+                self.align_right(pair)?;
+                let is_swapped = looks_swapped(&self.batches[pair]);
+                StereoReport::Faulty(if is_swapped { Condition::Swapped } else { Condition::Misaligned })
+            }
+        })
+    }
+
+    /// Searches for a right camera that has rotated, and if it is found, matches the pair's corners again.
+    fn realign(&mut self, draft: &mut Draft, pair: usize) -> Result<bool> {
+        let Some(mut alignment) = self.estimator.start_alignment(draft, pair) else { return Ok(false) };
+        while self.estimator.advance_alignment(&mut alignment, pair, &mut self.batches[pair]) {
+            self.align_right(pair)?;
+        }
+        let is_found = self.estimator.realign(draft, pair, &alignment, &mut self.batches[pair]);
+        if is_found {
+            self.align_right(pair)?;
+        }
+        Ok(is_found)
+    }
+
+    fn align_right(&mut self, pair: usize) -> Result<()> {
+        self.frontend.align(PairSet::only(pair), Side::Right, &mut self.batches)
+    }
+
+    /// The status of the pair with these cameras. One that awaits its turn is as it was in its last frame set.
+    pub fn status(&mut self, set: &FrameSet, cameras: &Pair, tally: impl Fn(&Self, usize) -> PairTally) -> PairStatus {
         let Some(pair) = self.pair_of(cameras) else {
             return PairStatus { condition: Condition::Absent, inliers: 0, stereo_rotation: Default::default() };
         };
-        let tally @ PairTally { inliers, .. } = tally(pair);
-        let condition = self.health[pair].condition(self.is_complete(set, pair), tally);
-        PairStatus { condition, inliers, stereo_rotation: self.estimator.stereo_correction(pair).rotation }
+        if !self.health[pair].turns.is_waiting() {
+            let tally = tally(self, pair);
+            let condition = self.health[pair].condition(self.is_complete(set, pair), tally);
+            self.health[pair].latest = Some((condition, tally.inliers));
+        }
+        let (condition, inliers) = self.health[pair].latest.unwrap_or((Condition::Absent, 0));
+        PairStatus { condition, inliers, stereo_rotation: self.estimator.stereo_rotation(pair) }
     }
 
     /// The landmarks of the latest frame set, placed by the pose that was published for it.

@@ -55,6 +55,11 @@ impl Lens {
         &self.distortion
     }
 
+    /// This lens with its focal lengths multiplied and its principal point moved.
+    pub(crate) fn adjusted(&self, focal_factors: &Vector2<f64>, centre_shift_px: &Vector2<f64>) -> Self {
+        Self { focal: self.focal.component_mul(focal_factors), centre: self.centre + centre_shift_px, ..self.clone() }
+    }
+
     /// The pixel that sees a point, which may lie outside the image. `None` where the model does not hold.
     pub fn project(&self, point_in_camera: &Vector3<f64>) -> Option<Vector2<f64>> {
         self.project_with_jacobian(point_in_camera).map(|(pixel, _)| pixel)

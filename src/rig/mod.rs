@@ -110,9 +110,15 @@ impl Camera {
                 self.readout_time_s
             ));
         }
-        let mount = &self.base_from_camera;
+        self.check_mount()
+    }
+
+    fn check_mount(&self) -> Result<()> {
+        let Self { name, base_from_camera: mount, .. } = self;
         if !(mount.translation.vector.norm() < 1e6 && (mount.rotation.norm() - 1.0).abs() < 1e-6) {
-            return refuse(format!("its mount {mount} is not a rigid transform of finite size"));
+            return Err(Error::Calibration(format!(
+                "camera {name}: its mount {mount} is not a rigid transform of finite size"
+            )));
         }
         Ok(())
     }
@@ -169,6 +175,21 @@ impl Rig {
     /// The cameras, in the order that frame sets index them.
     pub fn cameras(&self) -> &[Camera] {
         &self.cameras
+    }
+
+    /// Moves one camera. Its pair is not checked, as the other camera may be about to follow.
+    pub(crate) fn set_mount(&mut self, camera: usize, base_from_camera: Isometry3<f64>) -> Result<()> {
+        let count = self.cameras.len();
+        let missing = || Error::Calibration(format!("there is a mount for camera {camera}, but the rig has {count}"));
+        let camera = self.cameras.get_mut(camera).ok_or_else(missing)?;
+        let before = std::mem::replace(&mut camera.base_from_camera, base_from_camera);
+        camera.check_mount().inspect_err(|_| camera.base_from_camera = before)
+    }
+
+    /// The same pairs, with each camera changed by too little to need a check.
+    pub(crate) fn with_cameras(&self, change: impl Fn(usize, &Camera) -> Camera) -> Self {
+        let cameras = self.cameras.iter().enumerate().map(|(index, camera)| change(index, camera)).collect();
+        Self { cameras, pairs: self.pairs.clone() }
     }
 
     /// The stereo pairs.

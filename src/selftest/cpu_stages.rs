@@ -25,7 +25,7 @@ impl CpuStages {
     /// On one thread.
     pub fn new(size: [usize; 2]) -> Result<Self> {
         let clip = Clip::new(1, size, 2)?;
-        let mut estimator = Estimator::new(&clip.rig, &Settings::default(), |_| None);
+        let mut estimator = Estimator::new(&clip.rig, &Settings::default());
         let (mut frontend, mut stereo) = (CpuFrontEnd::new(&estimator.shape(), 1), [Batch::default()]);
         frontend.load(&image(&clip, 0, Side::Left)?)?;
         frontend.detect(PairSet::only(0), &image(&clip, 0, Side::Right)?, &mut stereo)?;

@@ -2,8 +2,10 @@
 
 use nalgebra::{Matrix3, Vector2};
 
+use super::alignment::MAX_ROTATION_RAD;
 use crate::estimator::landmark::{Landmark, MAX_SHEAR_SIGMA};
-use crate::estimator::projection::{Measurement, View};
+use crate::estimator::projection::Measurement;
+use crate::estimator::view::View;
 use crate::frontend::work::{MAX_EPIPOLAR_STEPS, Query};
 use crate::geometry::point::AnchoredPoint;
 
@@ -19,29 +21,33 @@ const STEP_PX: f64 = 2.0;
 /// A shorter curve has no direction: the landmark lies on the baseline.
 const MIN_LENGTH_PX: f64 = 1e-3;
 
-/// Which way along the epipolar curve to search.
+/// Which part of the epipolar curve to search.
 #[derive(Clone, Copy)]
-pub enum Direction {
+pub enum Search {
     Calibrated,
+    /// From further beyond infinity, for a right camera whose rotation is unknown.
+    Wide,
     /// Where the match would be if the images were swapped.
     Mirrored,
 }
 
 /// The search for a landmark at infinity along its epipolar curve, taken as a parabola through three of its pixels.
-pub fn query(landmark: &Landmark, right: &View, direction: Direction) -> Option<Query> {
-    let sign = match direction {
-        Direction::Calibrated => 1.0,
-        Direction::Mirrored => -1.0,
+pub fn query(landmark: &Landmark, right: &View, search: Search) -> Option<Query> {
+    let (sign, start_rad) = match search {
+        Search::Calibrated => (1.0, MIN_PARALLAX_RAD),
+        Search::Wide => (1.0, -MAX_ROTATION_RAD),
+        Search::Mirrored => (-1.0, MIN_PARALLAX_RAD),
     };
+    let right = &*right.at_point(&landmark.point.scaled())?;
     let inverse_distance_per_rad = sign / right.anchor(&landmark.point).norm();
     let pixel_at = |parallax_rad: f64| {
         let point = landmark.point.at_inverse_distance(parallax_rad * inverse_distance_per_rad);
         Some(right.project(&point.scaled())?.value)
     };
-    let start = pixel_at(MIN_PARALLAX_RAD)?;
+    let start = pixel_at(start_rad)?;
     let [middle, end] = PARALLAX_SHARES.iter().find_map(|share| {
         let end_rad = share * MAX_PARALLAX_RAD;
-        let (middle, end) = (pixel_at((MIN_PARALLAX_RAD + end_rad) / 2.0)? - start, pixel_at(end_rad)? - start);
+        let (middle, end) = (pixel_at((start_rad + end_rad) / 2.0)? - start, pixel_at(end_rad)? - start);
         (end.norm() < STEP_PX * MAX_EPIPOLAR_STEPS as f64).then_some([middle, end])
     })?;
     // The curve may start outside the image and enter it.
@@ -58,7 +64,7 @@ pub fn query(landmark: &Landmark, right: &View, direction: Direction) -> Option<
 
 /// Gives a point at infinity the `ρ` that minimises `|ray × (p + ρ anchor)|`, for the right camera's ray at `pixel`.
 pub fn triangulate(at_infinity: &AnchoredPoint, right: &View, pixel: &Vector2<f64>) -> Option<AnchoredPoint> {
-    let ray = right.camera.lens.unproject(pixel)?;
+    let ray = right.unproject(&right.without_field(pixel))?;
     let miss = ray.cross(&right.project(&at_infinity.scaled())?.ray);
     let miss_by_inverse_distance = ray.cross(&right.anchor(at_infinity));
     let inverse_distance = -miss.dot(&miss_by_inverse_distance) / miss_by_inverse_distance.norm_squared();

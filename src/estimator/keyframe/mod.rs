@@ -1,24 +1,27 @@
 //! A keyframe: look for the tracked landmarks in the right images, re-associate old ones, and add new ones.
 
+mod alignment;
 mod coverage;
 mod epipolar;
 mod reassociation;
 mod selection;
 mod stereo;
 
+pub use alignment::Alignment;
 use coverage::Coverage;
-use epipolar::Direction;
+use epipolar::Search;
 use nalgebra::Matrix2;
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};
 
+use super::cameras::camera_index;
 use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
 use super::model::Model;
 use super::noise::MatchNoise;
-use super::projection::View;
 use super::tracking::Observation;
-use super::window::{Keyframe, KeyframeObservation, NewPoint};
+use super::view::View;
+use super::window::{KeyframeObservation, NewPoint};
 use crate::frontend::work::{Batch, Capture, Corner};
 use crate::frontend::{PairSet, Side};
 
@@ -27,11 +30,14 @@ pub const TRIES_PER_LANDMARK: usize = 2;
 /// With fewer things to look for in the right image, a pair is blind.
 const MIN_TRIES: usize = 10;
 
+/// Even a pair with a full budget tries this many corners, by which a right camera that has been knocked is found again.
+const MIN_CANDIDATES: usize = 24;
+
 /// A keyframe between its queries to the right images and their matches.
 pub struct Draft {
     pairs: Vec<PairDraft>,
-    created: Vec<NewPoint>,
-    observations: Vec<KeyframeObservation>,
+    pub(super) created: Vec<NewPoint>,
+    pub(super) observations: Vec<KeyframeObservation>,
 }
 
 #[derive(Default)]
@@ -63,17 +69,23 @@ struct PairView<'a> {
 impl Draft {
     /// Writes the captures and the queries of `pairs`. The other pairs only add their inliers.
     pub(super) fn new(model: &mut Model, pairs: PairSet, observations: &[Observation], batches: &mut [Batch]) -> Self {
-        let Model { extrinsics, stereo, noise, landmarks, world_from_base, time_ns } = model;
+        let Model { cameras, noise, landmarks, world_from_base, time_ns, .. } = model;
         let mut draft = Self::empty(batches.len(), landmarks.budget());
         let mut views = Vec::with_capacity(batches.len());
         for (pair, batch) in batches.iter_mut().enumerate() {
-            let [left, right] = extrinsics.stereo_views(pair, world_from_base, &stereo[pair].rotation);
+            let [left, right] = cameras.stereo_views(pair, world_from_base);
             batch.clear_requests();
-            views.push(PairView { left, right, coverage: Coverage::new(left.camera, landmarks.budget()), batch });
+            views.push(PairView { coverage: Coverage::new(left.camera, landmarks.budget()), left, right, batch });
         }
 
         for inlier in observations.iter().filter(|observation| observation.is_inlier) {
-            draft.add_inlier(landmarks, noise, inlier, &mut views[inlier.pair], pairs.contains(inlier.pair));
+            draft.add_inlier(
+                landmarks,
+                &noise[inlier.pair],
+                inlier,
+                &mut views[inlier.pair],
+                pairs.contains(inlier.pair),
+            );
         }
         landmarks.prune_tracked();
         reassociation::reassociate(landmarks, pairs, &mut views, *time_ns);
@@ -105,7 +117,7 @@ impl Draft {
         let Some(landmark) = landmarks.get_mut(slot) else { return };
         // The window estimates the point, so the point's own uncertainty is no part of this noise.
         let Some(measured) = noise.measure(found, &Matrix2::zeros()) else { return };
-        self.observations.push(KeyframeObservation { slot, pair, side: Side::Left, measured });
+        self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Left), measured });
         if !view.coverage.keep(found.pixel.into()) {
             landmark.is_tracked = false;
         } else if has_right_image && let Some(expectation) = landmark.expect(&view.right, MARGIN_PX) {
@@ -114,17 +126,9 @@ impl Draft {
         }
     }
 
-    /// `None` if it holds nothing. `is_first` says that the landmarks were cleared since the previous keyframe.
-    pub(super) fn into_keyframe(self, model: &mut Model, is_first: bool) -> Option<Keyframe> {
-        (!self.observations.is_empty()).then(|| Keyframe {
-            extrinsics: model.extrinsics.clone(),
-            world_from_base: model.world_from_base,
-            is_first,
-            noise_floor_px: model.noise.floor_px(),
-            retired: model.landmarks.take_retired(),
-            created: self.created,
-            observations: self.observations,
-        })
+    /// Those that it has observations of.
+    pub(super) fn observing_pairs(&self) -> PairSet {
+        PairSet::from_fn(|pair| self.observations.iter().any(|observation| observation.camera / 2 == pair))
     }
 }
 
@@ -132,11 +136,11 @@ impl PairDraft {
     /// Chooses corners in the free cells, and asks for each along its epipolar curve.
     fn add_candidates(&mut self, landmarks: &mut Landmarks, pair: usize, view: &mut PairView, time_ns: i64) {
         self.wanted = landmarks.budget().saturating_sub(landmarks.tracked(pair).len());
-        let pixels = view.coverage.choose(&view.batch.corners, TRIES_PER_LANDMARK * self.wanted);
+        let pixels = view.coverage.choose(&view.batch.corners, (TRIES_PER_LANDMARK * self.wanted).max(MIN_CANDIDATES));
         self.candidates.reserve_exact(pixels.len());
         for (patch, pixel) in landmarks.vacancies(pair, pixels.len(), time_ns).into_iter().zip(pixels) {
             let Some(candidate) = Landmark::new(&view.left, Capture { patch, pixel }, time_ns) else { continue };
-            let Some(query) = epipolar::query(&candidate, &view.right, Direction::Calibrated) else { continue };
+            let Some(query) = epipolar::query(&candidate, &view.right, Search::Calibrated) else { continue };
             view.batch.captures.push(candidate.reference);
             view.batch.queries.push(query);
             self.targets.push(Target::Candidate(self.candidates.len()));
@@ -147,6 +151,6 @@ impl PairDraft {
 
 /// Whether the part of a pair's left image that is in use has enough corners to be worth a keyframe.
 pub fn has_texture(model: &Model, pair: usize, corners: &[Corner]) -> bool {
-    let mut coverage = Coverage::new(model.extrinsics.camera(pair, Side::Left), model.landmarks.budget());
+    let mut coverage = Coverage::new(model.cameras.camera(pair, Side::Left), model.landmarks.budget());
     coverage.choose(corners, MIN_TRIES).len() == MIN_TRIES
 }

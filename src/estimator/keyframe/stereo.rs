@@ -1,13 +1,18 @@
 //! The matches in a pair's right image: which to believe, and the landmarks that they make.
 
+use std::ops::AddAssign;
+
 use nalgebra::{Matrix2, Vector2};
 
-use super::epipolar::{self, Direction};
-use super::{Draft, MIN_TRIES, PairDraft, Target};
+use super::epipolar::{self, Search};
+use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target};
+use crate::estimator::calibration::ROTATION;
+use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
 use crate::estimator::model::Model;
-use crate::estimator::projection::{Measurement, View};
+use crate::estimator::projection::Measurement;
 use crate::estimator::robust::median;
+use crate::estimator::view::View;
 use crate::estimator::window::{KeyframeObservation, NewPoint};
 use crate::frontend::Side;
 use crate::frontend::work::Batch;
@@ -22,6 +27,8 @@ const GATE_MEDIANS: f64 = 3.0;
 /// The gate is no tighter than a good match needs, and no wider than the alignment reaches.
 const MIN_GATE_PX: f64 = 1.0;
 const MAX_GATE_PX: f64 = 4.0;
+/// A smaller disparity is within the noise of a match, and gives no distance.
+const MIN_DISPARITY_PX: f32 = 0.3;
 /// How far inside the right image's region a match must lie. It need not be tracked there.
 const MATCH_MARGIN_PX: f64 = MARGIN_PX / 2.0;
 
@@ -30,7 +37,10 @@ const MATCH_MARGIN_PX: f64 = MARGIN_PX / 2.0;
 pub enum StereoVerdict {
     Matched,
     TooLittleTexture,
+    /// Too few match, or they miss their epipolar curves alike.
     Mismatched,
+    /// Each patch lies on the same pixel in both images.
+    NoDisparity,
 }
 
 /// A query that found its patch.
@@ -52,9 +62,15 @@ impl Draft {
         pair: usize,
         batch: &Batch,
     ) -> StereoVerdict {
-        let views = model.extrinsics.stereo_views(pair, &model.world_from_base, &model.stereo[pair].rotation);
-        let matches = without_outliers(self.pairs[pair].triangulate(model, &views[Side::Right as usize], batch));
-        let verdict = judge(&matches, batch.queries.len());
+        let views = model.cameras.stereo_views(pair, &model.world_from_base);
+        let mut matches = self.pairs[pair].triangulate(model, pair, &views[Side::Right as usize], batch);
+        let median_miss_px = median(&mut Vec::from_iter(matches.iter().map(|stereo| stereo.miss_px))).unwrap_or(0.0);
+        matches.retain(|stereo| stereo.miss_px < (GATE_MEDIANS * median_miss_px).clamp(MIN_GATE_PX, MAX_GATE_PX));
+        let verdict = if self.pairs[pair].has_no_disparity(batch) {
+            StereoVerdict::NoDisparity
+        } else {
+            judge(&matches, batch.queries.len())
+        };
         if verdict != StereoVerdict::Matched {
             return verdict;
         }
@@ -69,37 +85,85 @@ impl Draft {
                     let Some(landmark) = promote(candidate, &views, &in_left, stereo, batch) else { continue };
                     let slot = model.landmarks.insert(landmark, pair);
                     own.wanted -= 1;
-                    self.created.push(NewPoint { slot, reference_pair: pair, point });
-                    self.observations.push(KeyframeObservation { slot, pair, side: Side::Left, measured: in_left });
+                    self.created.push(NewPoint { slot, point });
+                    self.observations.push(KeyframeObservation {
+                        slot,
+                        camera: camera_index(pair, Side::Left),
+                        measured: in_left,
+                    });
                     slot
                 }
             };
-            self.observations.push(KeyframeObservation { slot, pair, side: Side::Right, measured });
+            self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Right), measured });
         }
         verdict
     }
 
+    /// Starts to search for the right camera of a pair that is mismatched.
+    pub(in crate::estimator) fn start_alignment(&self, model: &Model, pair: usize) -> Alignment {
+        Alignment::new(&self.pairs[pair].candidates, &model.cameras.view(pair, Side::Right, &model.world_from_base))
+    }
+
+    /// If that search has found it, calibrates the pair anew from there, and asks for its candidates again.
+    pub(in crate::estimator) fn realign(
+        &mut self,
+        model: &mut Model,
+        pair: usize,
+        alignment: &Alignment,
+        batch: &mut Batch,
+    ) -> bool {
+        let right = model.cameras.view(pair, Side::Right, &model.world_from_base);
+        let Some(rotation) = alignment.rotation(&right) else { return false };
+        let mut corrections = [Side::Left, Side::Right].map(|side| *model.cameras.correction(pair, side));
+        corrections[Side::Right as usize].0.fixed_rows_mut::<3>(ROTATION).add_assign(rotation);
+        model.restart_pair(pair, corrections, false);
+
+        let (own, right) = (&mut self.pairs[pair], model.cameras.view(pair, Side::Right, &model.world_from_base));
+        batch.clear_requests();
+        own.targets.clear();
+        for (place, candidate) in own.candidates.iter().enumerate() {
+            if let Some(query) = epipolar::query(candidate, &right, Search::Calibrated) {
+                batch.queries.push(query);
+                own.targets.push(Target::Candidate(place));
+            }
+        }
+        true
+    }
+
     /// Replaces a pair's queries by searches the other way, which find matches if its images are swapped.
     pub(in crate::estimator) fn query_mirrored(&self, model: &Model, pair: usize, batch: &mut Batch) {
-        let [_, right] = model.extrinsics.stereo_views(pair, &model.world_from_base, &model.stereo[pair].rotation);
-        let mirrored = |candidate| epipolar::query(candidate, &right, Direction::Mirrored);
+        let [_, right] = model.cameras.stereo_views(pair, &model.world_from_base);
+        let mirrored = |candidate| epipolar::query(candidate, &right, Search::Mirrored);
         batch.clear_requests();
         batch.queries.extend(self.pairs[pair].candidates.iter().filter_map(mirrored));
     }
 }
 
 impl PairDraft {
+    /// Whether nearly all candidates that were found lie on their own pixels.
+    fn has_no_disparity(&self, batch: &Batch) -> bool {
+        let (mut found, mut unmoved) = (0, 0);
+        for ((target, query), answer) in self.targets.iter().zip(&batch.queries).zip(&batch.matches) {
+            if matches!(target, Target::Candidate(_)) && answer.score > 0.0 {
+                let disparity = Vector2::from(answer.pixel) - Vector2::from(query.reference.pixel).cast();
+                (found, unmoved) = (found + 1, unmoved + usize::from(disparity.norm() < MIN_DISPARITY_PX));
+            }
+        }
+        found >= MIN_TRIES && (found - unmoved) < MIN_TRIES.min(found / 4)
+    }
+
     /// Each match that lies in the right image, with its point.
-    fn triangulate(&self, model: &Model, right: &View, batch: &Batch) -> Vec<StereoMatch> {
+    fn triangulate(&self, model: &Model, pair: usize, right: &View, batch: &Batch) -> Vec<StereoMatch> {
         let stereo_match = |query: usize| {
-            let measured = model.noise.measure(&batch.matches[query], &Matrix2::zeros())?;
+            let measured = model.noise[pair].measure(&batch.matches[query], &Matrix2::zeros())?;
+            let right = &*right.at_row(measured.pixel.y);
             let point = match self.targets[query] {
                 Target::Tracked(slot) => model.landmarks.get(slot)?.point,
                 Target::Candidate(place) => {
                     epipolar::triangulate(&self.candidates[place].point, right, &measured.pixel)?
                 }
             };
-            let miss_px = (right.project(&point.scaled())?.value - measured.pixel).norm();
+            let miss_px = (right.project(&point.scaled())?.value - right.without_field(&measured.pixel)).norm();
             right.camera.sees(&measured.pixel, MATCH_MARGIN_PX).then_some(StereoMatch {
                 query,
                 point,
@@ -111,13 +175,6 @@ impl PairDraft {
         matches.extend((0..self.targets.len()).filter_map(stereo_match));
         matches
     }
-}
-
-fn without_outliers(mut matches: Vec<StereoMatch>) -> Vec<StereoMatch> {
-    let mut misses_px: Vec<f64> = matches.iter().map(|stereo| stereo.miss_px).collect();
-    let gate_px = (GATE_MEDIANS * median(&mut misses_px).unwrap_or(0.0)).clamp(MIN_GATE_PX, MAX_GATE_PX);
-    matches.retain(|stereo| stereo.miss_px < gate_px);
-    matches
 }
 
 fn judge(matches: &[StereoMatch], queries: usize) -> StereoVerdict {

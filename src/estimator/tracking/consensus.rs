@@ -7,7 +7,7 @@ use rand_pcg::Pcg32;
 
 use super::observation::Observation;
 use super::pose::{CUTOFF_CHI2, Fit, Residual, Tolerance, fit, residual, residuals};
-use crate::estimator::extrinsics::Extrinsics;
+use crate::estimator::cameras::Cameras;
 use crate::frontend::work::MAX_PAIRS;
 use crate::geometry::se3::log;
 
@@ -56,21 +56,21 @@ struct Decision {
 }
 
 struct Ballot<'a> {
-    extrinsics: &'a Extrinsics,
+    cameras: &'a Cameras,
     voters: &'a [&'a Observation],
     predicted: &'a Isometry3<f64>,
 }
 
 /// `None` if no pose has enough support. The `voters` are those of `all` that may vote, or all of them.
 pub fn find(
-    extrinsics: &Extrinsics,
+    cameras: &Cameras,
     all: &[&Observation],
     voters: &[&Observation],
     predicted: &Isometry3<f64>,
 ) -> Option<Consensus> {
-    let (ballot, mut majority) = (Ballot { extrinsics, voters, predicted }, None);
-    if let Some(fit) = fit(extrinsics, voters, predicted, Tolerance::Majority) {
-        let residuals = residuals(extrinsics, all, &fit.world_from_base);
+    let (ballot, mut majority) = (Ballot { cameras, voters, predicted }, None);
+    if let Some(fit) = fit(cameras, voters, predicted, Tolerance::Majority) {
+        let residuals = residuals(cameras, all, &fit.world_from_base);
         let of_voters =
             all.iter().zip(&residuals).filter(|(observation, _)| observation.is_proven || voters.len() == all.len());
         let candidate = ballot.tally(fit, voters, of_voters.map(|(_, residual)| residual.error));
@@ -81,7 +81,7 @@ pub fn find(
     }
     let Decision { fit, rival } = ballot.decide(majority)?;
     let step_to_rival = rival.map(|other| log(&fit.world_from_base.inv_mul(&other.world_from_base)));
-    Some(Consensus { fit, step_to_rival, residuals: residuals(extrinsics, all, &fit.world_from_base) })
+    Some(Consensus { fit, step_to_rival, residuals: residuals(cameras, all, &fit.world_from_base) })
 }
 
 fn best(candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
@@ -114,7 +114,7 @@ impl Ballot<'_> {
     }
 
     fn count(&self, fit: Fit, group: &[&Observation]) -> Candidate {
-        let views = self.extrinsics.left_views(&fit.world_from_base);
+        let views = self.cameras.left_views(&fit.world_from_base);
         self.tally(fit, group, group.iter().map(|voter| residual(voter, &views).error))
     }
 
@@ -142,12 +142,12 @@ impl Ballot<'_> {
         let mut random = Pcg32::seed_from_u64(group.len() as u64);
         let samples = (0..SAMPLES).filter_map(|_| {
             let sample: Vec<&Observation> = group.sample(&mut random, SAMPLE_SIZE).copied().collect();
-            Some(self.count(fit(self.extrinsics, &sample, self.predicted, Tolerance::Majority)?, group))
+            Some(self.count(fit(self.cameras, &sample, self.predicted, Tolerance::Majority)?, group))
         });
         let sampled = samples.max_by(|a, b| a.support.total_cmp(&b.support)).map(|best| best.fit.world_from_base);
         let starts = [*self.predicted].into_iter().chain(sampled);
         starts
-            .filter_map(|start| Some(self.count(fit(self.extrinsics, group, &start, Tolerance::Noise)?, group)))
+            .filter_map(|start| Some(self.count(fit(self.cameras, group, &start, Tolerance::Noise)?, group)))
             .collect()
     }
 }

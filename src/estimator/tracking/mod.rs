@@ -6,29 +6,36 @@ mod gate;
 mod observation;
 mod pose;
 mod prediction;
+mod reference;
 mod solution;
 mod step_covariance;
 mod update;
 mod vote;
 
 use dynamic_scene::DynamicSceneDetector;
-use nalgebra::Isometry3;
+use nalgebra::{Isometry3, Matrix6};
 pub use observation::Observation;
 use pose::Tolerance;
 use prediction::ExpectedByPair;
 pub use prediction::{Prediction, guesses_around};
-pub use solution::{ObservedLandmark, PairTally, PoseSolution};
+use reference::{Reference, References};
+pub use solution::{ObservedLandmark, PairTally, PoseSolution, Step};
 use step_covariance::{GradientTerm, ambiguity_covariance, step_covariance};
 
 use super::model::Model;
 use crate::frontend::PairSet;
 use crate::frontend::work::Batch;
+use crate::geometry::se3::{carry, log};
+
+/// The pose gives the twist, which moves the rows, which give the pose. Each round leaves under a third of the error.
+const TWIST_ROUNDS: usize = 2;
 
 /// What tracking itself carries from frame to frame.
 #[derive(Default)]
 pub struct PoseTracker {
-    /// The terms of the gradient that balanced in the last measured pose.
-    last_gradient: Vec<GradientTerm>,
+    references: References,
+    /// Of the last measured pose in the world, in its own axes.
+    drift_covariance: Matrix6<f64>,
     dynamic_scene: DynamicSceneDetector,
     /// Only memory, so that a frame need not allocate these.
     spare_expected: ExpectedByPair,
@@ -40,8 +47,29 @@ impl PoseTracker {
         self.dynamic_scene.advance(time_ns);
     }
 
-    pub fn forget_last_pose(&mut self) {
-        self.last_gradient.clear();
+    pub fn forget_poses(&mut self) {
+        self.references.clear();
+        self.drift_covariance = Matrix6::zeros();
+    }
+
+    /// The pairs of the last frame whose pose is known.
+    pub fn last_pairs(&self) -> PairSet {
+        self.references.newest().map_or_else(PairSet::default, |newest| newest.pairs)
+    }
+
+    pub fn last_pose(&self) -> Isometry3<f64> {
+        self.references.newest().map_or_else(Isometry3::identity, |newest| newest.world_from_base)
+    }
+
+    /// How long the step to the last measured pose took. `None` before the first.
+    pub fn last_step_s(&self) -> Option<f64> {
+        Some(self.references.newest()?.arrival?.1)
+    }
+
+    /// Takes the model's pose as that of the current frame, in which `pairs` got their first landmarks.
+    pub fn start_from(&mut self, model: &Model, pairs: PairSet) {
+        let arrival = self.references.newest().and_then(|newest| newest.arrival);
+        self.references.add(model, pairs).arrival = arrival;
     }
 
     pub fn predict(
@@ -55,33 +83,49 @@ impl PoseTracker {
     }
 
     /// The pose that the matches agree on, if any.
-    pub fn solve(&mut self, model: &Model, prediction: Prediction, batches: &[Batch]) -> Option<PoseSolution> {
+    pub fn solve(&mut self, model: &mut Model, prediction: Prediction, batches: &[Batch]) -> Option<PoseSolution> {
+        let reference = self.references.of(prediction.pairs())?;
         let mut observations =
             observation::collect(model, &prediction, batches, std::mem::take(&mut self.spare_observations));
+        let predicted_twist = *model.cameras.twist();
+        if model.cameras.depends_on_twist() {
+            measure_twist(model, reference, &observations, &prediction.guess);
+        }
         let sees_mover = self.dynamic_scene.sees_mover();
-        let Some(vote) = vote::hold(&model.extrinsics, &observations, &prediction.guess, sees_mover) else {
+        let Some(vote) = vote::hold(&model.cameras, &observations, &prediction.guess, sees_mover) else {
+            model.cameras.set_twist(&predicted_twist);
             (self.spare_expected, self.spare_observations) = (prediction.expected, observations);
             return None;
         };
         let inliers = gate::mark_inliers(&mut observations, &vote);
         let scene = self.dynamic_scene.review(&observations, &model.landmarks, vote.was_open_to_all);
 
-        let step = model.world_from_base.inv_mul(&vote.fit.world_from_base);
+        let world_from_base = vote.fit.world_from_base;
+        let (motion, tangent) = (
+            model.world_from_base.inv_mul(&world_from_base),
+            log(&reference.world_from_base.inv_mul(&world_from_base)),
+        );
         let gradient = GradientTerm::collect(&observations, &vote.residuals);
-        let measured = step_covariance(model, &observations, &step, &vote.fit, &self.last_gradient, &gradient)?;
+        let covariance = step_covariance(model, &observations, &tangent, &vote.fit, &reference.gradient, &gradient)?;
+        let step = Step {
+            motion,
+            twist: tangent / reference.age_s(model),
+            duration_s: reference.age_s(model),
+            covariance,
+            ambiguity: ambiguity_covariance(vote.step_to_rival, scene.may_all_be_moving),
+            drift_covariance: carry(&motion.inverse(), &self.drift_covariance) + covariance,
+        };
         Some(PoseSolution {
-            world_from_base: vote.fit.world_from_base,
+            world_from_base,
             step,
-            step_covariance: measured + ambiguity_covariance(vote.step_to_rival, scene.may_all_be_moving),
             is_contested: vote.step_to_rival.is_some() || scene.may_all_be_moving,
-            is_surprising: prediction.is_far_off(&vote.fit.world_from_base, inliers.total()),
+            is_surprising: prediction.is_far_off(&world_from_base, inliers.total()),
             tallies: std::array::from_fn(|pair| PairTally {
                 found: inliers.found[pair],
                 inliers: inliers.count[pair],
                 has_fixed_pattern: scene.has_fixed_pattern.contains(pair),
             }),
             residual_px: inliers.residual_px,
-            median_chi2: inliers.median_chi2,
             prediction,
             observations,
             gradient,
@@ -90,34 +134,40 @@ impl PoseTracker {
 
     /// Takes a solution as the frame's pose, from which the next step is measured.
     pub fn accept(&mut self, model: &mut Model, solution: &PoseSolution) {
-        model.world_from_base = solution.world_from_base;
-        model.noise.learn(solution.median_chi2);
+        let PoseSolution { world_from_base, step, observations, prediction, .. } = solution;
+        (model.world_from_base, self.drift_covariance) = (*world_from_base, step.drift_covariance);
+        update::update_noise(&mut model.noise, observations);
         update::update_landmarks(&mut model.landmarks, solution, model.time_ns);
-        self.last_gradient.clone_from(&solution.gradient);
+        let reference = self.references.add(model, prediction.pairs());
+        reference.arrival = Some((step.twist, step.duration_s));
+        reference.observations.extend(observations.iter().filter(|observation| observation.is_used));
+        reference.gradient.clone_from(&solution.gradient);
     }
 
-    /// Solves an accepted frame again from refined landmarks, so that the next step is measured within one version of
-    /// them. Returns how that moved the pose.
-    pub fn refit(&mut self, model: &mut Model, solution: &mut PoseSolution) -> Option<Isometry3<f64>> {
-        for observation in solution.observations.iter_mut().filter(|observation| observation.is_inlier) {
-            if let Some(landmark) = model.landmarks.get(observation.slot) {
-                observation.point = landmark.point.scaled();
-            }
-        }
-        let observations = &solution.observations;
-        let used: Vec<&Observation> =
-            observations.iter().filter(|observation| observation.is_used && observation.is_inlier).collect();
-        let refitted =
-            pose::fit(&model.extrinsics, &used, &model.world_from_base, Tolerance::Majority)?.world_from_base;
+    /// Solves the last poses again after the window has moved the landmarks around the base by about `new_from_old`.
+    /// Returns how that moved the model's pose.
+    pub fn refit(&mut self, model: &mut Model, new_from_old: &Isometry3<f64>) -> Isometry3<f64> {
+        self.references.refit(model, new_from_old);
+        std::mem::replace(&mut model.world_from_base, self.last_pose()).inv_mul(&self.last_pose())
+    }
 
-        let views = model.extrinsics.left_views(&refitted);
-        let term = |observation| GradientTerm::of(observation, &pose::residual(observation, &views));
-        self.last_gradient.clear();
-        self.last_gradient.extend(observations.iter().filter_map(term));
-        Some(std::mem::replace(&mut model.world_from_base, refitted).inv_mul(&refitted))
+    /// Replaces the sum of the steps' covariances by what the window knows of a keyframe.
+    pub fn set_drift(&mut self, base_from_keyframe: &Isometry3<f64>, covariance: &Matrix6<f64>) {
+        self.drift_covariance = carry(base_from_keyframe, covariance);
     }
 
     pub fn recycle(&mut self, solution: PoseSolution) {
         (self.spare_expected, self.spare_observations) = (solution.prediction.expected, solution.observations);
+    }
+}
+
+/// Gives the cameras the twist that this frame's own matches show, for rows that are read before or after its stamp.
+fn measure_twist(model: &mut Model, reference: &Reference, observations: &[Observation], guess: &Isometry3<f64>) {
+    let (all, mut pose): (Vec<&Observation>, _) = (observations.iter().collect(), *guess);
+    for _ in 0..TWIST_ROUNDS {
+        let Some(fit) = pose::fit(&model.cameras, &all, &pose, Tolerance::Majority) else { return };
+        pose = fit.world_from_base;
+        let twist = reference.twist_at(model, &pose);
+        model.cameras.set_twist(&twist);
     }
 }

@@ -4,10 +4,10 @@ use multiversion::multiversion;
 use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
 
 use super::observation::Observation;
-use crate::estimator::extrinsics::Extrinsics;
-use crate::estimator::projection::View;
-use crate::estimator::robust::{MEDIAN_CHI2, cauchy_weight, rough_median};
+use crate::estimator::cameras::Cameras;
+use crate::estimator::robust::{WIDENING_CHI2, cauchy_weight, rough_median};
 use crate::estimator::tile::{PoseRows, PoseSystem, Row, pose_rows};
+use crate::estimator::view::View;
 use crate::geometry::product::times;
 use crate::geometry::se3::retract;
 
@@ -20,8 +20,6 @@ const MAX_REWEIGHTINGS: usize = 8;
 const CONVERGED_CHI2: f64 = 0.5;
 /// Within a rotation or a parallax of this many radians, the linear model is good to a hundredth of a pixel.
 const LINEAR_RAD: f64 = 0.002;
-/// The loss widens once the median error has more variances than this, twice what noise alone gives.
-const WIDENING_CHI2: f64 = 2.0 * MEDIAN_CHI2;
 
 /// How wide the robust loss is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -58,7 +56,7 @@ struct LinearFit {
 /// `None` if the observations do not fix all six degrees of freedom.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn fit(
-    extrinsics: &Extrinsics,
+    cameras: &Cameras,
     observations: &[&Observation],
     start: &Isometry3<f64>,
     tolerance: Tolerance,
@@ -69,7 +67,7 @@ pub fn fit(
     let mut fit = Fit { world_from_base: *start, information: Matrix6::zeros() };
     let (mut rows, mut chi2s) = (Vec::with_capacity(observations.len()), Vec::new());
     for _ in 0..MAX_LINEARISATIONS {
-        linearise(&extrinsics.left_views(&fit.world_from_base), observations, &mut rows);
+        linearise(&cameras.left_views(&fit.world_from_base), observations, &mut rows);
         chi2s.resize(rows.len(), 0.0);
         let LinearFit { step, information } = solve_reweighted(&rows, &mut chi2s, tolerance)?;
         fit = Fit { world_from_base: retract(&fit.world_from_base, &step), information };
@@ -86,7 +84,7 @@ pub fn fit(
 fn linearise(views: &[View], observations: &[&Observation], rows: &mut Vec<PoseRows>) {
     rows.clear();
     for observation in observations {
-        let view = &views[observation.pair];
+        let view = &*views[observation.pair].at_row(observation.measured.pixel.y);
         let Some(projection) = view.project(&observation.point) else { continue };
         let error = projection.against(&observation.measured);
         rows.push(pose_rows(&error.by_pose(view), &error.value));
@@ -148,7 +146,7 @@ fn weight(chi2: f64) -> f64 {
 /// `views` are the pairs' left ones.
 #[inline(always)]
 pub fn residual(observation: &Observation, views: &[View]) -> Residual {
-    let view = &views[observation.pair];
+    let view = &*views[observation.pair].at_row(observation.measured.pixel.y);
     let Some(projection) = view.project(&observation.point) else {
         let error = Vector2::repeat(f64::INFINITY);
         return Residual { error, gradient: Vector6::zeros(), is_right_of_centre: false };
@@ -160,12 +158,8 @@ pub fn residual(observation: &Observation, views: &[View]) -> Residual {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub fn residuals(
-    extrinsics: &Extrinsics,
-    observations: &[&Observation],
-    world_from_base: &Isometry3<f64>,
-) -> Vec<Residual> {
-    let (views, mut residuals) = (extrinsics.left_views(world_from_base), Vec::with_capacity(observations.len()));
+pub fn residuals(cameras: &Cameras, observations: &[&Observation], world_from_base: &Isometry3<f64>) -> Vec<Residual> {
+    let (views, mut residuals) = (cameras.left_views(world_from_base), Vec::with_capacity(observations.len()));
     for observation in observations {
         residuals.push(residual(observation, &views));
     }

@@ -6,8 +6,8 @@ use crate::Camera;
 use crate::estimator::landmark::{Expectation, MARGIN_PX};
 use crate::estimator::landmarks::Slot;
 use crate::estimator::model::Model;
-use crate::frontend::PairSet;
 use crate::frontend::work::{Batch, MAX_PAIRS};
+use crate::frontend::{PairSet, Side};
 use crate::geometry::se3::log;
 
 /// The width of the area in which the coarsest level still finds a patch.
@@ -45,7 +45,7 @@ impl Prediction {
     ) -> Self {
         expected.iter_mut().for_each(Vec::clear);
         for (pair, batch) in pairs.select(batches.iter_mut().enumerate()) {
-            let view = model.extrinsics.left_view(pair, guess);
+            let view = model.cameras.view(pair, Side::Left, guess);
             batch.clear_requests();
             for &slot in model.landmarks.tracked(pair) {
                 let Some(landmark) = model.landmarks.get(slot) else { continue };
@@ -69,7 +69,7 @@ impl Prediction {
 
     /// Whether under half of the queries gave inliers, and the guess is far enough from the solved pose to be why.
     pub(super) fn is_far_off(&self, world_from_base: &Isometry3<f64>, inliers: usize) -> bool {
-        let queries: usize = self.expected.iter().map(Vec::len).sum();
+        let queries: usize = self.pairs.select(&self.expected).map(Vec::len).sum();
         2 * inliers < queries && log(&self.guess.inv_mul(world_from_base)).amax() > SURPRISING_STEP
     }
 }

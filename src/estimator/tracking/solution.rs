@@ -1,19 +1,18 @@
 //! A measured pose, and what it was measured from.
 
-use nalgebra::{Isometry3, Matrix6, Point3, Vector2};
+use nalgebra::{Isometry3, Matrix6, Point3, Vector2, Vector6};
 
 use super::observation::Observation;
 use super::prediction::Prediction;
 use super::step_covariance::GradientTerm;
 use crate::estimator::landmarks::Landmarks;
 use crate::estimator::model::Model;
+use crate::frontend::PairSet;
 use crate::frontend::work::MAX_PAIRS;
 
 pub struct PoseSolution {
     pub world_from_base: Isometry3<f64>,
-    /// From the last measured pose to this one.
-    pub step: Isometry3<f64>,
-    pub step_covariance: Matrix6<f64>,
+    pub step: Step,
     /// Whether another motion had as much support, or the landmarks may all be moving.
     pub is_contested: bool,
     /// Whether so many landmarks were missed that a search from this pose should find more.
@@ -22,8 +21,22 @@ pub struct PoseSolution {
     pub residual_px: f64,
     pub(in crate::estimator) observations: Vec<Observation>,
     pub(super) prediction: Prediction,
-    pub(super) median_chi2: f64,
     pub(super) gradient: Vec<GradientTerm>,
+}
+
+/// How the base has come to a measured pose. All is in that pose's axes.
+pub struct Step {
+    /// From the last measured pose.
+    pub motion: Isometry3<f64>,
+    /// The mean since the last frame of the same pairs, and the time since then.
+    pub twist: Vector6<f64>,
+    pub duration_s: f64,
+    /// Of `twist * duration_s`.
+    pub covariance: Matrix6<f64>,
+    /// What is unknown besides, as the pose may have been taken from something that moves.
+    pub ambiguity: Matrix6<f64>,
+    /// Of the pose, from the keyframe that started the present landmarks.
+    pub drift_covariance: Matrix6<f64>,
 }
 
 /// How one pair's landmarks fared in a frame set.
@@ -48,6 +61,11 @@ pub struct ObservedLandmark {
 }
 
 impl PoseSolution {
+    /// The pairs that were searched.
+    pub fn pairs(&self) -> PairSet {
+        self.prediction.pairs()
+    }
+
     /// Retires the patches that look fixed to a pair under such doubt, and makes them outliers.
     /// A change of light at a standstill looks the same, and new patches tell the two apart.
     pub(in crate::estimator) fn retire_fixed_patterns(&mut self, landmarks: &mut Landmarks) {
@@ -65,12 +83,19 @@ impl PoseSolution {
 
     /// From the model's pose, which a refit moves together with the points.
     pub(in crate::estimator) fn observed_landmarks(&self, model: &Model) -> Vec<ObservedLandmark> {
-        let views = model.extrinsics.left_views(&model.world_from_base);
-        let observed = |&Observation { id, pair, point, measured, is_inlier, .. }: &Observation| {
+        let views = model.cameras.left_views(&model.world_from_base);
+        let observed = |&Observation { id, pair, point, found, is_inlier, .. }: &Observation| {
             let distance_m = views[pair].project(&point)?.ray.norm() / point.inverse_distance.max(0.0);
             let point_in_base =
                 point.unscaled().map(|in_world| model.world_from_base.inverse_transform_point(&in_world));
-            Some(ObservedLandmark { id, pair, pixel: measured.pixel, distance_m, point_in_base, is_inlier })
+            Some(ObservedLandmark {
+                id,
+                pair,
+                pixel: Vector2::from(found.pixel).cast(),
+                distance_m,
+                point_in_base,
+                is_inlier,
+            })
         };
         self.observations.iter().filter_map(observed).collect()
     }

@@ -5,7 +5,7 @@
 //! such as half a view or all newcomers, do not average out, and are added as they are.
 
 use multiversion::multiversion;
-use nalgebra::{Isometry3, Matrix6, Vector6};
+use nalgebra::{Matrix6, Vector6};
 
 use super::observation::Observation;
 use super::pose::{Fit, Residual};
@@ -15,7 +15,6 @@ use crate::estimator::tile::{PoseRows, PoseSystem};
 use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
 use crate::geometry::product::times;
-use crate::geometry::se3::log;
 
 /// The groups of the landmarks that only one of the two frames has. They come after the halves of the views.
 const GAINED: usize = 2 * MAX_PAIRS;
@@ -67,7 +66,7 @@ impl GradientTerm {
 pub fn step_covariance(
     model: &Model,
     observations: &[Observation],
-    step: &Isometry3<f64>,
+    step: &Vector6<f64>,
     fit: &Fit,
     before: &[GradientTerm],
     after: &[GradientTerm],
@@ -76,7 +75,7 @@ pub fn step_covariance(
     let inverse = fit.information.cholesky()?.inverse();
     let even = EVEN_SHARE * inverse.dot(&scatter) / POSE_AXES * inverse;
     let shared: Matrix6<f64> = group_sums.iter().map(|sum| times(sum, &sum.transpose())).sum();
-    Some(inverse * (scatter + shared) * inverse + even + bias_covariance(model, observations, &log(step)))
+    Some(inverse * (scatter + shared) * inverse + even + bias_covariance(model, observations, step))
 }
 
 /// `A`: what is unknown because the pose may have been taken from something that moves.
@@ -92,21 +91,21 @@ pub fn ambiguity_covariance(step_to_rival: Option<Vector6<f64>>, may_all_be_movi
 fn bias_covariance(model: &Model, observations: &[Observation], step: &Vector6<f64>) -> Matrix6<f64> {
     let mean =
         |figure: &dyn Fn(&Observation) -> f64| observations.iter().map(figure).sum::<f64>() / observations.len() as f64;
-    let sigmas: Vec<f64> =
-        model.stereo.iter().map(|pair| pair.inverse_distance_sigma(model.noise.floor_px())).collect();
-    let sigma = mean(&|observation| sigmas[observation.pair]);
+    let sigma = mean(&|observation| model.sigmas[observation.pair].inverse_distance);
+    let focal_sigma = mean(&|observation| model.sigmas[observation.pair].focal);
     let inverse_distance = mean(&|observation| observation.point.inverse_distance.abs());
     let (translation_m, rotation_rad) = (step.xyz().norm(), step.fixed_rows::<3>(3).norm());
 
-    let along = (translation_m * sigma / inverse_distance.max(sigma).max(MIN_INVERSE_DISTANCE)).powi(2);
+    let along = (translation_m * sigma / inverse_distance.max(sigma).max(MIN_INVERSE_DISTANCE)).powi(2)
+        + (translation_m * focal_sigma).powi(2);
     // Pairs that are off in depth by different amounts also rotate the pose.
-    let about = (translation_m * sigma).powi(2);
-    let from_vergence = Matrix6::from_diagonal(&Vector6::new(along, along, along, about, about, about));
+    let about = (translation_m * sigma).powi(2) + (rotation_rad * focal_sigma).powi(2);
+    let from_calibration = Matrix6::from_diagonal(&Vector6::new(along, along, along, about, about, about));
 
-    let focal_px = model.extrinsics.camera(0, Side::Left).lens.focal()[0];
+    let focal_px = model.cameras.camera(0, Side::Left).lens.focal()[0];
     let flow_px = focal_px * (inverse_distance * translation_m + rotation_rad);
     let share = SCALE_SIGMA.hypot(CREEP_SIGMA / (1.0 + (flow_px / CREEP_PX).powi(2)));
-    from_vergence + share * share * step * step.transpose()
+    from_calibration + share * share * step * step.transpose()
 }
 
 /// How the terms of the gradient have changed, each by `d`.

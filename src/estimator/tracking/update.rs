@@ -1,8 +1,28 @@
-//! What a frame's final pose says about the landmarks.
+//! What a frame's final pose says about the landmarks, and about the noise of their matches.
 
+use super::gate::MISMATCH_CHI2;
+use super::observation::Observation;
 use super::prediction::Prediction;
 use super::solution::PoseSolution;
 use crate::estimator::landmarks::Landmarks;
+use crate::estimator::noise::MatchNoise;
+use crate::estimator::robust::median;
+
+/// Fewer errors than this say too little about a camera's noise.
+const MIN_NOISE_SAMPLES: usize = 10;
+
+/// Learns each pair's noise from the observations that were used.
+pub fn update_noise(noise: &mut [MatchNoise], observations: &[Observation]) {
+    for of_pair in observations.chunk_by(|a, b| a.pair == b.pair) {
+        let used = of_pair.iter().filter(|observation| observation.is_used && observation.chi2 < MISMATCH_CHI2);
+        let mut chi2s: Vec<f64> = used.map(|observation| observation.chi2).collect();
+        if chi2s.len() >= MIN_NOISE_SAMPLES
+            && let Some(median_chi2) = median(&mut chi2s)
+        {
+            noise[of_pair[0].pair].learn(median_chi2);
+        }
+    }
+}
 
 /// Learns from the inliers, retires the landmarks that keep failing, and stops tracking those that left the view.
 pub fn update_landmarks(landmarks: &mut Landmarks, solution: &PoseSolution, time_ns: i64) {

@@ -5,7 +5,7 @@ use nalgebra::{Isometry3, Vector6};
 use super::consensus::{self, Consensus};
 use super::observation::Observation;
 use super::pose::{self, Fit, Residual, Tolerance};
-use crate::estimator::extrinsics::Extrinsics;
+use crate::estimator::cameras::Cameras;
 
 /// With fewer proven landmarks than this, all vote, unless a moving object is about.
 const MIN_VOTERS: usize = 20;
@@ -26,23 +26,18 @@ pub struct Vote {
 }
 
 /// `None` if no pose has enough support.
-pub fn hold(
-    extrinsics: &Extrinsics,
-    observations: &[Observation],
-    guess: &Isometry3<f64>,
-    sees_mover: bool,
-) -> Option<Vote> {
+pub fn hold(cameras: &Cameras, observations: &[Observation], guess: &Isometry3<f64>, sees_mover: bool) -> Option<Vote> {
     let all: Vec<&Observation> = observations.iter().collect();
     let mut proven = all.clone();
     proven.retain(|observation| observation.is_proven);
     let was_open_to_all = proven.len() < if sees_mover { consensus::MIN_INLIERS } else { MIN_VOTERS };
     let voters = if was_open_to_all { &all } else { &proven };
-    let Consensus { mut fit, step_to_rival, mut residuals } = consensus::find(extrinsics, &all, voters, guess)?;
+    let Consensus { mut fit, step_to_rival, mut residuals } = consensus::find(cameras, &all, voters, guess)?;
 
     let adds_unproven = !was_open_to_all && proven.len() < AMPLE_VOTERS && step_to_rival.is_none() && !sees_mover;
     if adds_unproven {
-        fit = pose::fit(extrinsics, &all, &fit.world_from_base, Tolerance::Noise).unwrap_or(fit);
-        residuals = pose::residuals(extrinsics, &all, &fit.world_from_base);
+        fit = pose::fit(cameras, &all, &fit.world_from_base, Tolerance::Noise).unwrap_or(fit);
+        residuals = pose::residuals(cameras, &all, &fit.world_from_base);
     }
     Some(Vote { fit, step_to_rival, residuals, was_open_to_all, uses_unproven: was_open_to_all || adds_unproven })
 }

@@ -1,54 +1,74 @@
-//! The latest keyframes and their points, adjusted together in the background: `docs/maths.md#the-window`.
+//! The latest keyframes, their points and the calibration, adjusted together in the background:
+//! `docs/maths.md#the-window`.
 
+mod equations;
+mod factors;
+mod graph;
 mod marginalisation;
+mod prior;
+mod result;
 mod solver;
 mod state;
 #[cfg(test)]
 mod tests;
 mod thread;
 
-use nalgebra::Isometry3;
-pub use state::Window;
+pub use graph::Window;
+pub use result::WindowResult;
+pub use state::KeyframeState;
 pub use thread::WindowThread;
 
-use super::extrinsics::Extrinsics;
-use super::landmarks::{RefinedPoint, Slot};
+use super::calibration::Correction;
+use super::landmarks::Slot;
 use super::projection::Measurement;
-use super::stereo_correction::StereoCorrection;
-use crate::frontend::Side;
+use super::view::Exposure;
+use crate::Camera;
+use crate::frontend::PairSet;
 use crate::geometry::point::AnchoredPoint;
 
 /// What the window is given at a keyframe.
 pub struct Keyframe {
-    pub extrinsics: Extrinsics,
-    pub world_from_base: Isometry3<f64>,
+    pub time_ns: i64,
+    /// As the tracker measured it.
+    pub state: KeyframeState,
+    /// In m/s and rad/s.
+    pub twist_sigma: f64,
+    /// For each camera.
+    pub exposures: Vec<Exposure>,
+    /// Those that it has observations of.
+    pub pairs: PairSet,
     /// Whether the landmarks were cleared since the previous keyframe.
     pub is_first: bool,
-    pub noise_floor_px: f64,
+    /// Whether the next keyframe of its pairs replaces it. A rig at rest so gains no drift and no false knowledge.
+    pub is_provisional: bool,
+    pub restarts: Vec<PairRestart>,
     pub retired: Vec<Slot>,
+    /// Those of the retired landmarks that were never part of the world.
+    pub disowned: Vec<Slot>,
     pub created: Vec<NewPoint>,
     pub observations: Vec<KeyframeObservation>,
+}
+
+/// A pair that is calibrated anew.
+pub struct PairRestart {
+    pub pair: usize,
+    pub cameras: [Camera; 2],
+    /// Where its estimate starts, and what its prior is centred on.
+    pub corrections: [Correction; 2],
+    /// If not, only the right camera has moved, and what the left one has observed stays good.
+    pub has_new_cameras: bool,
 }
 
 /// The point of a landmark that a keyframe adds.
 #[derive(Clone, Copy)]
 pub struct NewPoint {
     pub slot: Slot,
-    /// The pair that found it.
-    pub reference_pair: usize,
     pub point: AnchoredPoint,
 }
 
 /// A landmark measured in one image of a keyframe.
 pub struct KeyframeObservation {
     pub slot: Slot,
-    pub pair: usize,
-    pub side: Side,
+    pub camera: usize,
     pub measured: Measurement,
-}
-
-/// What the window gives back.
-pub struct WindowResult {
-    pub points: Vec<RefinedPoint>,
-    pub stereo: Vec<StereoCorrection>,
 }

@@ -1,158 +1,72 @@
-//! The window's unknowns, and the factors and priors on them.
+//! The window's unknowns, and their order in its equations: each camera's correction, and then each keyframe's state.
 
-use std::collections::VecDeque;
+use nalgebra::{DVector, Isometry3, Vector6};
 
-use nalgebra::{Isometry3, Matrix3, SMatrix, SVector, Vector3, Vector6};
+use crate::estimator::calibration::{CORRECTION_SIZE, Correction};
+use crate::geometry::se3::{log, retract};
 
-use super::{Keyframe, KeyframeObservation, NewPoint, WindowResult};
-use crate::estimator::extrinsics::Extrinsics;
-use crate::estimator::landmarks::{RefinedPoint, Slot};
-use crate::estimator::projection::{Measurement, View};
-use crate::estimator::stereo_correction::{self, StereoCorrection};
-use crate::frontend::Side;
-use crate::geometry::point::AnchoredPoint;
+/// Where each part of a keyframe's unknowns starts.
+pub const POSE: usize = 0;
+pub const TWIST: usize = 6;
+pub const KEYFRAME_SIZE: usize = 12;
 
-pub struct Window {
-    /// The most keyframes that are adjusted together.
-    pub length: usize,
-    /// The oldest is held fixed.
-    pub keyframes: VecDeque<WindowKeyframe>,
-    pub points: Vec<WindowPoint>,
-    /// For each pair.
-    pub stereo: Vec<StereoCorrection>,
-    pub stereo_priors: Vec<Prior<3>>,
-    pub noise_floor_px: f64,
-    point_of_slot: Vec<usize>,
-}
-
-pub struct WindowKeyframe {
-    extrinsics: Extrinsics,
-    pub world_from_base: Isometry3<f64>,
-    /// By rising index of the point, so that a walk over the points reads each keyframe's memory in order.
-    pub factors: Vec<ProjectionFactor>,
-}
-
-/// An observation of one of the window's points.
-pub struct ProjectionFactor {
-    /// Its index in the window.
-    pub point: usize,
-    pub pair: usize,
-    pub side: Side,
-    pub measured: Measurement,
-}
-
-pub struct WindowPoint {
-    pub point: AnchoredPoint,
-    pub covariance: Matrix3<f64>,
-    /// `None` once its landmark is retired.
-    slot: Option<Slot>,
-    /// The pair that found it.
-    pub reference_pair: usize,
-    /// How many the window holds of it.
-    pub factors: usize,
-    /// On the point's parameters, then the reference pair's stereo rotation.
-    pub prior: Prior<6>,
-}
-
-/// The cost `xᵀ Λ x / 2 - ηᵀ x`.
 #[derive(Debug, Clone, Copy)]
-pub struct Prior<const N: usize> {
-    /// `Λ`.
-    pub information: SMatrix<f64, N, N>,
-    /// `η`.
-    pub information_vector: SVector<f64, N>,
+pub struct KeyframeState {
+    pub world_from_base: Isometry3<f64>,
+    /// In the base's axes, at the keyframe's stamp.
+    pub twist: Vector6<f64>,
 }
 
-impl<const N: usize> Default for Prior<N> {
-    fn default() -> Self {
-        Self { information: SMatrix::zeros(), information_vector: SVector::zeros() }
-    }
+/// All unknowns but the points.
+#[derive(Debug, Clone)]
+pub struct States {
+    pub cameras: Vec<Correction>,
+    /// Oldest first.
+    pub keyframes: Vec<KeyframeState>,
 }
 
-impl Window {
-    pub fn new(length: usize, stereo: Vec<StereoCorrection>, slots: usize) -> Self {
-        let information = Matrix3::identity() / stereo_correction::PRIOR_RAD.powi(2);
-        let prior = |pair: &StereoCorrection| Prior { information, information_vector: information * pair.rotation };
-        Self {
-            length,
-            keyframes: VecDeque::new(),
-            points: Vec::new(),
-            stereo_priors: stereo.iter().map(prior).collect(),
-            stereo,
-            noise_floor_px: 0.0,
-            point_of_slot: vec![0; slots],
-        }
+impl States {
+    /// The index of a camera's first unknown.
+    pub fn camera_at(camera: usize) -> usize {
+        camera * CORRECTION_SIZE
     }
 
-    pub fn add(&mut self, keyframe: Keyframe) {
-        let Keyframe { extrinsics, world_from_base, is_first, noise_floor_px, retired, created, observations } =
-            keyframe;
-        self.noise_floor_px = noise_floor_px;
-        if is_first {
-            self.keyframes.clear();
-            self.points.clear();
-        }
-        retired.into_iter().for_each(|slot| self.points[self.point_of_slot[slot]].slot = None);
-        self.add_points(&created);
-        let factors = self.count_factors(observations);
-        self.keyframes.push_back(WindowKeyframe { extrinsics, world_from_base, factors });
+    /// The index of a keyframe's first unknown.
+    pub fn keyframe_at(&self, keyframe: usize) -> usize {
+        Self::camera_at(self.cameras.len()) + keyframe * KEYFRAME_SIZE
     }
 
-    /// Each takes the first vacant place.
-    fn add_points(&mut self, created: &[NewPoint]) {
-        let mut index = 0;
-        for &NewPoint { slot, reference_pair, point } in created {
-            let (covariance, prior) = (Matrix3::zeros(), Prior::default());
-            let new = WindowPoint { point, covariance, slot: Some(slot), reference_pair, factors: 0, prior };
-            index += self.points[index..].iter().take_while(|old| !old.is_vacant()).count();
-            self.point_of_slot[slot] = index;
-            match self.points.get_mut(index) {
-                Some(vacancy) => *vacancy = new,
-                None => self.points.push(new),
+    pub fn size(&self) -> usize {
+        self.keyframe_at(self.keyframes.len())
+    }
+
+    pub fn moved_by(&self, step: &DVector<f64>) -> Self {
+        let camera = |(index, camera): (usize, &Correction)| {
+            Correction(camera.0 + step.fixed_rows::<CORRECTION_SIZE>(Self::camera_at(index)))
+        };
+        let keyframe = |(index, keyframe): (usize, &KeyframeState)| {
+            let part = |part: usize| step.fixed_rows::<6>(self.keyframe_at(index) + part).into_owned();
+            KeyframeState {
+                world_from_base: retract(&keyframe.world_from_base, &part(POSE)),
+                twist: keyframe.twist + part(TWIST),
             }
+        };
+        Self {
+            cameras: self.cameras.iter().enumerate().map(camera).collect(),
+            keyframes: self.keyframes.iter().enumerate().map(keyframe).collect(),
         }
     }
 
-    /// Makes factors of a keyframe's observations, and counts them at their points.
-    fn count_factors(&mut self, observations: Vec<KeyframeObservation>) -> Vec<ProjectionFactor> {
-        let factor = |KeyframeObservation { slot, pair, side, measured }| ProjectionFactor {
-            point: self.point_of_slot[slot],
-            pair,
-            side,
-            measured,
-        };
-        let mut factors: Vec<_> = observations.into_iter().map(factor).collect();
-        factors.sort_by_cached_key(|factor| factor.point);
-        factors.iter().for_each(|factor| self.points[factor.point].factors += 1);
-        factors
-    }
-
-    pub fn result(&self) -> WindowResult {
-        let refined = |&WindowPoint { slot, ref point, covariance, .. }: &WindowPoint| {
-            Some(RefinedPoint { slot: slot?, parameters: point.parameters, covariance })
-        };
-        let observed = self.points.iter().filter(|point| point.factors > 0);
-        WindowResult { points: observed.filter_map(refined).collect(), stereo: self.stereo.clone() }
-    }
-}
-
-impl WindowKeyframe {
-    /// By pair, then side.
-    pub fn views(&self, stereo: &[StereoCorrection]) -> Vec<[View<'_>; 2]> {
-        let views = |pair: usize| self.extrinsics.stereo_views(pair, &self.world_from_base, &stereo[pair].rotation);
-        (0..stereo.len()).map(views).collect()
-    }
-}
-
-impl WindowPoint {
-    /// The `x` of its prior.
-    #[inline]
-    pub fn prior_state(&self, stereo_rotation: &Vector3<f64>) -> Vector6<f64> {
-        let point = &self.point.parameters;
-        Vector6::new(point.x, point.y, point.z, stereo_rotation.x, stereo_rotation.y, stereo_rotation.z)
-    }
-
-    fn is_vacant(&self) -> bool {
-        self.slot.is_none() && self.factors == 0
+    /// The step from these states to `later`, which may have further keyframes.
+    pub fn step_to(&self, later: &Self) -> DVector<f64> {
+        let mut step = Vec::with_capacity(self.size());
+        for (before, after) in self.cameras.iter().zip(&later.cameras) {
+            step.extend(&(after.0 - before.0));
+        }
+        for (before, after) in self.keyframes.iter().zip(&later.keyframes) {
+            step.extend(&log(&before.world_from_base.inv_mul(&after.world_from_base)));
+            step.extend(&(after.twist - before.twist));
+        }
+        step.into()
     }
 }

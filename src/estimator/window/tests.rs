@@ -1,64 +1,243 @@
-//! The window against exact observations.
+//! The window against differences, exact observations and a batch solution.
 
-use nalgebra::{Isometry3, Matrix2, Vector3, Vector6};
+use nalgebra::{DVector, Isometry3, Matrix2, SMatrix, SVector, Vector2, Vector3, Vector6};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg32;
 
-use super::marginalisation::marginalise_oldest;
-use super::solver::{NormalEquations, adjust};
+use super::equations::NormalEquations;
+use super::factors::projection::{Image, ProjectionFactor};
+use super::factors::{motion, twist::TwistFactor};
+use super::marginalisation::make_room;
+use super::solver::{adjust, cost};
+use super::state::{KEYFRAME_SIZE, States};
 use super::*;
+use crate::estimator::calibration::{CORRECTION_SIZE, FOCAL, ROTATION};
+use crate::estimator::tile::Row;
+use crate::estimator::view::{Placement, View};
 use crate::geometry::se3::{exp, log, retract};
 use crate::sim::{LensKind, standard_rig};
+use crate::testing::{assert_jacobian, numeric_jacobian};
 
-/// Points that each keyframe adds, and the number of keyframes after which they are retired.
+/// Points that each keyframe adds.
 const NEW: usize = 40;
-const LIFE: usize = 3;
+const NOISE_PX: f64 = 0.1;
 
-fn true_point(extrinsics: &Extrinsics, world_from_base: &Isometry3<f64>, slot: Slot, phase: f64) -> NewPoint {
-    let reference_pair = slot % 2;
-    let world_from_camera = extrinsics.left_view(reference_pair, world_from_base).camera_from_world.inverse();
-    let ray = Vector3::new(0.5 * phase.sin(), 0.4 * (1.7 * phase).cos(), 1.0).normalize();
-    let point = AnchoredPoint::along(&world_from_camera, &ray).at_inverse_distance(0.25 + 0.15 * (2.3 * phase).sin());
-    NewPoint { slot, reference_pair, point }
+fn moved(state: &KeyframeState, step: &SVector<f64, KEYFRAME_SIZE>) -> KeyframeState {
+    let states = States { cameras: Vec::new(), keyframes: vec![*state] };
+    states.moved_by(&DVector::from_column_slice(step.as_slice())).keyframes[0]
 }
 
-fn observe(extrinsics: &Extrinsics, world_from_base: &Isometry3<f64>, points: &[NewPoint]) -> Vec<KeyframeObservation> {
-    let in_both_images = |&NewPoint { slot, reference_pair: pair, point }: &NewPoint| {
-        let views = extrinsics.stereo_views(pair, world_from_base, &Vector3::zeros());
-        [Side::Left, Side::Right].map(|side| {
-            let pixel = views[side as usize].project(&point.scaled()).unwrap().value;
-            let measured = Measurement::new(pixel, &(0.01 * Matrix2::identity())).unwrap();
-            KeyframeObservation { slot, pair, side, measured }
-        })
+fn dense<const N: usize>(triples: &[[Row; 2]]) -> SMatrix<f64, 2, N> {
+    SMatrix::from_fn(|row, column| triples[column / 3][row][column % 3])
+}
+
+/// Column by column, so that a small one is not hidden by a large one.
+#[track_caller]
+fn assert_columns<const N: usize>(analytic: &SMatrix<f64, 2, N>, numeric: &SMatrix<f64, 2, N>, share: f64) {
+    for (column, (analytic, numeric)) in analytic.column_iter().zip(numeric.column_iter()).enumerate() {
+        assert!((analytic - numeric).norm() <= share * numeric.norm() + 1e-5, "{column}: {analytic} {numeric}");
+    }
+}
+
+#[test]
+fn the_projection_factor_matches_differences_from_the_centre_to_a_corner_and_out_to_infinity() {
+    let given = standard_rig(1, [640, 480], LensKind::Equidistant).unwrap().cameras()[1].clone();
+    let state = KeyframeState {
+        world_from_base: exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)),
+        twist: Vector6::new(2.0, -0.5, 0.3, 0.4, -0.6, 1.0),
     };
-    points.iter().flat_map(in_both_images).collect()
+    let correction = Correction(SVector::from_fn(|unknown, _| 0.004 * (unknown as f64 + 1.0).sin()));
+    // The derivatives by a time are exact only to its second order.
+    for (readout_time_s, after_stamp_s, share) in [(0.0, -correction.delay_s(), 1e-6), (0.02, -0.005, 1e-3)] {
+        let camera = Camera { readout_time_s, ..given.clone() };
+        let exposure = Exposure { after_stamp_s, ..Exposure::at_stamp(&camera) };
+        for (pixel, inverse_distance) in [([320.0, 240.0], 0.5), ([0.0, 0.0], 0.8), ([639.0, 400.0], 0.0)] {
+            let earlier = retract(&state.world_from_base, &Vector6::new(0.2, 0.1, 0.0, 0.0, 0.02, 0.05));
+            let world_from_camera = nalgebra::convert(earlier * camera.base_from_camera);
+            let point = AnchoredPoint::along(&world_from_camera, &camera.lens.unproject(&pixel.into()).unwrap())
+                .at_inverse_distance(inverse_distance);
+            let measured = Measurement::new(pixel.into(), &Matrix2::new(0.5, 0.2, 0.2, 0.3)).unwrap();
+            let factor = ProjectionFactor { point: 0, camera: 0, measured, is_halved: false };
+            let view = |correction, state: &KeyframeState| {
+                View::new(
+                    &camera,
+                    correction,
+                    &Placement::new(&exposure, correction, &state.twist),
+                    &state.world_from_base,
+                )
+            };
+            let error = |view: View, point: AnchoredPoint| factor.error(&view, &point.scaled()).unwrap();
+            let linearised = factor.linearise(&Image::new(view(&correction, &state)), &point, |_| 1.0).unwrap();
+            let beside = Vector2::from(linearised.by_point.map(|row| row[3]));
+            assert!((beside - error(view(&correction, &state), point)).norm() < 1e-9);
+
+            let by_point = numeric_jacobian(|step| {
+                error(view(&correction, &state), AnchoredPoint { parameters: point.parameters + step, ..point })
+            });
+            assert_columns::<3>(&dense(&[linearised.by_point]), &by_point, 1e-6);
+            let by_keyframe = numeric_jacobian(|step| error(view(&correction, &moved(&state, &step)), point));
+            assert_columns(&dense(&linearised.by_keyframe), &by_keyframe, share);
+            let by_camera = numeric_jacobian::<2, CORRECTION_SIZE>(|step| {
+                let correction = Correction(correction.0 + step);
+                let placement = Placement::new(&exposure, &correction, &state.twist);
+                error(View::new(&camera, &correction, &placement, &state.world_from_base), point)
+            });
+            assert_columns(&dense(&linearised.by_camera), &by_camera, 30.0 * share);
+        }
+    }
+}
+
+#[test]
+fn the_twist_and_the_motion_factor_match_differences() {
+    let twist = Vector6::new(2.0, -0.5, 0.3, 0.4, -0.6, 1.0);
+    let first = KeyframeState { world_from_base: exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)), twist };
+    let second =
+        KeyframeState { world_from_base: retract(&first.world_from_base, &(0.03 * twist)), twist: 1.1 * twist };
+    let factor = TwistFactor { measured: 0.9 * twist, sigma: 0.2 };
+    assert_jacobian(
+        &factor.linearise(&first).jacobian,
+        &numeric_jacobian(|step| factor.linearise(&moved(&first, &step)).error),
+    );
+    let error = |step: SVector<f64, { 2 * KEYFRAME_SIZE }>| {
+        let part = |first: usize| step.fixed_rows::<KEYFRAME_SIZE>(first).into_owned();
+        motion::linearise([&moved(&first, &part(0)), &moved(&second, &part(KEYFRAME_SIZE))], 0.025).error
+    };
+    assert_jacobian(&motion::linearise([&first, &second], 0.025).jacobian, &numeric_jacobian(error));
+}
+
+/// A window that is given noisy observations of points that live for a few keyframes.
+struct Run {
+    window: Window,
+    equations: NormalEquations,
+    real: Vec<Correction>,
+    points: Vec<NewPoint>,
+    life: usize,
+    noise_px: f64,
+    random: Pcg32,
+    /// From the newest keyframe to its true pose.
+    error: Vector6<f64>,
+    drift_covariance: nalgebra::Matrix6<f64>,
+}
+
+impl Run {
+    fn new(length: usize, life: usize, noise_px: f64, seed: u64) -> Self {
+        let rig = standard_rig(2, [640, 480], LensKind::Radtan).unwrap();
+        Self {
+            window: Window::new(length, false, rig.cameras(), life * NEW),
+            equations: NormalEquations::default(),
+            real: vec![Correction::default(); 4],
+            points: Vec::new(),
+            life,
+            noise_px,
+            random: Pcg32::seed_from_u64(seed),
+            error: Vector6::zeros(),
+            drift_covariance: Default::default(),
+        }
+    }
+
+    fn keyframe(&mut self, number: usize) -> Keyframe {
+        let phase = number as f64;
+        let truth = exp(&Vector6::new(0.15 * phase, 0.1 * phase.sin(), 0.0, 0.04 * phase.sin(), 0.0, 0.03 * phase));
+        let exposures: Vec<_> = self.window.cameras.iter().map(Exposure::at_stamp).collect();
+        let view = |camera: usize| {
+            let placement = Placement::new(&exposures[camera], &self.real[camera], &Vector6::zeros());
+            View::new(&self.window.cameras[camera], &self.real[camera], &placement, &truth)
+        };
+        let slots = (0..NEW).map(|index| number % self.life * NEW + index);
+        let mut draw = |limit: f64| self.random.random_range(-limit..=limit);
+        let mut created: Vec<_> = (slots.clone())
+            .map(|slot| {
+                let ray = Vector3::new(draw(0.6), draw(0.5), 1.0).normalize();
+                let point = AnchoredPoint::along(&view(2 * (slot % 2)).camera_from_world.inverse(), &ray);
+                NewPoint { slot, point: point.at_inverse_distance(0.25 + draw(0.15)) }
+            })
+            .collect();
+        self.points.retain(|point| point.slot / NEW != number % self.life);
+        self.points.extend(&created);
+        created.iter_mut().for_each(|new| new.point.parameters.z *= 1.002);
+        let mut observations = Vec::new();
+        for &NewPoint { slot, point } in &self.points {
+            for camera in [2 * (slot % 2), 2 * (slot % 2) + 1] {
+                let noise = Vector2::from_fn(|_, _| draw(3f64.sqrt() * self.noise_px));
+                let pixel = view(camera).project(&point.scaled()).unwrap().value + noise;
+                let measured = Measurement::new(pixel, &(NOISE_PX.powi(2) * Matrix2::identity())).unwrap();
+                observations.push(KeyframeObservation { slot, camera, measured });
+            }
+        }
+        self.error = log(&truth);
+        let world_from_base: Isometry3<f64> = retract(&truth, &Vector6::repeat(if number == 0 { 0.0 } else { 1e-3 }));
+        Keyframe {
+            time_ns: number as i64 * 100_000_000,
+            state: KeyframeState { world_from_base, twist: Vector6::zeros() },
+            twist_sigma: 0.1,
+            exposures,
+            pairs: PairSet::from_fn(|pair| pair < 2),
+            is_first: number == 0,
+            is_provisional: false,
+            restarts: Vec::new(),
+            retired: slots.filter(|_| number >= self.life).collect(),
+            disowned: Vec::new(),
+            created,
+            observations,
+        }
+    }
+
+    fn run(mut self, keyframes: usize) -> Self {
+        for number in 0..keyframes {
+            make_room(&mut self.window, &mut self.equations);
+            let keyframe = self.keyframe(number);
+            self.window.add(keyframe);
+            let mut posterior = None;
+            for _ in 0..4 {
+                let before = cost(&self.window, 1.0);
+                posterior = adjust(&mut self.window, &mut self.equations);
+                assert!(cost(&self.window, 1.0) <= before);
+            }
+            let result = WindowResult::new(&self.window, Isometry3::identity(), posterior.as_ref());
+            assert_eq!(result.points.len(), self.points.len());
+            self.error = log(&result.world_from_keyframe.inv_mul(&exp(&self.error)));
+            self.drift_covariance = result.uncertainty.unwrap().drift_covariance;
+        }
+        self
+    }
 }
 
 #[test]
 fn a_sliding_window_finds_exact_poses_and_reuses_the_places_of_retired_points() {
-    let extrinsics = Extrinsics::new(&standard_rig(2, [640, 480], LensKind::Radtan).unwrap());
-    let mut window = Window::new(4, (0..2).map(|pair| StereoCorrection::new(&extrinsics, pair)).collect(), LIFE * NEW);
-    let (mut equations, mut points) = (NormalEquations::default(), Vec::<NewPoint>::new());
-    for number in 0..20 {
-        let truth = exp(&(number as f64 * Vector6::new(0.1, 0.01, 0.0, 0.0, 0.01, 0.02)));
-        let slots = (0..NEW).map(|index| number % LIFE * NEW + index);
-        let mut created: Vec<_> =
-            slots.clone().map(|slot| true_point(&extrinsics, &truth, slot, (slot + number) as f64)).collect();
-        points.retain(|point| point.slot / NEW != number % LIFE);
-        points.extend(&created);
-        created.iter_mut().for_each(|new| new.point.parameters.z *= 1.02);
-        window.add(Keyframe {
-            extrinsics: extrinsics.clone(),
-            world_from_base: retract(&truth, &Vector6::repeat(if number == 0 { 0.0 } else { 1e-3 })),
-            is_first: number == 0,
-            noise_floor_px: 0.1,
-            retired: slots.filter(|_| number >= LIFE).collect(),
-            created,
-            observations: observe(&extrinsics, &truth, &points),
-        });
-        (0..3).for_each(|_| adjust(&mut window, &mut equations));
-        let error = log(&truth.inv_mul(&window.keyframes.back().unwrap().world_from_base)).amax();
-        assert!(error < 1e-7, "keyframe {number} is off by {error}");
-        assert_eq!(window.result().points.len(), points.len());
-        assert!(window.points.len() <= (LIFE + 3) * NEW, "{} places at keyframe {number}", window.points.len());
-        marginalise_oldest(&mut window);
+    for life in [3, 7] {
+        let run = Run::new(4, life, 0.0, 1).run(20);
+        assert!(run.error.amax() < 1e-7, "{}", run.error);
+        assert!(run.window.points.len() <= (life + 3) * NEW, "{} places", run.window.points.len());
     }
+}
+
+#[test]
+fn the_prior_gives_the_calibration_and_the_drift_of_a_batch_solution() {
+    let [sliding, batch] = [5, 20].map(|length| {
+        let mut run = Run::new(length, 3, NOISE_PX / 4.0, 2);
+        (run.real[1].0[ROTATION + 1], run.real[2].0[ROTATION], run.real[3].0[FOCAL]) = (1e-3, 2e-4, 1e-3);
+        run.run(16)
+    });
+    assert_eq!([sliding.window.keyframes.len(), batch.window.keyframes.len()], [5, 16]);
+    for (camera, unknown) in [(1, ROTATION + 1), (3, FOCAL)] {
+        let [slid, whole] = [&sliding, &batch].map(|run| run.window.states.cameras[camera].0[unknown]);
+        assert!(whole > 3e-4 && (slid - whole).abs() < 2e-5, "{slid} {whole}");
+    }
+    // The sliding window does not move the poses that it has left, but it knows how far the batch does.
+    let unapplied = sliding.window.prior.centred_on(&sliding.window.states).drift.mean;
+    let oldest = |run: &Run| run.window.states.keyframes[run.window.keyframes.len() - 5].world_from_base;
+    let moved = log(&oldest(&sliding).inv_mul(&oldest(&batch)));
+    assert!((unapplied - moved).norm() < 0.1 * moved.norm(), "{unapplied} {moved}");
+    let newest = sliding.window.states.keyframes[4].world_from_base;
+    let unapplied = crate::geometry::se3::adjoint(&newest.inv_mul(&oldest(&sliding))) * unapplied;
+    let covariance = sliding.drift_covariance - unapplied * unapplied.transpose();
+    let ratios = covariance.diagonal().component_div(&batch.drift_covariance.diagonal());
+    assert!(ratios.min() > 0.95 && ratios.max() < 1.05, "{ratios}");
+}
+
+#[test]
+fn points_that_outlive_the_window_are_not_counted_twice() {
+    let [sliding, batch] = [4, 20].map(|length| Run::new(length, 8, 0.0, 3).run(16).drift_covariance.diagonal());
+    let ratios = sliding.component_div(&batch);
+    assert!(ratios.min() >= 1.0 && ratios.max() < 6.0, "{ratios}");
 }

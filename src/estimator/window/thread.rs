@@ -4,8 +4,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::marginalisation::marginalise_oldest;
-use super::solver::{NormalEquations, adjust};
+use super::equations::NormalEquations;
+use super::marginalisation::make_room;
+use super::solver::adjust;
 use super::{Keyframe, Window, WindowResult};
 
 pub struct WindowThread {
@@ -19,15 +20,16 @@ pub struct WindowThread {
 impl WindowThread {
     /// The thread ends when this is dropped.
     pub fn new(mut window: Window) -> Self {
-        let ((keyframes, inbox), (outbox, results)) = (channel(), channel());
+        let ((keyframes, inbox), (outbox, results)) = (channel::<Keyframe>(), channel());
         let work = move || {
             let mut equations = NormalEquations::default();
             for keyframe in inbox {
                 let _span = tracing::trace_span!("window").entered();
+                let as_tracked = keyframe.state.world_from_base;
                 window.add(keyframe);
-                adjust(&mut window, &mut equations);
-                outbox.send(window.result()).ok();
-                marginalise_oldest(&mut window);
+                let posterior = adjust(&mut window, &mut equations);
+                outbox.send(WindowResult::new(&window, as_tracked, posterior.as_ref())).ok();
+                make_room(&mut window, &mut equations);
             }
         };
         thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");

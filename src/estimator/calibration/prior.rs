@@ -1,0 +1,82 @@
+//! How wrong a calibration may be before any image is seen, and how fast that may change. Each figure is one sigma.
+
+use nalgebra::{DMatrix, Matrix3, SMatrix, SVector};
+
+use super::{ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION};
+use crate::Camera;
+use crate::geometry::se3::adjoint;
+use crate::rig::baseline_m;
+
+/// A pair's mount is as a rule taken from a drawing.
+pub const MOUNT_ROTATION_RAD: f64 = 0.5f64.to_radians();
+pub const MOUNT_TRANSLATION_M: f64 = 0.003;
+/// The two cameras of a pair are calibrated together, and have since been carried about and warmed up.
+const STEREO_ROTATION_RAD: f64 = 0.2f64.to_radians();
+/// No image shows the length of the baseline, so it is held: this is a share of it.
+const BASELINE_SHARE: f64 = 1e-5;
+/// What a calibration with a target leaves. The centre's is an angle, so that it holds at any resolution.
+const FOCAL_SHARE: f64 = 3e-3;
+const CENTRE_RAD: f64 = 2e-3;
+const ASPECT_SHARE: f64 = 3e-4;
+/// For each term of the field. Together they make up the few tenths of a pixel that such a calibration reports.
+const FIELD_TERM_RAD: f64 = 1.5e-4;
+/// Between the two cameras of a pair. The left one defines the time.
+const DELAY_S: f64 = 1e-3;
+const LEFT_DELAY_S: f64 = 1e-9;
+/// In a second, as a rig warms up and flexes. In an hour that is 0.02 degrees, and 0.03% of the focal length.
+const ROTATION_WALK_RAD: f64 = 5e-6;
+const FOCAL_WALK_SHARE: f64 = 5e-6;
+
+/// What is still unknown about a pair, and makes all its landmarks wrong alike.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CalibrationSigmas {
+    /// In 1/m. It is mostly the vergence, over the baseline.
+    pub inverse_distance: f64,
+    /// As a share of the left camera's focal length.
+    pub focal: f64,
+    /// Of the right camera.
+    pub delay_s: f64,
+}
+
+impl CalibrationSigmas {
+    pub fn at_start([left, right]: [&Camera; 2]) -> Self {
+        let vergence_rad = STEREO_ROTATION_RAD.hypot(std::f64::consts::SQRT_2 * CENTRE_RAD);
+        Self { inverse_distance: vergence_rad / baseline_m(left, right), focal: FOCAL_SHARE, delay_s: DELAY_S }
+    }
+}
+
+/// The information on the corrections of a pair's left and right camera. A wrong mount moves both as one body.
+pub fn pair_information([left, right]: [&Camera; 2]) -> DMatrix<f64> {
+    let mut whitening = DMatrix::zeros(2 * CORRECTION_SIZE, 2 * CORRECTION_SIZE);
+    let sigmas = own_sigmas(left, LEFT_DELAY_S).into_iter().chain(own_sigmas(right, DELAY_S));
+    sigmas.enumerate().for_each(|(unknown, sigma)| whitening[(unknown, unknown)] = 1.0 / sigma);
+
+    // The right camera's pose counts less what it inherits: `ξ_right - Ad(right_from_left) ξ_left`.
+    let right_from_left = right.base_from_camera.inv_mul(&left.base_from_camera);
+    let (direction, length_m) = (right_from_left.translation.vector.normalize(), baseline_m(left, right));
+    let along = direction * direction.transpose();
+    let mut relative = SMatrix::<f64, 6, 6>::identity() / STEREO_ROTATION_RAD;
+    let of_baseline = along / BASELINE_SHARE + (Matrix3::identity() - along) / STEREO_ROTATION_RAD;
+    relative.fixed_view_mut::<3, 3>(TRANSLATION, TRANSLATION).copy_from(&(of_baseline / length_m));
+    whitening.fixed_view_mut::<6, 6>(CORRECTION_SIZE, CORRECTION_SIZE).copy_from(&relative);
+    whitening.fixed_view_mut::<6, 6>(CORRECTION_SIZE, 0).copy_from(&(-relative * adjoint(&right_from_left)));
+    whitening.tr_mul(&whitening)
+}
+
+fn own_sigmas(camera: &Camera, delay_s: f64) -> [f64; CORRECTION_SIZE] {
+    let focal_px = camera.lens.focal()[0];
+    let mut sigmas = SVector::<f64, CORRECTION_SIZE>::zeros();
+    sigmas.fixed_rows_mut::<3>(TRANSLATION).fill(MOUNT_TRANSLATION_M);
+    sigmas.fixed_rows_mut::<3>(ROTATION).fill(MOUNT_ROTATION_RAD);
+    sigmas.fixed_rows_mut::<2>(CENTRE).fill(CENTRE_RAD * focal_px);
+    sigmas.rows_range_mut(FIELD..).fill(FIELD_TERM_RAD * focal_px);
+    let aspect = ASPECT_SHARE;
+    (sigmas[FOCAL], sigmas[ASPECT], sigmas[SKEW], sigmas[DELAY]) = (FOCAL_SHARE, aspect, aspect, delay_s);
+    sigmas.into()
+}
+
+/// The unknowns of a camera that drift, each with the variance that it gains in a second.
+pub fn walk_densities() -> [(usize, f64); 4] {
+    let rotation = ROTATION_WALK_RAD.powi(2);
+    [(ROTATION, rotation), (ROTATION + 1, rotation), (ROTATION + 2, rotation), (FOCAL, FOCAL_WALK_SHARE.powi(2))]
+}

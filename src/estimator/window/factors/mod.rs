@@ -1,0 +1,15 @@
+//! The terms of the window's cost, one to a file. What has been marginalised is in `prior.rs`, beside this folder.
+
+pub mod motion;
+pub mod projection;
+pub mod twist;
+
+use nalgebra::{SMatrix, SVector};
+
+/// A factor on the states of keyframes alone, at the present estimate.
+pub struct KeyframeTerm<const ROWS: usize, const UNKNOWNS: usize> {
+    /// Whitened.
+    pub error: SVector<f64, ROWS>,
+    /// By the unknowns of one keyframe, or of two in a row.
+    pub jacobian: SMatrix<f64, ROWS, UNKNOWNS>,
+}

@@ -1,0 +1,111 @@
+//! A point projects to where it was found, at the time of that row: `docs/maths.md#the-projection-residual`.
+
+use nalgebra::{Matrix2, Matrix3, Vector2};
+
+use crate::estimator::calibration::{
+    ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FIELD_TERMS, FOCAL, ROTATION, SKEW, TRANSLATION, field_basis,
+};
+use crate::estimator::projection::Measurement;
+use crate::estimator::tile::{Row, pose_rows, rows};
+use crate::estimator::view::View;
+use crate::estimator::window::state::KEYFRAME_SIZE;
+use crate::geometry::point::{AnchoredPoint, ScaledPoint};
+use crate::geometry::product::times;
+use crate::geometry::se3::arc;
+
+#[derive(Clone, Copy)]
+pub struct ProjectionFactor {
+    /// Its index in the window.
+    pub point: usize,
+    pub camera: usize,
+    /// The pixel is that of the image, with the lens's field still in it.
+    pub measured: Measurement,
+    /// Whether the other half of its weight has gone into the prior.
+    pub is_halved: bool,
+}
+
+/// A view, and what all its factors share.
+pub struct Image<'a> {
+    pub view: View<'a>,
+    /// They take a step of the correction's translation and rotation to the motion of the camera, in its own axes.
+    by_translation: Matrix3<f64>,
+    by_rotation: Matrix3<f64>,
+}
+
+/// The whitened Jacobian in triples of unknowns, each with the error beside it.
+pub struct Linearised {
+    pub by_point: [Row; 2],
+    pub by_camera: [[Row; 2]; CORRECTION_SIZE / 3],
+    pub by_keyframe: [[Row; 2]; KEYFRAME_SIZE / 3],
+}
+
+impl<'a> Image<'a> {
+    pub fn new(view: View<'a>) -> Self {
+        let by_translation = view.correction.given_from_camera().rotation.inverse().to_rotation_matrix().into_inner();
+        Self { by_translation, by_rotation: arc(&view.correction.rotation()).transpose(), view }
+    }
+}
+
+impl ProjectionFactor {
+    /// How much of its weight it still has.
+    #[inline(always)]
+    pub fn share(&self) -> f64 {
+        if self.is_halved { 0.5 } else { 1.0 }
+    }
+
+    /// Whitened. `None` where the point cannot be projected.
+    #[inline(always)]
+    pub fn error(&self, view: &View, point: &ScaledPoint) -> Option<Vector2<f64>> {
+        let Measurement { pixel, whitening } = &self.measured;
+        Some(times(whitening, &(view.at_row(pixel.y).project(point)?.value - view.without_field(pixel))))
+    }
+
+    /// The error and its derivatives, each times the root of the `weight` that its `χ²` is given.
+    #[inline(always)]
+    pub fn linearise(
+        &self,
+        image: &Image,
+        point: &AnchoredPoint,
+        weight: impl FnOnce(f64) -> f64,
+    ) -> Option<Linearised> {
+        let view = &*image.view.at_row(self.measured.pixel.y);
+        let basis = field_basis(view.camera, &self.measured.pixel);
+        let (projection, pixel) =
+            (view.project(&point.scaled())?, self.measured.pixel - view.correction.field_px(&basis));
+        let chi2 = times(&self.measured.whitening, &(projection.value - pixel)).norm_squared();
+        let whitening: Matrix2<f64> = weight(chi2).sqrt() * self.measured.whitening;
+        let error = projection.against(&Measurement { pixel, whitening });
+
+        let mut columns = [Vector2::zeros(); CORRECTION_SIZE];
+        let (by_translation, by_rotation) = (-error.inverse_distance * error.by_ray, error.by_camera_rotation());
+        columns[DELAY] = times(&by_translation, &view.twist_in_camera.xyz())
+            + times(&by_rotation, &view.twist_in_camera.fixed_rows::<3>(3).into());
+        let by_mount = [times(&by_translation, &image.by_translation), times(&by_rotation, &image.by_rotation)];
+        for axis in 0..3 {
+            columns[TRANSLATION + axis] = by_mount[0].column(axis).into();
+            columns[ROTATION + axis] = by_mount[1].column(axis).into();
+        }
+        let [by_x, by_y] = whitening.data.0.map(Vector2::from);
+        let [x, y] = (error.given_pixel - Vector2::from(view.camera.lens.centre())).into();
+        (columns[CENTRE], columns[CENTRE + 1]) = (by_x, by_y);
+        (columns[FOCAL], columns[ASPECT], columns[SKEW]) =
+            (x * by_x + y * by_y, x * by_x - y * by_y, y * by_x + x * by_y);
+        for (term, value) in basis.into_iter().enumerate() {
+            (columns[FIELD + term], columns[FIELD + FIELD_TERMS + term]) = (value * by_x, value * by_y);
+        }
+        let mut by_camera = [[[0.0; 4]; 2]; CORRECTION_SIZE / 3];
+        for (rows, [a, b, c]) in by_camera.iter_mut().zip(columns.as_chunks::<3>().0) {
+            *rows = [[a.x, b.x, c.x, error.value.x], [a.y, b.y, c.y, error.value.y]];
+        }
+
+        // A change of the twist moves the base a little at each instant, from the stamp to the row.
+        let by_pose = error.by_pose(view);
+        let by_twist = view.after_stamp_s / 2.0 * (by_pose + error.by_motion_of(&view.camera_from_mount));
+        let [pose, twist] = [pose_rows(&by_pose, &error.value), pose_rows(&by_twist, &error.value)];
+        Some(Linearised {
+            by_point: rows(&error.by_point(view, point), &error.value),
+            by_camera,
+            by_keyframe: [pose.by_translation, pose.by_rotation, twist.by_translation, twist.by_rotation],
+        })
+    }
+}
