@@ -57,6 +57,7 @@ codes! {
     NoStereoPartner = "no_stereo_partner", Warning;
     BaselineMismatch = "baseline_mismatch", Warning;
     OpticalBase = "optical_base", Warning;
+    StaleMount = "stale_mount", Warning;
     DistortionIgnored = "distortion_ignored", Note;
     RawLensOnRectified = "raw_lens_on_rectified", Note;
     CameraLooksUp = "camera_looks_up", Note;
@@ -86,6 +87,7 @@ codes! {
     FewStereoMatches = "few_stereo_matches", Warning;
     EpipolarError = "epipolar_error", Warning;
     StereoRotation = "stereo_rotation", Warning;
+    LargeCorrection = "large_correction", Warning;
     UnexplainedResiduals = "unexplained_residuals", Warning;
     RepeatedPattern = "repeated_pattern", Warning;
     DynamicScene = "dynamic_scene", Warning;

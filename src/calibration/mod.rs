@@ -7,7 +7,7 @@ pub(crate) mod live;
 mod model;
 mod standalone;
 
-pub(crate) use live::{Assembly, Borders, Calibrator, Options, Topics};
+pub(crate) use live::{Assembly, Borders, Calibrator, MovingMount, Options, Topics};
 pub(crate) use model::{Calibration, CameraModel, Rectified, RigFrame};
 
 /// Whether a topic's name says that its images are rectified.

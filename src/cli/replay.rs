@@ -25,6 +25,8 @@ pub struct Run {
     pub samples: Vec<Sample>,
     pub matches: Vec<Match>,
     pub summary: Summary,
+    /// As the recording has left it.
+    pub pipeline: Pipeline,
 }
 
 /// Sees each frame set once it is tracked.
@@ -80,7 +82,7 @@ impl Replay<'_> {
         let frames_with_truth = with_truth.len();
         let matches = score::align(with_truth);
         let summary = Summary::new(pipeline.backend(), is_partial, &samples, frames_with_truth, &matches);
-        Ok(Run { samples, matches, summary })
+        Ok(Run { samples, matches, summary, pipeline })
     }
 
     fn play(&mut self, pipeline: &mut Pipeline) -> Result<Played> {

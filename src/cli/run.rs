@@ -50,7 +50,7 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
             table.line(columns.row(&step.estimate, odometry.rig(), sample.latency_ms))
         },
     };
-    let Run { samples, matches, mut summary } = replay.run(&mut findings)?;
+    let Run { samples, matches, mut summary, pipeline } = replay.run(&mut findings)?;
 
     warn_of_scant_truth(&summary, &mut findings);
     summary.findings = findings.list();
@@ -63,7 +63,9 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
         params: &player.params.to_yaml(),
     };
     let json = Staged::with_text(out, "summary.json", &serde_json::to_string_pretty(&summary)?)?;
-    output::commit([trajectory, table, Staged::with_text(out, "report.html", &page.to_html()?)?, json])?;
+    let camchain = pipeline.refined_camchain(player.recording.bag().is_some());
+    let calibration = Staged::with_text(out, "calibration.yaml", &camchain)?;
+    output::commit([trajectory, table, calibration, Staged::with_text(out, "report.html", &page.to_html()?)?, json])?;
     let interrupted = if summary.partial { "interrupted after " } else { "" };
     terminal::print(format!("{interrupted}{summary}\nreport: {}", out.join("report.html").display()))?;
     Ok(if summary.partial { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS })

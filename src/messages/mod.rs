@@ -25,10 +25,10 @@ pub(crate) struct Time {
     pub nanosec: u32,
 }
 
-#[cfg(any(test, feature = "recording"))]
 impl Time {
     const NS_PER_S: i64 = 1_000_000_000;
 
+    #[cfg(any(test, feature = "recording"))]
     pub fn from_ns(stamp_ns: i64) -> Self {
         let sec = stamp_ns.div_euclid(Self::NS_PER_S).clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         Self { sec, nanosec: stamp_ns.rem_euclid(Self::NS_PER_S) as u32 }
@@ -107,4 +107,13 @@ pub(crate) struct TransformStamped {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TfMessage {
     pub transforms: Vec<TransformStamped>,
+}
+
+/// Where a [`TfMessage`] came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TfTopic {
+    /// `/tf_static`, whose transforms hold at any time.
+    Static,
+    /// `/tf`, whose transforms hold at their stamps.
+    Dynamic,
 }

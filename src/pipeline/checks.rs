@@ -17,8 +17,6 @@ const SILENCE_FRAMES: u32 = 4;
 const WINDOW: Duration = Duration::from_secs(2);
 /// The share of a camera's images that may be lost or dropped without a warning.
 const TOLERATED_LOSS: f64 = 0.05;
-/// A pair that has rotated this far since its calibration needs a new one.
-const MAX_STEREO_ROTATION_DEG: f64 = 0.5;
 pub(super) const DDS_FIX: &str = "large images need a larger DDS buffer, so start their publisher with \
                                   FASTRTPS_DEFAULT_PROFILES_FILE set to rigodom's config/fastdds.xml";
 
@@ -45,9 +43,9 @@ impl Pipeline {
             conditions.extend(checked.into_iter().flatten());
         }
         for (index, &pair) in self.inputs.as_chunks().0.iter().enumerate() {
-            let checked = [self.check_skew(pair), self.check_view(index, pair), self.check_rotation(index, pair)];
-            conditions.extend(checked.into_iter().flatten());
+            conditions.extend([self.check_skew(pair), self.check_view(index, pair)].into_iter().flatten());
         }
+        conditions.extend(self.check_corrections());
         conditions.extend([self.check_load(), self.check_output()].into_iter().flatten());
 
         // Inputs that are still on their way at the start are not worth a line in the log.
@@ -144,7 +142,7 @@ impl Pipeline {
         self.now >= self.start_by.unwrap_or_default().max(WINDOW)
     }
 
-    fn names(&self, [first, second]: [usize; 2]) -> String {
+    pub(super) fn names(&self, [first, second]: [usize; 2]) -> String {
         format!("{} and {}", self.topics(first).image, self.topics(second).image)
     }
 
@@ -235,15 +233,6 @@ impl Pipeline {
             return Some(implausible_calibration(pair, &doubt));
         }
         pair_condition(pair, &self.names(pair), condition)
-    }
-
-    fn check_rotation(&self, index: usize, pair: [usize; 2]) -> Option<Warning> {
-        let degrees = self.recent_estimate()?.pairs.get(index)?.stereo_rotation.norm().to_degrees();
-        (degrees > MAX_STEREO_ROTATION_DEG).then(|| {
-            let names = self.names(pair);
-            let message = format!("{names} have turned {degrees:.2} degrees against each other: calibrate them again");
-            Warning::new(Code::StereoRotation, message).of_cameras(pair)
-        })
     }
 
     fn check_load(&self) -> Option<Warning> {

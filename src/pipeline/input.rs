@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::image::{OwnedImage, Pixels};
 #[cfg(any(test, feature = "recording"))]
 use crate::messages::RawImage;
-use crate::messages::{CameraInfo, TfMessage, cdr};
+use crate::messages::{CameraInfo, TfMessage, TfTopic, cdr};
 use crate::{Error, Image, Result};
 
 /// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2096.
@@ -28,7 +28,7 @@ pub(super) enum Message {
         camera: usize,
         info: Box<CameraInfo>,
     },
-    Transforms(TfMessage),
+    Transforms(TfMessage, TfTopic),
     /// Something that a recording has to say at this place.
     #[cfg(feature = "recording")]
     Warning(crate::warning::Warning),
@@ -59,12 +59,12 @@ impl Input {
 
     /// A `tf2_msgs/TFMessage` of `/tf_static`, serialised likewise.
     pub fn static_transforms(serialized: &[u8]) -> Result<Self> {
-        Self::transforms(serialized)
+        Ok(Self::of_transforms(cdr::decode(serialized).map_err(unreadable("TF"))?, TfTopic::Static))
     }
 
-    /// A `tf2_msgs/TFMessage` of `/tf`, serialised likewise.
+    /// A `tf2_msgs/TFMessage` of `/tf`, serialised likewise. A mount that moves there is looked up at each image's stamp.
     pub fn transforms(serialized: &[u8]) -> Result<Self> {
-        Ok(Self::of_transforms(cdr::decode(serialized).map_err(unreadable("TF"))?))
+        Ok(Self::of_transforms(cdr::decode(serialized).map_err(unreadable("TF"))?, TfTopic::Dynamic))
     }
 
     /// Leaves the pixels where they are.
@@ -81,8 +81,8 @@ impl Input {
         Self { message: Message::CameraInfo { camera, info: Box::new(info) }, at: None }
     }
 
-    pub(crate) fn of_transforms(transforms: TfMessage) -> Self {
-        Self { message: Message::Transforms(transforms), at: None }
+    pub(crate) fn of_transforms(transforms: TfMessage, topic: TfTopic) -> Self {
+        Self { message: Message::Transforms(transforms, topic), at: None }
     }
 
     #[cfg(feature = "recording")]
@@ -110,7 +110,7 @@ impl std::fmt::Debug for Input {
                 write!(formatter, "Input(bad image of camera {camera}: {error})")
             }
             Message::CameraInfo { camera, .. } => write!(formatter, "Input(CameraInfo of camera {camera})"),
-            Message::Transforms(message) => write!(formatter, "Input({} transforms)", message.transforms.len()),
+            Message::Transforms(message, _) => write!(formatter, "Input({} transforms)", message.transforms.len()),
             #[cfg(feature = "recording")]
             Message::Warning(warning) => write!(formatter, "Input({warning})"),
         }

@@ -5,11 +5,13 @@
 
 pub(crate) mod checks;
 mod clock;
+pub(crate) mod corrections;
 mod findings;
 mod input;
 mod late_odometry;
 #[cfg(any(test, feature = "ros"))]
 pub(crate) mod live;
+mod mounts;
 pub(crate) mod params;
 mod queue;
 mod steps;
@@ -34,7 +36,7 @@ use sync::{Set, Synchronizer};
 use watch::Watch;
 
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
-use crate::{Error, Estimate, Odometry, Result, Rig};
+use crate::{Error, Estimate, MAX_CAMERAS, Odometry, Result, Rig};
 
 /// Does all that the node does between its subscriptions and its publishers.
 ///
@@ -66,6 +68,10 @@ pub struct Pipeline {
     inputs: Vec<usize>,
     /// When to start with the pairs that are complete. `None` before the first image.
     start_by: Option<Duration>,
+    /// For each input, the stamp at which the tracker last had its mount.
+    mounted_ns: [Option<i64>; MAX_CAMERAS],
+    /// The stamp of the last set at the last flush.
+    flushed_ns: Option<i64>,
     /// How often time has gone back.
     epoch: u32,
     now: Duration,
@@ -110,7 +116,7 @@ impl Pipeline {
         if self.take(input)? { self.track_all(on_estimate) } else { Ok(()) }
     }
 
-    /// Tracks the frame sets that still wait for an image or a calibration. Call it at the end of a recording.
+    /// Tracks the frame sets that still wait for an image, a calibration or TF. Call it at the end of a recording.
     pub fn flush(&mut self, on_estimate: impl FnMut(&Estimate)) -> Result<()> {
         self.close_sets();
         self.track_all(on_estimate)?;
@@ -169,6 +175,8 @@ impl Pipeline {
             tracker: LateOdometry::new(params.settings())?,
             inputs: Vec::new(),
             start_by: None,
+            mounted_ns: [None; MAX_CAMERAS],
+            flushed_ns: None,
             epoch: 0,
             now: Duration::ZERO,
             watch: Watch::new(cameras),

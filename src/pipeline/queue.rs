@@ -13,15 +13,16 @@ pub(super) struct Arrival {
 }
 
 impl Pipeline {
-    /// Whether a set is ready, and there is a rig to track it with.
+    /// Whether a set is ready, and there are a rig and mounts to track it with.
     pub(crate) fn has_work(&self) -> bool {
-        !self.ready.is_empty() && !self.inputs.is_empty()
+        !self.ready.is_empty() && !self.inputs.is_empty() && !self.awaits_transforms()
     }
 
-    /// Closes the open sets, and stops waiting for calibration.
+    /// Closes the open sets, and stops waiting for calibration and TF.
     pub(crate) fn close_sets(&mut self) {
         self.start_by = Some(std::time::Duration::ZERO);
         self.sync.flush();
+        self.flushed_ns = self.sync.closed_ns();
         self.ready.extend(std::iter::from_fn(|| self.sync.pop()));
         self.collect();
     }

@@ -9,13 +9,13 @@ use super::queue::{Arrival, present};
 use super::sync::{Set, Stamped};
 use super::{Input, Pipeline};
 use crate::calibration::Assembly;
-use crate::{Error, Estimate, FrameSet, Odometry, Result};
+use crate::{Error, Estimate, FrameSet, Result};
 
 /// A frame set's images, by the camera's index in the rig.
 pub(super) type Images = Vec<Option<Stamped<Arrival>>>;
 
 impl Pipeline {
-    /// Takes an input without tracking anything. Returns whether it was an image, as only that can complete a set.
+    /// Takes an input without tracking anything. Returns whether a set may be ready by it.
     pub(crate) fn take(&mut self, Input { message, at }: Input) -> Result<bool> {
         self.jump_to(at.unwrap_or_default());
         match message {
@@ -32,7 +32,11 @@ impl Pipeline {
                 self.check_number(camera)?;
                 self.calibrator.on_camera_info(camera, *info);
             }
-            Message::Transforms(transforms) => self.calibrator.on_transforms(&transforms),
+            Message::Transforms(transforms, topic) => {
+                let was_waiting = self.awaits_transforms();
+                self.calibrator.on_transforms(&transforms, topic);
+                return Ok(was_waiting);
+            }
             #[cfg(feature = "recording")]
             Message::Warning(warning) => self.findings.add_event(warning, self.now),
         }
@@ -53,8 +57,8 @@ impl Pipeline {
             self.inputs.clear();
             return Ok(());
         };
-        if Some(rig) != self.odometry().map(Odometry::rig) {
-            self.tracker.set_rig(rig.clone())?;
+        if let Some(rig) = self.rig_to_set(rig) {
+            self.tracker.set_rig(rig)?;
             self.watch.on_new_rig();
         }
         self.inputs.clone_from(inputs);
@@ -73,14 +77,13 @@ impl Pipeline {
     /// Tracks the oldest set, if one is ready. `publish` gets the estimate before the keyframe work is done.
     pub(super) fn track_next(&mut self, publish: impl FnOnce(&Estimate)) -> Result<Option<(Estimate, Images)>> {
         self.calibrate()?;
-        let (Some(Set { mut images, epoch, .. }), Some(odometry)) = (self.next_set(), &mut self.tracker.odometry)
-        else {
-            return Ok(None);
-        };
+        let Some(Set { mut images, epoch, .. }) = self.next_set() else { return Ok(None) };
+        let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
+        self.move_mounts(&images);
+        let Some(odometry) = &mut self.tracker.odometry else { return Ok(None) };
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             odometry.resume();
         }
-        let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
         let mut set = FrameSet::new();
         for (camera, Stamped { stamp_ns, image }) in present(&images) {
             set.insert(camera, *stamp_ns, image.pixels.view()?);

@@ -34,6 +34,23 @@ impl Pipeline {
         self.sync.counts(camera)
     }
 
+    /// The calibration as refined so far, as a Kalibr file. A camera that is not tracked is as it was given.
+    #[cfg(feature = "cli")]
+    pub(crate) fn refined_camchain(&self, names_topics: bool) -> String {
+        let mut cameras = self.assembly.placed.clone();
+        let refined = self.odometry().map(|odometry| odometry.refined_rig());
+        for (camera, &input) in refined.iter().flat_map(|rig| rig.cameras()).zip(&self.inputs) {
+            cameras[input] = Some(camera.clone());
+        }
+        // A mount on the base would win over TF, and hold still what moves.
+        let is_rigid = (0..self.inputs.len()).all(|camera| self.moving_mount(camera).is_none());
+        crate::calibration::files::camchain::camchain(
+            &Vec::from_iter(cameras.into_iter().flatten()),
+            names_topics,
+            is_rigid,
+        )
+    }
+
     /// The list itself, to add what the pipeline cannot see.
     pub(crate) fn findings_mut(&mut self) -> &mut Findings {
         &mut self.findings

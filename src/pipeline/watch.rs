@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::corrections::CorrectionWatch;
 use super::sync::Counts;
 use crate::Estimate;
 
@@ -43,6 +44,7 @@ pub(super) struct Watch {
     pub window_end: Duration,
     /// The last estimate, and when it was made.
     pub latest: Option<(Duration, Estimate)>,
+    pub corrections: CorrectionWatch,
     pub last_skip: Option<Duration>,
     pub skipped_sets: u64,
     /// Since when more than one set has been waiting.
@@ -60,6 +62,7 @@ impl Watch {
     /// The last estimate's pairs are those of the old rig.
     pub fn on_new_rig(&mut self) {
         self.latest.iter_mut().for_each(|(_, estimate)| estimate.pairs.clear());
+        self.corrections = CorrectionWatch::default();
     }
 
     /// Keeps a pause from counting as anyone's silence.

@@ -94,7 +94,9 @@ impl Player {
         let stated = stated(&self.recording, topics);
         let mut pipeline = Pipeline::open(params, topics.into(), stated, findings)?;
         if let Some(bag) = self.recording.bag() {
-            pipeline.take(Input::of_transforms(bag.scan.transforms()))?;
+            for (transforms, topic) in bag.scan.transforms() {
+                pipeline.take(Input::of_transforms(transforms, topic))?;
+            }
             for (camera, info) in bag.scan.infos_of(topics) {
                 pipeline.take(Input::of_camera_info(camera, info))?;
             }
@@ -108,7 +110,7 @@ pub(crate) fn input_of(event: Event) -> Option<Input> {
     Some(match event {
         Event::Image { camera, image, at } => Input::of_image(camera, image).arrived_at(at),
         Event::Info(camera, info) => Input::of_camera_info(camera, *info),
-        Event::Transforms(transforms) => Input::of_transforms(transforms),
+        Event::Transforms(transforms, topic) => Input::of_transforms(transforms, topic),
         Event::Warning(warning) => Input::of_warning(warning),
         #[cfg(feature = "cli")]
         Event::Truth(..) => return None,
@@ -123,7 +125,7 @@ fn assemble(recording: &Recording, params: &Params) -> anyhow::Result<Assembly> 
         .with_context(|| format!("num_cameras is {wanted}, but the recording has {found}"))?;
     let mut calibrator = Calibrator::new(params.calibration_options(), topics.into(), stated(recording, topics));
     if let Some(bag) = recording.bag() {
-        calibrator.on_transforms(&bag.scan.transforms());
+        bag.scan.transforms().for_each(|(transforms, topic)| calibrator.on_transforms(&transforms, topic));
         bag.scan.infos_of(topics).for_each(|(camera, info)| calibrator.on_camera_info(camera, info));
         for (camera, Topics { image, .. }) in topics.iter().enumerate() {
             let Some(Ok(first)) = bag.scan.images.get(image) else { continue };

@@ -8,6 +8,7 @@ use nalgebra::Isometry3;
 
 use super::truth::ASL_TRUTH_FOLDER;
 use crate::image::Shot;
+use crate::text::yaml_list;
 use crate::{Camera, Distortion, Rig};
 
 /// Writes an ASL folder of grey PNG images with ground truth.
@@ -52,8 +53,6 @@ impl Writer {
 }
 
 fn sensor_yaml(camera: &Camera, rate_hz: f64) -> Result<String> {
-    // `Display` never writes an exponent, which YAML 1.1 readers would take for text.
-    let list = |values: &[f64]| values.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
     let (model, coefficients) = match *camera.lens.distortion() {
         Distortion::None => ("radial-tangential", [0.0; 4]),
         Distortion::RadialTangential { k: [k1, k2, 0.0, 0.0, 0.0, 0.0], p: [p1, p2] } => {
@@ -65,13 +64,12 @@ fn sensor_yaml(camera: &Camera, rate_hz: f64) -> Result<String> {
     let line_delay_ns = 1e9 * camera.line_delay_s();
     let shutter = if line_delay_ns == 0.0 { String::new() } else { format!("line_delay_ns: {line_delay_ns}\n") };
     Ok(format!(
-        "sensor_type: camera\nT_BS:\n  cols: 4\n  rows: 4\n  data: [{}]\nrate_hz: {rate_hz}\nresolution: [{}, {}]\n\
-         camera_model: pinhole\nintrinsics: [{}, {}]\ndistortion_model: {model}\ndistortion_coefficients: [{}]\n{shutter}",
-        list(camera.base_from_camera.to_matrix().transpose().as_slice()),
+        "sensor_type: camera\nT_BS:\n  cols: 4\n  rows: 4\n  data: {}\nrate_hz: {rate_hz}\nresolution: [{}, {}]\n\
+         camera_model: pinhole\nintrinsics: {}\ndistortion_model: {model}\ndistortion_coefficients: {}\n{shutter}",
+        yaml_list(camera.base_from_camera.to_matrix().transpose().as_slice()),
         camera.width,
         camera.height,
-        list(&camera.lens.focal()),
-        list(&camera.lens.centre()),
-        list(&coefficients),
+        yaml_list(&[camera.lens.focal(), camera.lens.centre()].concat()),
+        yaml_list(&coefficients),
     ))
 }

@@ -48,7 +48,7 @@ impl BagSource {
         }
         // With no TF to tie the cameras to a base, the IMU that they were calibrated on is the best there is.
         if let Some(file) =
-            file.as_mut().filter(|file| file.frame == RigFrame::Imu && scan.transforms().transforms.is_empty())
+            file.as_mut().filter(|file| file.frame == RigFrame::Imu && scan.transforms().next().is_none())
         {
             info!("the bag has no TF: poses are those of the IMU in {}", file.source);
             file.frame = RigFrame::Body;

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::bag::decode::{decode, decode_image, decode_or_warn};
-use super::bag::scan::tf_topics;
+use super::bag::scan::{tf_topic, tf_topics};
 use super::bag::{Message, Topic};
 use super::folder::Folder;
 use super::prefetch::{Prefetched, prefetch};
 use super::stamp_order::{Recorded, StampOrder};
 use super::{BagSource, Recording, Source};
 use crate::Error;
-use crate::messages::{CameraInfo, RawImage, TfMessage, Time};
+use crate::messages::{CameraInfo, RawImage, TfMessage, TfTopic, Time};
 use crate::warning::Warning;
 
 /// Messages that are decoded ahead: enough for two sets of eight images, and as many again for a bag's `CameraInfo`.
@@ -32,7 +32,7 @@ pub enum Event {
         at: Duration,
     },
     Info(usize, Box<CameraInfo>),
-    Transforms(TfMessage),
+    Transforms(TfMessage, TfTopic),
     /// A stamp and a pose.
     #[cfg(feature = "cli")]
     Truth(i64, nalgebra::Isometry3<f64>),
@@ -170,7 +170,7 @@ fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Resul
             Ok(Event::Image { camera, image, at })
         }
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
-        Role::Transforms => decode_or_warn(topic, data)?.map(Event::Transforms),
+        Role::Transforms => decode_or_warn(topic, data)?.map(|message| Event::Transforms(message, tf_topic(topic))),
         #[cfg(feature = "cli")]
         Role::Truth => super::truth::decode_pose(topic, data).map(|(stamp_ns, pose)| Event::Truth(stamp_ns, pose)),
     };

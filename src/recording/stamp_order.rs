@@ -102,8 +102,11 @@ impl StampOrder {
         let fronts =
             self.lanes.iter().enumerate().filter_map(|(camera, lane)| Some((lane.held.front()?.number, camera)));
         let earliest = fronts.min();
-        let is_before_images = |other: &mut Held| earliest.is_none_or(|(number, _)| other.number < number);
-        let held = self.others.pop_front_if(is_before_images).or_else(|| self.pop_image(earliest?.1))?;
+        let is_before_images = |other: &Held| earliest.is_none_or(|(number, _)| other.number < number);
+        let held = match self.others.front().is_some_and(is_before_images) {
+            true => self.others.pop_front()?,
+            false => self.pop_image(earliest?.1)?,
+        };
         self.held_bytes -= held.bytes();
         Some(held.message)
     }

@@ -1,5 +1,6 @@
 //! The cameras, where they are mounted, and which of them form stereo pairs.
 
+pub(crate) mod correction;
 mod distortion;
 mod lens;
 pub(crate) mod plausibility;

@@ -55,3 +55,9 @@ pub fn numbers<const N: usize>(cells: &[&str]) -> Result<[f64; N]> {
 pub fn excerpt(text: &str) -> String {
     text.chars().take(60).collect()
 }
+
+/// Numbers as a YAML list. `Display` never writes an exponent, which YAML 1.1 readers would take for text.
+#[cfg(feature = "cli")]
+pub fn yaml_list(values: &[f64]) -> String {
+    format!("[{}]", values.iter().map(f64::to_string).collect::<Vec<_>>().join(", "))
+}

@@ -41,7 +41,7 @@ fn gaps_skew_and_a_bent_calibration_are_measured() {
     let bent = scratch.rigodom("check folder bent.yaml --json").ok().json();
     assert!(
         (bent["pairs"][0]["epipolar_error_px"].as_f64().unwrap() - 2.0).abs() < 0.3
-            && has_problem(&bent, "calibrate again"),
+            && has_problem(&bent, "have an epipolar error of"),
         "{bent}"
     );
 

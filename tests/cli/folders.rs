@@ -153,7 +153,10 @@ fn what_is_broken_is_named_and_earlier_results_stay_whole() {
         scratch.run("folder").refused(words);
         scratch.write(file, whole);
         assert_eq!(scratch.read("out/trajectory.tum"), clean);
-        assert_eq!(scratch.list("out"), ["frames.csv", "report.html", "summary.json", "trajectory.tum"]);
+        assert_eq!(
+            scratch.list("out"),
+            ["calibration.yaml", "frames.csv", "report.html", "summary.json", "trajectory.tum"]
+        );
     }
     scratch.run("nowhere").refused(&["nowhere", "No such file"]);
     scratch.run("out").refused(&["out", "not an ASL folder"]);

@@ -6,9 +6,11 @@ import math
 import re
 
 import pytest
+from geometry_msgs.msg import TransformStamped
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import CameraInfo, Image
+from tf2_msgs.msg import TFMessage
 
 from live.node import LATCHED, position, stamp_ns, values
 
@@ -140,3 +142,46 @@ def test_a_rig_file_stands_in_for_camera_info_and_tf(robot, tmp_path):
     last = robot.listener.odometry[-1]
     assert last.child_frame_id == "front_left_optical"
     assert position(last)[2] == pytest.approx(robot.truth.positions[29][0], abs=0.05)
+
+
+def test_pairs_that_fire_in_turns_each_give_their_poses(robot):
+    robot.start(image_qos="DEFAULT")
+    robot.plug_in(qos=RELIABLE)
+    robot.calibrate()
+    for frame in range(40):
+        # Until the rates are known, a set waits for the other pair's next images.
+        robot.play([frame], cameras=(2, 3) if frame % 2 else (0, 1), answered=frame >= 8)
+    robot.assert_tracked(40)
+    assert values(robot.listener.status[-1]).items() >= {"state": "tracking", "cameras": "2"}.items()
+    assert "stamp_skew" not in robot.log()
+
+
+def test_a_mast_that_rises_on_tf_is_no_motion_of_the_base(robot):
+    robot.start()
+    robot.plug_in()
+    listener = robot.listener
+    stamps_ns, rise_m = robot.recording.stamps_ns, 0.005
+    on_mast = deserialize_message(robot.recording.mounts, TFMessage)
+    for link in on_mast.transforms:
+        link.header.frame_id = "mast"
+    robot.recording.mounts = serialize_message(on_mast)
+    joints = listener.node.create_publisher(TFMessage, "/tf", 100)
+
+    def send_joint(frame):
+        joint = TransformStamped(child_frame_id="mast")
+        joint.header.frame_id = "base_link"
+        joint.header.stamp.sec, joint.header.stamp.nanosec = divmod(stamps_ns[frame], 10**9)
+        joint.transform.translation.z = rise_m * frame
+        joints.publish(TFMessage(transforms=[joint]))
+
+    listener.wait(joints.get_subscription_count)
+    send_joint(0)
+    robot.calibrate()
+    for frame in range(20):
+        # Each transform comes after its images.
+        robot.play([frame], answered=False)
+        send_joint(frame)
+        robot.wait_for_set(stamps_ns[frame], frame)
+    # The cameras keep to the true path, so the base sinks below it.
+    assert position(listener.odometry[-1])[2] == pytest.approx(robot.truth.positions[19][2] - 19 * rise_m, abs=0.003)
+    assert robot.log().count("stereo pair /visual_slam/image_0") == 1

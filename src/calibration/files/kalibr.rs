@@ -1,7 +1,7 @@
 //! Kalibr's camchain, and the variants of OpenVINS and MSCKF.
 //!
 //! `T_cn_cnm1` places a camera on the one before it, and `T_cam_imu` on the IMU. The chain comes from the images
-//! alone, so it wins where both are given.
+//! alone, so it wins where both are given. rigodom's own `T_cam_base` places it on the base, in place of the IMU.
 
 use anyhow::{Context, Result, bail};
 use nalgebra::Isometry3;
@@ -13,10 +13,11 @@ use crate::calibration::{Calibration, CameraModel, RigFrame, lenses};
 use crate::text::document::Fields;
 use crate::text::names::camera_number;
 
+pub(super) const BASE_KEY: &str = "T_cam_base";
 /// Two calibrations of one rig differ by less than this.
 const CONTRADICTION_DEG: f64 = 5.0;
 
-/// A camera, with its `rig_from_camera` by the IMU, and its pose in the camera before it.
+/// A camera, with its `rig_from_camera` by the base or the IMU, and its pose in the camera before it.
 struct Link {
     camera: CameraModel,
     previous_from_camera: Option<Isometry3<f64>>,
@@ -24,23 +25,27 @@ struct Link {
 
 pub(super) fn parse(chain: &Value) -> Result<Calibration> {
     let entries = (0..).map(|index| format!("cam{index}")).map_while(|name| Some((chain.get(&name)?, name)));
-    let links = entries.map(|(entry, name)| link(&name, entry).context(name)).collect::<Result<Vec<_>>>()?;
-    let imu_from: Vec<_> = links.iter().map(|link| link.camera.rig_from_camera).collect();
-    let has_imu = imu_from[0].is_some();
-    let mut file = Calibration::new(if has_imu { RigFrame::Imu } else { RigFrame::Camera }, Vec::new());
+    let (key, frame) = match chain["cam0"].get(BASE_KEY) {
+        Some(_) => (BASE_KEY, RigFrame::Body),
+        None => ("T_cam_imu", RigFrame::Imu),
+    };
+    let links = entries.map(|(entry, name)| link(&name, entry, key).context(name)).collect::<Result<Vec<_>>>()?;
+    let rig_from: Vec<_> = links.iter().map(|link| link.camera.rig_from_camera).collect();
+    let has_rig = rig_from[0].is_some();
+    let mut file = Calibration::new(if has_rig { frame } else { RigFrame::Camera }, Vec::new());
     let (mut unlinked, mut contradicted) = (Vec::new(), Vec::new());
     for (index, Link { mut camera, previous_from_camera }) in links.into_iter().enumerate() {
         camera.rig_from_camera = match (file.cameras.last(), previous_from_camera) {
-            (None, _) => Some(imu_from[0].unwrap_or_default()),
+            (None, _) => Some(rig_from[0].unwrap_or_default()),
             (Some(previous), Some(previous_from_camera)) => {
-                let by_imu = imu_from[index - 1].zip(imu_from[index]).map(|(previous, this)| previous.inv_mul(&this));
-                let apart = by_imu.map_or(0.0, |by_imu| by_imu.rotation.angle_to(&previous_from_camera.rotation));
+                let by_rig = rig_from[index - 1].zip(rig_from[index]).map(|(previous, this)| previous.inv_mul(&this));
+                let apart = by_rig.map_or(0.0, |by_rig| by_rig.rotation.angle_to(&previous_from_camera.rotation));
                 if apart.to_degrees() > CONTRADICTION_DEG {
                     contradicted.push(format!("{:.0} degrees for {}", apart.to_degrees(), camera.name));
                 }
                 previous.rig_from_camera.map(|rig_from_previous| rig_from_previous * previous_from_camera)
             }
-            (Some(_), None) if has_imu && imu_from[index].is_some() => imu_from[index],
+            (Some(_), None) if has_rig && rig_from[index].is_some() => rig_from[index],
             (Some(_), None) => {
                 unlinked.push(camera.name.clone());
                 None
@@ -50,7 +55,7 @@ pub(super) fn parse(chain: &Value) -> Result<Calibration> {
     }
     if !contradicted.is_empty() {
         file.faults.push(format!(
-            "the rotations in T_cam_imu and T_cn_cnm1 contradict each other, by {}: remove the set that is out of date",
+            "the rotations in {key} and T_cn_cnm1 contradict each other, by {}: remove the set that is out of date",
             contradicted.join(", ")
         ));
     }
@@ -68,7 +73,8 @@ pub(super) fn parse(chain: &Value) -> Result<Calibration> {
     Ok(file)
 }
 
-fn link(name: &str, entry: &Value) -> Result<Link> {
+/// `rig_key` holds `camera_from_rig`.
+fn link(name: &str, entry: &Value, rig_key: &str) -> Result<Link> {
     let (projection, model) = (&entry.model("camera_model")?, &entry.model("distortion_model")?);
     let lens = lens(projection, &entry.list("intrinsics")?, model, &entry.list("distortion_coeffs")?)?;
     let transform = |key| entry.get(key).map(|_| entry.transform(key)).transpose();
@@ -76,9 +82,9 @@ fn link(name: &str, entry: &Value) -> Result<Link> {
     let camera = CameraModel {
         size: Some(size),
         readout_time_s: readout_time_s(entry, size)?,
-        rig_from_camera: transform("T_cam_imu")?
-            .map(|camera_from_imu| camera_from_imu.inverse())
-            .or(transform("T_imu_cam")?),
+        rig_from_camera: transform(rig_key)?
+            .map(|camera_from_rig| camera_from_rig.inverse())
+            .or(transform("T_imu_cam")?.filter(|_| rig_key != BASE_KEY)),
         topic: entry.text("rostopic").ok().map(String::from),
         ..CameraModel::new(name, format!("{projection}-{model}"), lens)
     };

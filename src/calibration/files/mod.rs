@@ -1,6 +1,8 @@
 //! Calibration files of Kalibr, ROS, EuRoC, OpenCV, Basalt and KITTI. The keys in a file tell its format.
 
 mod basalt;
+#[cfg(feature = "cli")]
+pub(crate) mod camchain;
 pub(crate) mod euroc;
 mod kalibr;
 mod kitti;

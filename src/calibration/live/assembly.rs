@@ -1,5 +1,6 @@
 //! The best rig that the inputs so far give, and what there is to say about it.
 
+use super::motion::Anchor;
 use crate::warning::{Code, Refusal, Warning};
 use crate::{Rig, Severity};
 
@@ -9,6 +10,11 @@ pub(crate) struct Assembly {
     pub rig: Option<Rig>,
     /// The input number of each of the rig's cameras.
     pub inputs: Vec<usize>,
+    /// For each of the rig's cameras, unless a file fixes it to the base.
+    pub anchors: Vec<Option<Anchor>>,
+    /// Each input that has a lens and a mount, whether the rig uses it or not.
+    #[cfg(feature = "cli")]
+    pub placed: Vec<Option<crate::Camera>>,
     /// No input that could still arrive would change it.
     pub is_complete: bool,
     /// The frame that the rig is mounted on.

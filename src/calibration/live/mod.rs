@@ -1,7 +1,9 @@
 //! A rig from what ROS says about it: `CameraInfo`, TF and, winning over both, a calibration file.
 
 mod assembly;
+mod history;
 mod message;
+mod motion;
 mod mounts;
 mod options;
 mod pairing;
@@ -11,16 +13,17 @@ mod tf;
 
 use anyhow::anyhow;
 pub(crate) use assembly::Assembly;
+pub(crate) use motion::MovingMount;
 use nalgebra::Isometry3;
 pub(crate) use options::{Borders, Options, Topics};
-use tf::TfTree;
+use tf::{Change, TfTree};
 
 use super::{Calibration, CameraModel, is_rectified};
-use crate::messages::{CameraInfo, TfMessage, Time};
+use crate::messages::{CameraInfo, TfMessage, TfTopic, Time};
 use crate::warning::Code;
 use crate::{Camera, Region};
 
-/// A mount that moves less than this, in metres and in radians, has not changed.
+/// A static mount that changes by less than this, in metres and in radians, is the same.
 const MOUNT_TOLERANCE: f64 = 1e-4;
 /// Rectification turns an image less than this from the optical frame that TF names.
 const MAX_RECTIFICATION_RAD: f64 = 0.3;
@@ -46,6 +49,8 @@ pub(crate) struct Calibrator {
     tree: TfTree,
     /// Whether TF has carried the transform from odom to a base that has another parent.
     base_has_two_parents: bool,
+    /// Whether the last assembly refused a pair, which a mount that moves may yet mend.
+    has_refused_pair: bool,
     changed: bool,
 }
 
@@ -59,8 +64,15 @@ impl Calibrator {
             mount: Err(String::new()),
         };
         let inputs = topics.into_iter().map(input).collect();
-        let mut calibrator =
-            Self { options, stated, inputs, tree: TfTree::default(), base_has_two_parents: false, changed: true };
+        let mut calibrator = Self {
+            options,
+            stated,
+            inputs,
+            tree: TfTree::default(),
+            base_has_two_parents: false,
+            has_refused_pair: false,
+            changed: true,
+        };
         calibrator.look_up_mounts();
         calibrator
     }
@@ -78,8 +90,8 @@ impl Calibrator {
         }
     }
 
-    pub fn on_transforms(&mut self, message: &TfMessage) {
-        let mut has_changed = false;
+    pub fn on_transforms(&mut self, message: &TfMessage, topic: TfTopic) {
+        let mut change = Change::None;
         for transform in &message.transforms {
             let link = [&transform.header.frame_id, &transform.child_frame_id].map(|frame| tf::plain(frame));
             // The odometry is no mount, and would cut a base that has a static parent off from the other cameras.
@@ -87,10 +99,10 @@ impl Calibrator {
                 let had_two = std::mem::replace(&mut self.base_has_two_parents, self.tree.parent(link[1]).is_some());
                 self.changed |= had_two != self.base_has_two_parents;
             } else {
-                has_changed |= self.tree.insert(transform);
+                change = change.max(self.tree.insert(transform, topic));
             }
         }
-        if has_changed {
+        if change == Change::Structure || (change == Change::Motion && self.has_refused_pair) {
             self.look_up_mounts();
         }
     }
@@ -111,7 +123,9 @@ impl Calibrator {
 
     /// The assembly, if an input has changed since the last call.
     pub fn update(&mut self) -> Option<Assembly> {
-        std::mem::take(&mut self.changed).then(|| self.assemble())
+        let assembly = std::mem::take(&mut self.changed).then(|| self.assemble())?;
+        self.has_refused_pair = assembly.refusals.iter().any(|refusal| refusal.code == Code::PairRefused);
+        Some(assembly)
     }
 
     /// Finds each camera's lens, then its mount, then its partner.
@@ -126,6 +140,8 @@ impl Calibrator {
             })
             .collect();
         self.pair_up(&cameras, &mut found);
+        #[cfg(feature = "cli")]
+        found.placed.extend(cameras.into_iter().map(|placed| Some(placed?.0)));
         self.check_base(&mut found);
         found
     }
@@ -215,7 +231,8 @@ impl Calibrator {
             );
         }
         // rectified_images is true by default, so it alone does not show that the images are rectified.
-        if model.is_raw_only() && rectified && is_rectified(image) {
+        let fits_rectified = !model.is_raw_only() || model.topic.as_deref().is_some_and(is_rectified);
+        if rectified && is_rectified(image) && !fits_rectified {
             let message = format!(
                 "{image} is named as rectified, but rig_file describes only raw images, and its distortion is applied: \
                  use the raw topic, or set rectified_images: false if it was calibrated on this one"
@@ -236,8 +253,11 @@ impl Calibrator {
     }
 
     fn look_up_mounts(&mut self) {
+        let mut links = Vec::new();
         for camera in 0..self.inputs.len() {
-            let mount = self.tree.lookup(self.base_frame(), self.frame(camera));
+            let path = self.tree.path(self.base_frame(), self.frame(camera));
+            links.extend(path.iter().flat_map(|path| path.links()).map(|(child, _)| child.to_owned()));
+            let mount = path.map(|path| path.transform(None));
             let same = match (&self.inputs[camera].mount, &mount) {
                 (Ok(known), Ok(mount)) => {
                     let change = known.inverse() * mount;
@@ -250,6 +270,7 @@ impl Calibrator {
                 self.changed = true;
             }
         }
+        self.tree.mounts = links;
     }
 
     /// The pairs that the user named, or (0, 1), (2, 3) and so on.

@@ -3,7 +3,9 @@
 use anyhow::ensure;
 use nalgebra::Isometry3;
 
+use super::motion::Anchor;
 use super::{Assembly, Calibrator};
+use crate::Camera;
 use crate::calibration::{CameraModel, RigFrame};
 use crate::messages::CameraInfo;
 use crate::warning::Code;
@@ -61,6 +63,24 @@ impl Calibrator {
         mounts
     }
 
+    /// What carries the two cameras of a pair in TF.
+    pub(super) fn anchors(&self, pair: [usize; 2], both: [&(Camera, MountSource); 2]) -> [Option<Anchor>; 2] {
+        let own = |eye: usize| match both[eye].1 {
+            MountSource::File => (!self.file_knows_base()).then_some(0),
+            MountSource::Tf | MountSource::P => Some(pair[eye]),
+        };
+        let inputs = [own(0), own(if both[1].1 == MountSource::P { 0 } else { 1 })];
+        [0, 1].map(|eye| {
+            let (input, (camera, _)) = (inputs[eye]?, both[eye]);
+            let base_from_anchor = self.inputs[input].mount.as_ref().ok()?;
+            Some(Anchor { input, anchor_from_camera: base_from_anchor.inv_mul(&camera.base_from_camera) })
+        })
+    }
+
+    fn file_knows_base(&self) -> bool {
+        self.stated.frame == RigFrame::Body && !self.options.base_frame.is_empty()
+    }
+
     fn stated_mount(&self, camera: usize) -> Option<Isometry3<f64>> {
         self.stated.cameras.get(camera)?.rig_from_camera
     }
@@ -71,7 +91,7 @@ impl Calibrator {
         let Some(rig_from_camera) = self.stated_mount(camera) else {
             return Some((from_tf(camera)? * raw_from_image, MountSource::Tf));
         };
-        let base_from_rig = match self.stated.frame == RigFrame::Body && !self.options.base_frame.is_empty() {
+        let base_from_rig = match self.file_knows_base() {
             true => Isometry3::identity(),
             false => from_tf(0)? * self.stated_mount(0)?.inverse(),
         };

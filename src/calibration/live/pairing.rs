@@ -61,6 +61,7 @@ impl Calibrator {
             let both = [left, rectified.as_ref().unwrap_or(right)];
             self.describe(pair, both, found);
             found.inputs.extend(pair);
+            found.anchors.extend(self.anchors(pair, both));
             members.extend(both.map(|(camera, _)| camera.clone()));
         }
         let pairs = (0..pairs.len()).map(|pair| Pair { left: 2 * pair, right: 2 * pair + 1 }).collect();

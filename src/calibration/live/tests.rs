@@ -93,7 +93,7 @@ impl Case {
             self.image_size.into_iter().for_each(|size| calibrator.on_image(camera, size, "imager").unwrap());
             info.iter().for_each(|info| calibrator.on_camera_info(camera, info.clone()));
         }
-        calibrator.on_transforms(&self.tf);
+        calibrator.on_transforms(&self.tf, TfTopic::Static);
         calibrator
     }
 
@@ -380,7 +380,10 @@ fn only_a_real_change_gives_a_new_calibration() {
     calibrator.on_camera_info(0, case.info(0).clone());
     for (shift_m, changes) in [(1e-5, false), (1e-2, true)] {
         let moved = link("base_link", "front_left_optical", Isometry3::translation(shift_m, 0.0, 0.0) * case.mount(0));
-        calibrator.on_transforms(&TfMessage { transforms: vec![link("odom", "base_link", case.mount(0)), moved] });
+        calibrator.on_transforms(
+            &TfMessage { transforms: vec![link("odom", "base_link", case.mount(0)), moved] },
+            TfTopic::Static,
+        );
         assert_eq!(calibrator.update().is_some(), changes);
     }
 }

@@ -8,6 +8,7 @@ use crate::calibration::CameraModel;
 use crate::cli::terminal::columns;
 use crate::recording::bag::{Storage, Topic};
 use crate::rig::baseline_m;
+use crate::rig::correction::Correction;
 use crate::{Camera, Finding, Lens, Rig};
 
 #[derive(Default, Serialize)]
@@ -113,6 +114,12 @@ pub struct PairFacts {
     /// The median distance of a stereo match from where the calibration allows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epipolar_error_px: Option<f64>,
+    /// The same by the calibration as refined in the part that was tracked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refined_epipolar_error_px: Option<f64>,
+    /// How far that is from the given one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
 }
 
 impl PairFacts {
@@ -124,6 +131,8 @@ impl PairFacts {
             baseline_m: baseline_m(&rig.cameras()[pair.left], &rig.cameras()[pair.right]),
             skew_ms: None,
             epipolar_error_px: None,
+            refined_epipolar_error_px: None,
+            correction: None,
         };
         rig.pairs().iter().map(facts).collect()
     }
@@ -164,6 +173,19 @@ impl Facts {
             cells
         };
         table(&["left", "right", "baseline", "stamp skew", "epipolar error"], self.pairs.iter().map(pair).collect());
+        let corrected = |pair: &PairFacts| {
+            let correction = pair.correction?;
+            Some(vec![
+                self.cameras[pair.left].name.clone(),
+                format!("{:.3} deg", correction.stereo_rotation_deg),
+                format!("{:.3} deg, {:.1} mm", correction.mount_rotation_deg, 1e3 * correction.mount_translation_m),
+                format!("{:.2}%", correction.focal_length_percent),
+                format!("{:.2} px", correction.principal_point_px),
+                figure(pair.refined_epipolar_error_px, 2, "px"),
+            ])
+        };
+        let header = ["refined pair", "stereo rotation", "mount", "focal length", "principal point", "error left"];
+        table(&header, self.pairs.iter().filter_map(corrected).collect());
         match self.problems.len() {
             0 => parts.push("no problem found".into()),
             _ if parts.is_empty() => {}

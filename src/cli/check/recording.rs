@@ -15,14 +15,16 @@ use crate::cli::report::score::Percentiles;
 use crate::cli::terminal::{self, Interrupt};
 use crate::pipeline::Findings;
 use crate::pipeline::checks::{pair_condition, stamp_skew};
+use crate::pipeline::corrections::REFINED_FIX;
 use crate::pipeline::params::Params;
+use crate::pipeline::stepwise::Step;
 use crate::recording::bag::Bag;
 use crate::warning::{Code, Warning};
-use crate::{Backend, Condition, Player};
+use crate::{Backend, Condition, Odometry, Pair, Player, Rig};
 
-/// How much is tracked, to let the node's own checks see the images.
-const TRACKED_S: f64 = 3.0;
-/// The epipolar error is measured in one frame set of this many.
+/// How much is tracked, to let the node's own checks see the images, and the calibration settle.
+const TRACKED_S: f64 = 5.0;
+/// The epipolar error is measured in one of this many of a pair's frames.
 const MEASURED_EVERY: usize = 20;
 /// Fewer matches than this measure nothing.
 const MIN_MATCHES: usize = 15;
@@ -82,9 +84,36 @@ fn check_stamps(player: &Player, facts: &mut Facts, findings: &mut Findings) -> 
     Ok(())
 }
 
+/// The stereo matches of one pair.
+#[derive(Default)]
+struct Matches {
+    frames: usize,
+    /// By the given calibration, in all frames that were measured.
+    given: Vec<Offset>,
+    /// By the refined one, in the last of them.
+    refined: Vec<Offset>,
+}
+
+impl Matches {
+    fn observe(&mut self, step: &Step, odometry: &Odometry, &Pair { left, right }: &Pair) {
+        let (Some(left_image), Some(right_image)) = (step.image(left), step.image(right)) else { return };
+        if self.frames.is_multiple_of(MEASURED_EVERY) {
+            let by =
+                |rig: &Rig| epipolar::offsets([left, right].map(|it| &rig.cameras()[it]), [left_image, right_image]);
+            self.given.extend(by(odometry.rig()));
+            self.refined = if self.frames == 0 { Vec::new() } else { by(&odometry.refined_rig()) };
+        }
+        self.frames += 1;
+    }
+}
+
+fn median(offsets: &[Offset], of: fn(&Offset) -> f64) -> Option<f64> {
+    (offsets.len() >= MIN_MATCHES).then(|| Percentiles::of(offsets.iter().map(of)).p50)
+}
+
 /// Tracks the start, and measures the epipolar error on the way.
 fn check_images(input: &InputArguments, player: &Player, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
-    let (mut offsets, mut sets) = (Vec::from_iter(facts.pairs.iter().map(|_| Vec::new())), 0..);
+    let mut matches = Vec::from_iter(facts.pairs.iter().map(|_| Matches::default()));
     let replay = Replay {
         player,
         params: Params { backend: Backend::Cpu, ..player.params.clone() },
@@ -92,41 +121,49 @@ fn check_images(input: &InputArguments, player: &Player, facts: &mut Facts, find
         interrupt: &Interrupt::catch()?,
         bar: terminal::progress("tracking", player.recording.expected_sets()),
         observe: &mut |step, _, odometry| {
-            let is_measured = sets.next().is_some_and(|set: usize| set.is_multiple_of(MEASURED_EVERY));
-            for (pair, offsets) in odometry.rig().pairs().iter().zip(&mut offsets).filter(|_| is_measured) {
-                if let (Some(left), Some(right)) = (step.image(pair.left), step.image(pair.right)) {
-                    let cameras = [pair.left, pair.right].map(|camera| &odometry.rig().cameras()[camera]);
-                    offsets.extend(epipolar::offsets(cameras, [left, right]));
-                }
-            }
+            odometry.rig().pairs().iter().zip(&mut matches).for_each(|(pair, it)| it.observe(step, odometry, pair));
             Ok(())
         },
     };
     let run = replay.run(findings)?;
     ensure!(!run.summary.partial, "interrupted");
     let tracked = [0.0, run.summary.duration_s].map(Duration::from_secs_f64);
-    for (pair, offsets) in facts.pairs.iter_mut().zip(offsets) {
-        let median = |of: fn(&Offset) -> f64| Percentiles::of(offsets.iter().map(of)).p50;
-        pair.epipolar_error_px = (offsets.len() >= MIN_MATCHES).then(|| median(|offset| offset.error_px));
+    let corrections =
+        Vec::from_iter(run.pipeline.camera_numbers().as_chunks().0.iter().zip(run.pipeline.corrections()));
+    for (pair, Matches { given, refined, .. }) in facts.pairs.iter_mut().zip(matches) {
         let (cameras, names) = named(player, pair);
-        let warning = |code, problem| Some(Warning::new(code, format!("{names} {problem}")).of_cameras(cameras));
-        let found = match pair.epipolar_error_px {
-            None => warning(
-                Code::FewStereoMatches,
-                "hardly match: check the light, and that the calibration is theirs".into(),
-            ),
-            Some(_) if median(|offset| offset.disparity_px) < SWAPPED_DISPARITY_PX => {
-                pair_condition(cameras, &names, Condition::Swapped)
+        pair.epipolar_error_px = median(&given, |offset| offset.error_px);
+        if player.params.online_calibration {
+            pair.refined_epipolar_error_px = median(&refined, |offset| offset.error_px);
+            pair.correction = corrections.iter().find(|(of, _)| **of == cameras).map(|&(_, correction)| correction);
+        }
+        let is_swapped = median(&given, |offset| offset.disparity_px).is_some_and(|px| px < SWAPPED_DISPARITY_PX);
+        let found = match is_swapped {
+            true => pair_condition(cameras, &names, Condition::Swapped),
+            false => {
+                misfit(pair).map(|(code, problem)| Warning::new(code, format!("{names} {problem}")).of_cameras(cameras))
             }
-            Some(error_px @ MAX_EPIPOLAR_ERROR_PX..) => warning(
-                Code::EpipolarError,
-                format!("have an epipolar error of {error_px:.1} px: check rectified_images, or calibrate again"),
-            ),
-            Some(_) => None,
         };
         found.into_iter().for_each(|warning| findings.add_between(warning, tracked));
     }
     Ok(())
+}
+
+/// What the epipolar errors say against the given calibration. One that the refinement has mended has that for its fix.
+fn misfit(pair: &PairFacts) -> Option<(Code, String)> {
+    let mended_px = pair.refined_epipolar_error_px.filter(|&error_px| error_px < MAX_EPIPOLAR_ERROR_PX);
+    let (code, problem, fix) = match pair.epipolar_error_px {
+        None => (Code::FewStereoMatches, "hardly match".into(), "check the light, and that the calibration is theirs"),
+        Some(error_px @ MAX_EPIPOLAR_ERROR_PX..) => (
+            Code::EpipolarError,
+            format!("have an epipolar error of {error_px:.1} px"),
+            "check rectified_images, or calibrate again",
+        ),
+        Some(_) => return None,
+    };
+    let mended =
+        mended_px.map(|px| format!("{problem} as calibrated, and are {px:.1} px off once refined: {REFINED_FIX}"));
+    Some((code, mended.unwrap_or_else(|| format!("{problem}: {fix}"))))
 }
 
 /// The numbers of a pair's cameras in the recording, and their names.

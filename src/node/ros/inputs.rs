@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::convert;
 use crate::calibration::Topics;
-use crate::messages::Transform;
+use crate::messages::{TfTopic, Transform};
 use crate::node::arguments::Arguments;
 use crate::pipeline::live::Publishers;
 use crate::pipeline::params::Params;
@@ -105,8 +105,10 @@ impl Inputs {
 
     /// Hands the pipeline what the last spin has taken. Returns whether an image was among it.
     pub fn feed(&mut self, pipeline: &mut Pipeline, now: Duration) -> crate::Result<bool> {
-        for message in self.transforms.iter_mut().filter_map(take) {
-            pipeline.take(Input::of_transforms(convert::transforms(message)))?;
+        for (stream, topic) in self.transforms.iter_mut().zip([TfTopic::Static, TfTopic::Dynamic]) {
+            if let Some(message) = take(stream) {
+                pipeline.take(Input::of_transforms(convert::transforms(message), topic))?;
+            }
         }
         for (camera, stream) in &mut self.infos {
             if let Some(message) = take(stream) {

@@ -84,7 +84,9 @@ fn apply(mut robot: Robot, frame: &mut i64, event: Event) -> Robot {
             let mut transform = Transform::from(robot.rig.cameras()[0].base_from_camera);
             let terms = transform.translation.iter_mut().chain(&mut transform.rotation);
             terms.skip(field).take(1).for_each(|term| *term = number);
-            robot.pipeline.on_transforms(&TfMessage { transforms: vec![link(parent, child, transform)] });
+            let message = TfMessage { transforms: vec![link(parent, child, transform)] };
+            let topic = if *frame % 2 == 0 { TfTopic::Static } else { TfTopic::Dynamic };
+            robot.pipeline.take(Input::of_transforms(message, topic)).unwrap();
         }
     }
     robot

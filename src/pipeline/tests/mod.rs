@@ -5,6 +5,7 @@ mod formats;
 mod inputs;
 mod library;
 mod motion;
+mod mounts;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -15,7 +16,7 @@ use super::live::{Health, Level, Publishers};
 use super::*;
 use crate::State;
 use crate::calibration::live::tests::{camera_info, mounts, topics};
-use crate::messages::{CameraInfo, Header, RawImage, TfMessage, Time};
+use crate::messages::{CameraInfo, Header, RawImage, TfMessage, TfTopic, Time};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Backend, Camera, Distortion, Lens, Motion};
 
@@ -58,7 +59,7 @@ impl Pipeline {
     }
 
     fn on_transforms(&mut self, transforms: &TfMessage) {
-        self.take(Input::of_transforms(transforms.clone())).unwrap();
+        self.take(Input::of_transforms(transforms.clone(), TfTopic::Static)).unwrap();
     }
 }
 

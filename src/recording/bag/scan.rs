@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::decode::{IMAGE_KINDS, decode_image, decode_or_warn};
 use super::{Bag, Topic};
 use crate::calibration::Topics;
-use crate::messages::{CameraInfo, TfMessage, TransformStamped};
+use crate::messages::{CameraInfo, TfMessage, TfTopic, TransformStamped};
 use crate::warning::Warning;
 
 pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
@@ -30,8 +30,8 @@ pub struct Scan {
     /// By topic, with the reason if it has no usable image.
     pub images: BTreeMap<String, Result<FirstImage, String>>,
     pub infos: BTreeMap<String, CameraInfo>,
-    /// By child frame, with whether it is static.
-    transforms: BTreeMap<String, (TransformStamped, bool)>,
+    /// By child frame, with where it came from.
+    transforms: BTreeMap<String, (TransformStamped, TfTopic)>,
     /// When the first image was recorded.
     pub start_ns: Option<i64>,
 }
@@ -56,7 +56,7 @@ impl Scan {
                 _ if seen >= topic.messages => true,
                 Some(first) => first.is_ok() || seen >= TRIES,
                 None if topic.kind != TF_KIND => scan.infos.contains_key(&topic.name) || seen >= TRIES,
-                None => has_waited && (seen > 0 || !is_static(topic)),
+                None => has_waited && (seen > 0 || tf_topic(topic) == TfTopic::Dynamic),
             };
             Ok(if topics.iter().zip(&seen).all(has_spoken) {
                 ControlFlow::Break(())
@@ -79,7 +79,7 @@ impl Scan {
             decode_or_warn(topic, data)?.map(|TfMessage { transforms }| {
                 for transform in transforms {
                     let child = plain(&transform.child_frame_id).into();
-                    self.transforms.entry(child).or_insert((transform, is_static(topic)));
+                    self.transforms.entry(child).or_insert((transform, tf_topic(topic)));
                 }
             })
         } else if self.infos.contains_key(&topic.name) {
@@ -95,14 +95,22 @@ impl Scan {
         cameras.iter().enumerate().filter_map(|(camera, topics)| Some((camera, self.infos.get(&topics.info)?.clone())))
     }
 
-    pub fn transforms(&self) -> TfMessage {
-        TfMessage { transforms: self.transforms.values().map(|(transform, _)| transform.clone()).collect() }
+    /// One message for each topic that has any transform.
+    pub fn transforms(&self) -> impl Iterator<Item = (TfMessage, TfTopic)> {
+        [TfTopic::Static, TfTopic::Dynamic].into_iter().filter_map(|topic| {
+            let transforms = Vec::from_iter(self.transforms.values().filter(|it| it.1 == topic).map(|it| it.0.clone()));
+            (!transforms.is_empty()).then_some((TfMessage { transforms }, topic))
+        })
     }
 
     /// The furthest ancestor of a frame through static transforms, if it has any.
     pub fn static_root<'a>(&'a self, frame: &'a str) -> Option<&'a str> {
-        let parent =
-            |frame: &&str| self.transforms.get(*frame).filter(|link| link.1).map(|link| plain(&link.0.header.frame_id));
+        let parent = |frame: &&str| {
+            self.transforms
+                .get(*frame)
+                .filter(|link| link.1 == TfTopic::Static)
+                .map(|link| plain(&link.0.header.frame_id))
+        };
         std::iter::successors(Some(plain(frame)), parent).skip(1).take(self.transforms.len()).last()
     }
 }
@@ -112,8 +120,9 @@ pub fn tf_topics(bag: &Bag) -> impl Iterator<Item = &Topic> {
     bag.topics_of_kind(&[TF_KIND]).filter(|topic| matches!(topic.name.rsplit('/').next(), Some("tf" | "tf_static")))
 }
 
-fn is_static(topic: &Topic) -> bool {
-    topic.name.ends_with("tf_static")
+/// Which of the [`tf_topics`] this is.
+pub fn tf_topic(topic: &Topic) -> TfTopic {
+    if topic.name.ends_with("tf_static") { TfTopic::Static } else { TfTopic::Dynamic }
 }
 
 fn plain(frame: &str) -> &str {
