@@ -90,7 +90,7 @@ struct Matches {
     frames: usize,
     /// By the given calibration, in all frames that were measured.
     given: Vec<Offset>,
-    /// By the refined one, in the last of them.
+    /// By the refined one, in as few of the last ones as give enough.
     refined: Vec<Offset>,
 }
 
@@ -101,7 +101,11 @@ impl Matches {
             let by =
                 |rig: &Rig| epipolar::offsets([left, right].map(|it| &rig.cameras()[it]), [left_image, right_image]);
             self.given.extend(by(odometry.rig()));
-            self.refined = if self.frames == 0 { Vec::new() } else { by(&odometry.refined_rig()) };
+            if self.frames > 0 {
+                let newest = by(&odometry.refined_rig());
+                self.refined.truncate(MIN_MATCHES.saturating_sub(newest.len()));
+                self.refined.splice(..0, newest);
+            }
         }
         self.frames += 1;
     }

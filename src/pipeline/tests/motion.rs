@@ -183,3 +183,20 @@ fn a_base_with_no_name_is_given_one() {
     assert_eq!((robot.motions().count(), robot.pipeline.base_frame()), (3, "camera_0"));
     assert_eq!(robot.logged("/image_0 has no frame_id"), 1);
 }
+
+#[test]
+fn a_mount_that_is_far_off_is_named_with_its_pair_and_one_that_is_a_little_off_is_not() {
+    for (degrees, named) in [(0.4, 0), (1.2, 1)] {
+        let mut robot = Robot::new(2);
+        let mut drawn = mounts(&robot.rig);
+        for (link, camera) in drawn.transforms.iter_mut().zip(robot.rig.cameras()).skip(2) {
+            let error = Isometry3::rotation(Vector3::z() * f64::to_radians(degrees));
+            link.transform = (error * camera.base_from_camera).into();
+        }
+        robot.pipeline.on_transforms(&drawn);
+        robot.play(0..135);
+        let found = robot.pipeline.corrections();
+        assert_eq!(robot.logged("[large_correction]"), named, "{found:?}");
+        assert_eq!(robot.logged("/image_2 and /image_3 are off their calibration by"), named, "{found:?}");
+    }
+}
