@@ -67,7 +67,11 @@ pub fn stamp_from_nanoseconds(cell: &str) -> Result<i64> {
     let has_digits = !cell.contains(['e', 'E']) || cell.bytes().filter(u8::is_ascii_digit).count() >= 18;
     let stamp_ns = shift_point(cell, 0).filter(is_whole).map(|(stamp_ns, _)| stamp_ns);
     let stamp_ns = stamp_ns.filter(|stamp_ns| has_digits && (-MAX_STAMP_NS..MAX_STAMP_NS).contains(stamp_ns));
-    let unit = if shift_point(cell, 0).is_some_and(|it| !is_whole(&it)) { ", not seconds" } else { "" };
+    let unit = if number(cell).is_ok() && shift_point(cell, 0).is_some_and(|it| !is_whole(&it)) {
+        ", not seconds"
+    } else {
+        ""
+    };
     stamp_ns
         .with_context(|| format!("{:?} is not a stamp: write whole nanoseconds{unit}, with all digits", excerpt(cell)))
 }
