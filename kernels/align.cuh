@@ -11,8 +11,9 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
   if (!(fabsf(start.x) < MAX_COORDINATE && fabsf(start.y) < MAX_COORDINATE) || query.level_shift < -1 || query.level_shift > 1) return {};
   const auto plane = [&](int level) { return Plane(pyramid, layout.levels[level]); };
   const int finest = max(-query.level_shift, 0), near = finest + 1;
+  bool is_unique = true;
   if (query.epipolar_steps > 0) {
-    if (!epipolar_search(plane(near), Template(patch, query, near), query, near, start)) return {};
+    if (!epipolar_search(plane(near), Template(patch, query, near), query, near, start, is_unique)) return {};
     start = to_level(start, -near);
   }
   Fit best = {};
@@ -34,7 +35,7 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
   return {{from_level(best.position[0], finest), from_level(best.position[1], finest)},
           {best.covariance[0] * area, best.covariance[1] * area, best.covariance[2] * area},
           {best.shear[0], best.shear[1]},
-          best.score};
+          is_unique ? best.score : -best.score};
 }
 
 __device__ __forceinline__ u32 fingerprint_of(const Plane& base) {

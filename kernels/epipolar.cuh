@@ -2,10 +2,11 @@
 #pragma once
 #include "patch.cuh"
 
-// False unless the template fits clearly best at one position, which is then in `found`.
-__device__ __forceinline__ bool epipolar_search(const Plane& plane, const Template& patch, const Query& query, int level, float2& found) {
+// False unless the template fits somewhere. The best position is then in `found`, and `is_unique` if it is clearly the best.
+__device__ __forceinline__ bool epipolar_search(const Plane& plane, const Template& patch, const Query& query, int level, float2& found,
+                                                bool& is_unique) {
   constexpr int SIDE = 8, AREA = SIDE * SIDE, BEFORE = SIDE / 2 - 1;
-  constexpr float MIN_SCORE = .6f, MAX_MISMATCH_RATIO = .6f;
+  constexpr float MIN_SCORE = .6f, MAX_MISMATCH_RATIO = .6f, BETWEEN_STEPS = .25f;
   __shared__ int wanted[AREA];
   __shared__ float scores[MAX_EPIPOLAR_STEPS];
   const int steps = min(query.epipolar_steps, MAX_EPIPOLAR_STEPS);
@@ -51,9 +52,11 @@ __device__ __forceinline__ bool epipolar_search(const Plane& plane, const Templa
   best = -warp_max(-best);
   float rival = 0;
   for (int step = threadIdx.x; step < steps; step += LANES) {
-    const bool is_peak = scores[step] >= fmaxf(scores[max(step - 1, 0)], scores[min(step + 1, steps - 1)]);
-    if (abs(step - best) > 2 && is_peak) rival = fmaxf(rival, scores[step]);
+    const float before = scores[max(step - 1, 0)], after = scores[min(step + 1, steps - 1)];
+    const bool is_peak = scores[step] >= fmaxf(before, after);
+    if (abs(step - best) > 2 && is_peak) rival = fmaxf(rival, scores[step] + BETWEEN_STEPS * fabsf(before - after));
   }
   found = make_float2(pixel_at(best, 0) + phase(0), pixel_at(best, 1) + phase(1));
-  return 1 - top_score < MAX_MISMATCH_RATIO * (1 - warp_max(rival));
+  is_unique = 1 - top_score < MAX_MISMATCH_RATIO * (1 - warp_max(rival));
+  return true;
 }

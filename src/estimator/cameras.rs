@@ -2,13 +2,10 @@
 
 use nalgebra::{Isometry3, Vector3, Vector6};
 
-use super::calibration::Correction;
+use super::calibration::{Correction, stereo_rotation};
 use super::view::{Exposure, Placement, View};
 use crate::frontend::Side;
 use crate::{Camera, Rig};
-
-/// Within this time no robot moves by a tenth of a pixel more than its last twist says.
-const INSTANT_S: f64 = 5e-4;
 
 /// A camera's place in the lists of the estimator.
 #[inline(always)]
@@ -67,20 +64,14 @@ impl Cameras {
         &self.twist
     }
 
-    /// The rotation that takes the right camera's given axes to its true ones, with the left camera taken as right.
     pub fn stereo_rotation(&self, pair: usize) -> Vector3<f64> {
-        let [left, right] = self.pair(pair).map(|camera| camera.base_from_camera.rotation);
-        let [of_left, of_right] =
-            [Side::Left, Side::Right].map(|side| self.correction(pair, side).given_from_camera().rotation);
-        ((right * of_right).inverse() * left * of_left * left.inverse() * right).scaled_axis()
+        let first = camera_index(pair, Side::Left);
+        stereo_rotation(&self.given[first..], &self.corrections[first..])
     }
 
     /// Whether some pixels of the left images are from another time than the frame set's stamp.
     pub fn depends_on_twist(&self) -> bool {
-        let is_timed = |(camera, exposure): (&Camera, &Exposure)| {
-            camera.readout_time_s.abs().max(exposure.after_stamp_s.abs()) > INSTANT_S
-        };
-        self.given.iter().zip(&self.exposures).step_by(2).any(is_timed)
+        (0..self.pairs()).any(|pair| self.view(pair, Side::Left, &Isometry3::identity()).depends_on_twist())
     }
 
     pub fn set_corrections(&mut self, first_camera: usize, corrections: &[Correction]) {

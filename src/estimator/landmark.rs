@@ -36,10 +36,13 @@ const PROBATION_NS: i64 = 60_000_000;
 const MAX_MISSES: u8 = 2;
 /// A match this near its reference pixel has not moved.
 const STILL_PX: f32 = 0.3;
-/// A patch has changed once its mismatch has grown by this factor, and by more than rounding and interpolation add.
-const CHANGED_MISMATCH: f32 = 1.6;
+/// A patch has changed once its mismatch is over the usual one by this factor, and by more than rounding adds, or
+/// interpolation at a squared pixel from where it was taken.
+const CHANGED_MISMATCH: f32 = 1.04;
 const ROUNDING_MISMATCH: f32 = 1e-4;
-const MISMATCH_PER_PX: f32 = 0.05;
+const MISMATCH_PER_SQUARED_PX: f32 = 0.2;
+/// Each inlier takes the usual mismatch this share of the way to its own, so that it follows a slow change of light.
+const USUAL_MISMATCH_SHARE: f32 = 0.5;
 
 #[derive(Debug, Clone)]
 pub struct Landmark {
@@ -59,8 +62,10 @@ pub struct Landmark {
     pub last_inlier_ns: i64,
     /// Frames in a row in which it was not found or did not agree.
     misses: u8,
-    /// The better of the scores of its stereo match and of its first track, where only noise differed from the patch.
-    first_score: f32,
+    /// One less the score of its recent matches. It starts from the better of its stereo match and its first track.
+    usual_mismatch: f32,
+    /// Whether its distance is a guess among several, as on repeated texture.
+    pub is_guessed: bool,
 }
 
 /// How a landmark should appear in a view.
@@ -95,13 +100,14 @@ impl Landmark {
             tracked_since_ns: time_ns,
             last_inlier_ns: time_ns,
             misses: 0,
-            first_score: 0.0,
+            usual_mismatch: 1.0,
+            is_guessed: false,
         })
     }
 
     /// This landmark with the point that its first match, in the right image, gives it.
     pub fn with_stereo_match(&self, point: AnchoredPoint, covariance: Matrix3<f64>, found: &Match) -> Self {
-        Self { point, covariance, first_score: found.score, ..*self }
+        Self { point, covariance, usual_mismatch: 1.0 - found.score.abs(), is_guessed: found.score < 0.0, ..*self }
     }
 
     /// Whether it has been an inlier for long enough to help decide the pose.
@@ -112,9 +118,9 @@ impl Landmark {
 
     #[inline]
     pub fn note_inlier(&mut self, found: &Match, time_ns: i64) {
-        if self.last_inlier_ns == self.tracked_since_ns {
-            self.first_score = self.first_score.max(found.score);
-        }
+        let change = 1.0 - found.score - self.usual_mismatch;
+        let is_first = self.last_inlier_ns == self.tracked_since_ns;
+        self.usual_mismatch += if is_first { change.min(0.0) } else { USUAL_MISMATCH_SHARE * change };
         (self.misses, self.last_inlier_ns) = (0, time_ns);
     }
 
@@ -179,11 +185,21 @@ impl Landmark {
         }
     }
 
-    /// Whether a match has stayed on its pixel while its surroundings changed, as a projector's dot does on a passing wall.
-    pub fn looks_fixed_to_camera(&self, found: &Match) -> bool {
-        let moved_px = (Vector2::from(found.pixel) - Vector2::from(self.reference.pixel).cast()).norm();
-        let explained = CHANGED_MISMATCH * (1.0 - self.first_score) + ROUNDING_MISMATCH + MISMATCH_PER_PX * moved_px;
-        moved_px < STILL_PX && 1.0 - found.score > explained
+    /// Whether a match lies on the pixel that its patch was taken from.
+    #[inline]
+    pub fn is_still(&self, found: &Match) -> bool {
+        self.moved_squared_px(found) < STILL_PX * STILL_PX
+    }
+
+    /// Whether a still match fits worse than usual, as a projector's dot does while a wall passes behind it.
+    pub fn has_changed(&self, found: &Match) -> bool {
+        let interpolation = ROUNDING_MISMATCH + MISMATCH_PER_SQUARED_PX * self.moved_squared_px(found);
+        1.0 - found.score > CHANGED_MISMATCH * self.usual_mismatch + interpolation
+    }
+
+    #[inline]
+    fn moved_squared_px(&self, found: &Match) -> f32 {
+        (Vector2::from(found.pixel) - Vector2::from(self.reference.pixel).cast()).norm_squared()
     }
 
     /// Moves the slope toward what a match's shear says. A longer parallax says more. `shear_axis` is the query's `parallax`.

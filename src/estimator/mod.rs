@@ -3,6 +3,7 @@
 //! [`tracking`] finds each frame's pose, [`keyframe`] adds landmarks, and [`window`] refines them in the background.
 //! The first two work on the [`Model`]. `src/odometry/step.rs` has the order of the stages.
 
+mod body_mask;
 mod calibration;
 mod cameras;
 mod keyframe;
@@ -18,11 +19,12 @@ mod view;
 mod window;
 
 use calibration::Correction;
-pub use calibration::{MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M};
+pub use calibration::{CalibrationVerdict, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M};
 use keyframe::{Alignment, LastKeyframe};
 pub use keyframe::{Draft, StereoVerdict, looks_swapped};
 use model::Model;
 use nalgebra::{Isometry3, Vector3, Vector6};
+use noise::MatchNoise;
 use tracing::{debug, trace_span};
 use tracking::PoseTracker;
 pub use tracking::{ObservedLandmark, PairTally, PoseSolution, Prediction, Step};
@@ -103,6 +105,10 @@ impl Estimator {
     /// A camera with what has been learnt about it.
     pub fn refined_camera(&self, pair: usize, side: Side) -> Camera {
         self.model.cameras.correction(pair, side).applied_to(self.model.cameras.camera(pair, side))
+    }
+
+    pub fn calibration_verdict(&self, pair: usize) -> CalibrationVerdict {
+        self.model.verdicts[pair]
     }
 
     pub fn stereo_rotation(&self, pair: usize) -> Vector3<f64> {
@@ -211,6 +217,12 @@ impl Estimator {
         draft.accept_stereo(&mut self.model, pair, batch)
     }
 
+    /// Takes a pair's right camera to have been knocked, so that its rotation is unknown again.
+    pub fn doubt_stereo_rotation(&mut self, pair: usize) {
+        let corrections = [Side::Left, Side::Right].map(|side| *self.model.cameras.correction(pair, side));
+        self.model.restart_pair(pair, corrections, false);
+    }
+
     /// Starts to search for the right camera of a mismatched pair, unless the calibration is held.
     pub fn start_alignment(&self, draft: &Draft, pair: usize) -> Option<Alignment> {
         (!self.model.holds_calibration).then(|| draft.start_alignment(&self.model, pair))
@@ -249,6 +261,7 @@ impl Estimator {
             state: KeyframeState { world_from_base: model.world_from_base, twist: *model.cameras.twist() },
             twist_sigma: pose_tracker.last_step_s().map_or(UNKNOWN_TWIST, |step_s| ACCELERATION * step_s / 2.0),
             exposures: model.cameras.exposures().to_vec(),
+            noise_floors_px: model.noise.iter().map(MatchNoise::floor_px).collect(),
             pairs,
             is_first,
             is_provisional: last.is_provisional(),
@@ -283,9 +296,13 @@ impl Estimator {
         model.cameras.set_corrections(0, &result.corrections);
         let correction = pose_tracker.refit(model, &(result.world_from_keyframe * result.as_tracked.inverse()));
         if let Some(uncertainty) = result.uncertainty {
-            let base_from_keyframe = model.world_from_base.inv_mul(&result.world_from_keyframe);
+            let base_from_keyframe = model.world_from_base.inv_mul(&uncertainty.world_from_keyframe);
             pose_tracker.set_drift(&base_from_keyframe, &uncertainty.drift_covariance);
             model.sigmas = uncertainty.sigmas;
+        }
+        for (pair, misfit) in result.misfits.into_iter().enumerate() {
+            let camera = |side| (model.cameras.camera(pair, side), model.cameras.correction(pair, side));
+            model.verdicts[pair].review(misfit, [Side::Left, Side::Right].map(camera), &model.sigmas[pair]);
         }
         if let Some(solution) = solution {
             let views = model.cameras.left_views(&model.world_from_base);

@@ -2,7 +2,8 @@
 
 use nalgebra::Isometry3;
 
-use super::calibration::{CalibrationSigmas, Correction};
+use super::body_mask::BodyMask;
+use super::calibration::{CalibrationSigmas, CalibrationVerdict, Correction};
 use super::cameras::{Cameras, camera_index};
 use super::landmarks::Landmarks;
 use super::noise::MatchNoise;
@@ -20,7 +21,9 @@ pub struct Model {
     pub holds_calibration: bool,
     /// One of each for each pair.
     pub sigmas: Vec<CalibrationSigmas>,
+    pub verdicts: Vec<CalibrationVerdict>,
     pub noise: Vec<MatchNoise>,
+    pub body_masks: Vec<BodyMask>,
     /// The window has yet to hear of them.
     pub restarts: Vec<PairRestart>,
     pub landmarks: Landmarks,
@@ -39,6 +42,8 @@ impl Model {
         let sigmas = |pair| CalibrationSigmas::at_start(cameras.pair(pair));
         Self {
             sigmas: (0..pairs).map(|pair| if holds_calibration { Default::default() } else { sigmas(pair) }).collect(),
+            verdicts: vec![CalibrationVerdict::default(); pairs],
+            body_masks: (0..pairs).map(|pair| BodyMask::new(cameras.camera(pair, Side::Left))).collect(),
             cameras,
             holds_calibration,
             noise: vec![MatchNoise::default(); pairs],
@@ -50,11 +55,16 @@ impl Model {
     }
 
     /// Calibrates a pair anew, from these corrections. The window's last result must have been applied.
-    /// What its left camera has observed stays good unless `has_new_cameras`.
+    /// Unless it `has_new_cameras`, only the rotation of its right camera is in doubt.
     pub fn restart_pair(&mut self, pair: usize, corrections: [Correction; 2], has_new_cameras: bool) {
         self.cameras.set_corrections(camera_index(pair, Side::Left), &corrections);
+        if has_new_cameras {
+            self.verdicts[pair] = CalibrationVerdict::default();
+        }
         if !self.holds_calibration {
-            self.sigmas[pair] = CalibrationSigmas::at_start(self.cameras.pair(pair));
+            let at_start = CalibrationSigmas::at_start(self.cameras.pair(pair));
+            let of_rotation = CalibrationSigmas { inverse_distance: at_start.inverse_distance, ..self.sigmas[pair] };
+            self.sigmas[pair] = if has_new_cameras { at_start } else { of_rotation };
         }
         let earlier = self.restarts.iter().position(|restart| restart.pair == pair).map(|at| self.restarts.remove(at));
         let has_new_cameras = has_new_cameras || earlier.is_some_and(|earlier| earlier.has_new_cameras);

@@ -1,13 +1,11 @@
-//! How far a match is from the truth: what its patch says, and a floor learnt from the residuals.
+//! How far a match is from the truth: what its patch and its warp say, and a floor learnt from the residuals.
 //!
-//! The floor stands for all that a patch cannot see, such as an imperfect lens model or a rolling shutter.
-//! See `docs/maths.md#the-noise-of-a-match`.
+//! The floor stands for all that a patch cannot see, such as a wrong calibration. See `docs/maths.md#the-noise-of-a-match`.
 
-use nalgebra::{Matrix2, Vector2};
+use nalgebra::Matrix2;
 
-use super::projection::Measurement;
 use super::robust::MEDIAN_CHI2;
-use crate::frontend::work::Match;
+use crate::frontend::work::{Match, Query};
 
 /// The floor starts at what a fair calibration leaves.
 const FIRST_FLOOR_PX: f64 = 0.3;
@@ -15,6 +13,8 @@ const FIRST_FLOOR_PX: f64 = 0.3;
 const MIN_FLOOR_PX: f64 = 0.02;
 /// Larger errors are not noise, and must not widen the gates further.
 const MAX_FLOOR_PX: f64 = 1.0;
+/// The cameras of a rig may differ by this much, or by a factor of two.
+const MAX_SPREAD_PX: f64 = 0.05;
 /// The floor goes half of the way in a frame: this power of a ratio of variances is the root of that of the sigmas.
 const LEARNING_EXPONENT: f64 = 0.25;
 /// The factors by which it may change in a frame. It falls slowly, as too low a floor loses landmarks.
@@ -22,6 +22,17 @@ const MIN_FACTOR: f64 = 0.85;
 const MAX_FACTOR: f64 = 2.0;
 /// A patch's own covariance takes its pixels as independent, and they are not.
 const PATCH_INFLATION: f64 = 4.0;
+
+/// A patch that is stretched by a tenth is off by a tenth of this more, as its surface is no plane.
+const STRAIN_PX: f64 = 0.5;
+/// A match lies on a line once its variance along it is this many times that across, where a corner of 35 degrees would.
+const LINE_RATIO: f64 = 10.0;
+/// Or once it has this variance, in pixels squared, which the gradients of mere noise give a window of 100 pixels.
+const NOISE_VARIANCE: f64 = 0.04;
+/// The most that is added along a line. A match stays at its prediction there, which even a hundred must not confirm.
+const LINE_VARIANCE: f64 = 100.0;
+/// A match on a corner has less variance than this in all, even under the highest floor.
+const MAX_CORNER_VARIANCE: f64 = 4.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct MatchNoise {
@@ -39,13 +50,17 @@ impl MatchNoise {
         self.floor_px
     }
 
-    /// `None` where nothing was found. The covariance is `4 C + floor² I + of_landmark`.
+    /// `4 C + (floor² + (0.5 strain)²) I`. `None` where nothing was found.
     #[inline]
-    pub fn measure(&self, found: &Match, of_landmark: &Matrix2<f64>) -> Option<Measurement> {
-        let [xx, xy, yy] = found.covariance.map(|entry| PATCH_INFLATION * f64::from(entry));
-        let floor = self.floor_px * self.floor_px;
-        let covariance = Matrix2::new(xx + floor, xy, xy, yy + floor) + of_landmark;
-        Measurement::new(Vector2::from(found.pixel).cast(), &covariance).filter(|_| found.score > 0.0)
+    pub fn covariance(&self, query: &Query, found: &Match) -> Option<Matrix2<f64>> {
+        let [xx, xy, yy] = along_line(found.covariance.map(f64::from)).map(|entry| PATCH_INFLATION * entry);
+        let even = self.floor_px.powi(2) + STRAIN_PX.powi(2) * squared_strain(query);
+        (found.score != 0.0).then(|| Matrix2::new(xx + even, xy, xy, yy + even))
+    }
+
+    /// Keeps the floor near the lowest of the other cameras. One that needs far more sees something that moves.
+    pub fn stay_near(&mut self, lowest_px: f64) {
+        self.floor_px = self.floor_px.min(lowest_px + MAX_SPREAD_PX.max(lowest_px));
     }
 
     /// Moves the floor so that the median error becomes what it should be.
@@ -53,4 +68,30 @@ impl MatchNoise {
         let factor = (median_chi2 / MEDIAN_CHI2).powf(LEARNING_EXPONENT).clamp(MIN_FACTOR, MAX_FACTOR);
         self.floor_px = (self.floor_px * factor).clamp(MIN_FLOOR_PX, MAX_FLOOR_PX);
     }
+}
+
+/// Whether a match of this covariance says next to nothing in one direction.
+#[inline]
+pub fn is_on_line(covariance: &Matrix2<f64>) -> bool {
+    covariance.trace() > MAX_CORNER_VARIANCE
+}
+
+/// How far a warp is from a rotation. The strain is about the share by which it stretches the patch.
+#[inline]
+fn squared_strain(&Query { warp: [a, b, c, d], .. }: &Query) -> f64 {
+    let (scale, squeeze) = ((a + d).powi(2) + (c - b).powi(2), (a - d).powi(2) + (c + b).powi(2));
+    f64::from(((scale / 4.0 - 1.0).powi(2) + squeeze) / scale)
+}
+
+/// Makes the covariance of a match on a line wide along it. The gradients that seem to hold it there are those of the
+/// noise and of the line's stairs, and are not the same in two images.
+#[inline]
+fn along_line([xx, xy, yy]: [f64; 3]) -> [f64; 3] {
+    let (mean, spread) = ((xx + yy) / 2.0, (((xx - yy) / 2.0).powi(2) + xy * xy).sqrt());
+    let (along, across) = (mean + spread, mean - spread);
+    let lineness = (along / (LINE_RATIO * across)).powi(2) + (along / NOISE_VARIANCE).powi(2);
+    let added = along * lineness.powi(2);
+    // The covariance less `across` is the square of the line's direction, times `2 spread`.
+    let gain = if spread > 0.0 { added.min(LINE_VARIANCE) / (2.0 * spread) } else { 0.0 };
+    [xx + gain * (xx - across), xy + gain * xy, yy + gain * (yy - across)]
 }

@@ -31,10 +31,14 @@ impl Measurement {
         (first + second + pixel.sum()).is_finite().then_some(Self { pixel, whitening })
     }
 
-    /// Undoes the whitening of an error.
-    pub fn in_pixels(&self, error: &Vector2<f64>) -> Vector2<f64> {
-        let x = error.x / self.whitening.m11;
-        Vector2::new(x, (error.y - self.whitening.m21 * x) / self.whitening.m22)
+    /// A whitened error's length in pixels, in which a miss along a line counts as little as it says.
+    pub fn in_pixels(&self, error: &Vector2<f64>) -> f64 {
+        error.norm() * (2.0 / self.whitening.norm_squared()).sqrt()
+    }
+
+    /// The same for the distance to a pixel.
+    pub fn across_px(&self, pixel: &Vector2<f64>) -> f64 {
+        self.in_pixels(&(self.whitening * (pixel - self.pixel)))
     }
 }
 

@@ -54,5 +54,11 @@ pub fn rough_median(values: &[f64]) -> Option<f64> {
 }
 
 pub fn median(values: &mut [f64]) -> Option<f64> {
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1)
+    quantile(values, 0.5)
+}
+
+/// The value that has this share, under one, of all below it.
+pub fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    (!values.is_empty())
+        .then(|| *values.select_nth_unstable_by((share * values.len() as f64) as usize, f64::total_cmp).1)
 }

@@ -24,9 +24,22 @@ impl Tile {
         Matrix3::from_data(ArrayStorage([[x[0], y[0], z[0]], [x[1], y[1], z[1]], [x[2], y[2], z[2]]]))
     }
 
+    /// Whether its block is.
+    #[inline(always)]
+    pub fn is_zero(&self) -> bool {
+        self.0.iter().all(|row| row[..3] == [0.0; 3])
+    }
+
     #[inline(always)]
     pub fn beside(&self) -> Vector3<f64> {
         Vector3::new(self.0[0][3], self.0[1][3], self.0[2][3])
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        for (row, other) in self.0.iter_mut().zip(&other.0) {
+            *row = sum(*row, *other);
+        }
     }
 
     /// Adds `aᵀ b`, where `a` counts without its fourth column.

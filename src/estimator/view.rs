@@ -11,6 +11,9 @@ use crate::geometry::point::{AnchoredPoint, ScaledPoint};
 use crate::geometry::product::times;
 use crate::geometry::se3::{adjoint, exp};
 
+/// Within this time no robot moves by a tenth of a pixel more than its last twist says.
+const INSTANT_S: f64 = 5e-4;
+
 /// Where on the base an image was taken, and when, as the rig and the stamps state it.
 #[derive(Debug, Clone, Copy)]
 pub struct Exposure {
@@ -90,6 +93,12 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn is_rolling(&self) -> bool {
         self.camera.readout_time_s != 0.0
+    }
+
+    /// Whether some of its pixels are from another time than the frame set's stamp.
+    #[inline(always)]
+    pub fn depends_on_twist(&self) -> bool {
+        self.camera.readout_time_s.abs().max(self.after_stamp_s.abs()) > INSTANT_S
     }
 
     /// The camera while it reads a row.

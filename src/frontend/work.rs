@@ -12,6 +12,8 @@ pub const LEVELS: usize = 5;
 pub const PATCH_SIDE: usize = 32;
 /// The side of the tiles that each report their best corner, in pixels of level 1.
 pub const TILE_SIDE: usize = 8;
+/// The same in the full image.
+pub const TILE_PX: usize = 2 * TILE_SIDE;
 /// The most positions that one epipolar search may try.
 pub const MAX_EPIPOLAR_STEPS: usize = 512;
 
@@ -65,7 +67,8 @@ pub struct Match {
     pub covariance: [f32; 3],
     /// An offset `u` in this image was moved by `parallax * (shear · u)`.
     pub shear: [f32; 2],
-    /// The normalised correlation. Zero, like all other fields, where nothing was found.
+    /// The normalised correlation. Zero, like all other fields, where nothing was found. Negative where an
+    /// epipolar search found another place that fits nearly as well, as on repeated texture.
     pub score: f32,
 }
 

@@ -3,9 +3,11 @@
 use nalgebra::Vector6;
 
 use super::{Condition, PairStatus, State};
-use crate::estimator::PairTally;
+use crate::Rig;
+use crate::estimator::{CalibrationVerdict, PairTally};
 use crate::frontend::PairSet;
 use crate::frontend::work::Batch;
+use crate::rig::plausibility::doubt;
 
 /// A pair with fewer inliers adds next to nothing.
 const MIN_PAIR_INLIERS: usize = 8;
@@ -25,9 +27,13 @@ const DUE_SHARE: f64 = 0.9;
 #[derive(Debug, Clone, Default)]
 pub struct PairHealth {
     fingerprint: Option<u32>,
-    /// Frames in a row in which the pixels changed while the rig was at rest, up to `NOISY_FRAMES`.
+    /// Frames in which the pixels changed while the rig was at rest, since it last moved, up to `NOISY_FRAMES`.
     noisy_frames: u32,
     pub is_frozen: bool,
+    /// Whether its calibration is one that hardly any real rig has.
+    is_implausible: bool,
+    /// Whether it has been looked at for landmarks. A pair that is triggered apart waits for the others' twist.
+    pub was_tried: bool,
     /// Of the left and the right image at the last keyframe.
     keyframe_fingerprints: Option<[u32; 2]>,
     pub stereo: StereoReport,
@@ -81,7 +87,8 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Ba
         let is_noisy = pair.noisy_frames == NOISY_FRAMES;
         pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || ((should_change || is_noisy) && shows_something));
         if !is_noisy {
-            pair.noisy_frames = if twist.amax() < AT_REST && !repeats(pair, batch) { pair.noisy_frames + 1 } else { 0 };
+            let goes_on = twist.amax() < MOVING && !repeats(pair, batch);
+            pair.noisy_frames = if goes_on { pair.noisy_frames + u32::from(twist.amax() < AT_REST) } else { 0 };
         }
         pair.fingerprint = Some(batch.fingerprint);
     }
@@ -89,22 +96,37 @@ pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Ba
 }
 
 impl PairHealth {
+    pub fn new(rig: &Rig, pair: usize) -> Self {
+        Self { is_implausible: doubt(rig, pair).is_some(), ..Self::default() }
+    }
+
+    /// Forgets what the images have shown.
+    pub fn forget(&mut self) {
+        *self = Self { is_implausible: self.is_implausible, ..Self::default() };
+    }
+
     /// Whether the right image of a keyframe is that of the last one, though the left one has changed.
     pub fn right_repeats(&mut self, of_right: &Batch) -> bool {
-        let now = [self.fingerprint.unwrap_or_default(), of_right.fingerprint];
-        self.keyframe_fingerprints.replace(now).is_some_and(|[left, right]| left != now[0] && right == now[1])
+        let now = self.fingerprint.map(|left| [left, of_right.fingerprint]);
+        let before = std::mem::replace(&mut self.keyframe_fingerprints, now);
+        before.zip(now).is_some_and(|(before, now)| before[0] != now[0] && before[1] == now[1])
     }
 
     pub fn condition(
         &self,
         is_complete: bool,
-        PairTally { found, inliers, has_fixed_pattern }: PairTally,
+        PairTally { found, inliers, has_fixed_pattern, is_guessed }: PairTally,
+        calibration: CalibrationVerdict,
     ) -> Condition {
         let most_disagree = found >= MIN_FOUND_TO_DISAGREE && 2 * inliers < found;
         match self.stereo {
-            _ if !is_complete => Condition::Absent,
+            _ if !is_complete || !self.was_tried => Condition::Absent,
             _ if self.is_frozen => Condition::Frozen,
             StereoReport::Faulty(fault) => fault,
+            _ if self.is_implausible && !calibration.is_borne_out => Condition::Implausible,
+            _ if is_guessed => Condition::Ambiguous,
+            _ if calibration.is_unsynchronised => Condition::Unsynchronised,
+            _ if calibration.is_unexplained => Condition::Unexplained,
             _ if has_fixed_pattern || most_disagree => Condition::Disagrees,
             _ if inliers < MIN_PAIR_INLIERS => Condition::Blind,
             _ => Condition::Healthy,

@@ -5,7 +5,7 @@ use nalgebra::Isometry3;
 use super::Odometry;
 use super::tracker::Tracker;
 use crate::estimator::Estimator;
-use crate::{Camera, Pair, Result, Rig};
+use crate::{Camera, Result, Rig};
 
 /// Two cameras whose transform changes by less than this, in metres and radians, have moved as one body.
 const RIGID: f64 = 1e-7;
@@ -19,7 +19,7 @@ impl Odometry {
         self.fatal.clone().map_or(Ok(()), Err)?;
         let sizes = |rig: &Rig| Vec::from_iter(rig.cameras().iter().map(|camera| [camera.width, camera.height]));
         let kept = (rig.pairs() == self.rig.pairs() && sizes(&rig) == sizes(&self.rig) && self.successor.is_none())
-            .then(|| Vec::from_iter(rig.pairs().iter().map(|pair| is_same_pair(&self.rig, &rig, pair))));
+            .then(|| Vec::from_iter((0..rig.pairs().len()).map(|pair| is_same_pair(&self.rig, &rig, pair))));
         match kept {
             Some(kept) if kept.contains(&true) => {
                 self.change_in_place(rig, &kept);
@@ -59,9 +59,7 @@ impl Odometry {
         if kept.contains(&false) {
             self.apply_window_result(None);
         }
-        for (index, pair) in rig.pairs().iter().enumerate() {
-            self.tracker.change_pair(index, cameras_of(&rig, pair), kept[index]);
-        }
+        kept.iter().enumerate().for_each(|(pair, &is_kept)| self.tracker.change_pair(&rig, pair, is_kept));
         self.rig = rig;
     }
 
@@ -84,13 +82,9 @@ impl Odometry {
     }
 }
 
-fn cameras_of<'a>(rig: &'a Rig, pair: &Pair) -> [&'a Camera; 2] {
-    [pair.left, pair.right].map(|index| &rig.cameras()[index])
-}
-
 /// Whether a pair has the same cameras in both rigs, and has at most moved as one body.
-fn is_same_pair(old: &Rig, new: &Rig, pair: &Pair) -> bool {
-    let (old, new) = (cameras_of(old, pair), cameras_of(new, pair));
+fn is_same_pair(old: &Rig, new: &Rig, pair: usize) -> bool {
+    let (old, new) = (old.cameras_of(pair), new.cameras_of(pair));
     let left_from_right = |[left, right]: [&Camera; 2]| left.base_from_camera.inv_mul(&right.base_from_camera);
     let bent = left_from_right(old).inv_mul(&left_from_right(new));
     let is_same =

@@ -92,6 +92,11 @@ impl SmoothPose {
         self.unmeasured_ns == 0 && interval.is_known && self.since_anchor.ns + interval.ns < GAP_NS
     }
 
+    /// Whether no step has been measured or missed yet.
+    pub fn is_at_start(&self) -> bool {
+        self.unmeasured_ns == 0 && !self.has_measured_twist()
+    }
+
     pub fn has_measured_twist(&self) -> bool {
         self.twist_covariance.is_some()
     }
@@ -128,8 +133,7 @@ impl SmoothPose {
         let (Step { motion, twist, duration_s, .. }, interval_s) = (measured, seconds(interval.ns));
         let predicted = self.since_anchor.predicted;
         // The frames that were bridged before the first twist only stood in for this step.
-        let is_first = self.unmeasured_ns == 0 && !self.has_measured_twist();
-        let step = if is_first { predicted.inv_mul(motion) } else { exp(&(twist * interval_s)) };
+        let step = if self.is_at_start() { predicted.inv_mul(motion) } else { exp(&(twist * interval_s)) };
         self.advance(&step, &measured.ambiguity);
         self.pose_covariance.set_drift(&self.odom_from_base(), &measured.drift_covariance);
         // What coasting got wrong is a correction like any other. After a loss, odom simply goes on.

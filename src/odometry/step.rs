@@ -41,16 +41,14 @@ impl Odometry {
         let guess = tracker.estimator.world_from_base() * output.predict(interval);
         let matched = tracker.match_landmarks(loaded, &guess)?;
         let live = tracker.exclude_frozen(loaded, output.twist());
-        let solution = match tracker.solve(matched.restricted_to(live)) {
-            Some(solution) => Some(solution),
+        let is_twist_known = output.has_measured_twist() && !interval.is_gap;
+        let solution = match tracker.solve_and_confirm(matched.restricted_to(live))? {
+            Some(solution) if is_twist_known => Some(solution),
             None if output.may_bridge(interval) && tracker.is_between_turns(loaded) => {
                 return Ok(FramePose { motion: Some(output.bridge(interval)), outcome: Outcome::Bridged });
             }
-            None => tracker.search_around_last_pose(live, interval)?,
-        };
-        let solution = match solution {
-            Some(rough) if rough.is_surprising => tracker.search_again_from(live, rough)?,
-            solution => solution,
+            None => tracker.search_around_last_pose(live, !interval.is_gap && !output.is_at_start(), None)?,
+            unsure => tracker.search_around_last_pose(live, false, unsure)?,
         };
         Ok(match solution {
             Some(solution) => FramePose {

@@ -12,10 +12,10 @@ use crate::estimator::{
 use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::frontend::{FrontEnd, Images, PairSet, Side};
 use crate::image::{Frame, ImageRef};
-use crate::{Camera, FrameSet, Pair, Result, Rig};
+use crate::{FrameSet, Pair, Result, Rig};
 
-/// How far around the last pose a failed search goes on after a gap, in reaches of the coarsest level.
-const GAP_RINGS: i32 = 2;
+/// How far around the last pose a failed search goes on without a twist, in reaches of the coarsest level.
+const SEARCH_RINGS: i32 = 2;
 
 /// The pairs whose corners are in their batches, and whose right images are loaded. There is at least one.
 pub struct Detected(PairSet);
@@ -43,7 +43,7 @@ impl Tracker {
             cameras: rig.pairs().iter().map(|pair| Some([pair.left, pair.right])).collect(),
             submitted: [None; MAX_PAIRS],
             batches: vec![Batch::default(); pairs],
-            health: vec![PairHealth::default(); pairs],
+            health: (0..pairs).map(|pair| PairHealth::new(rig, pair)).collect(),
             latest: None,
         }
     }
@@ -57,14 +57,15 @@ impl Tracker {
     }
 
     /// Gives a pair cameras of the same sizes. Unless it `is_kept`, the window's last result must have been applied.
-    pub fn change_pair(&mut self, pair: usize, cameras: [&Camera; 2], is_kept: bool) {
+    pub fn change_pair(&mut self, rig: &Rig, pair: usize, is_kept: bool) {
+        let cameras = rig.cameras_of(pair);
         if is_kept {
             for side in [Side::Left, Side::Right] {
                 self.estimator.set_mount(pair, side, cameras[side as usize].base_from_camera);
             }
         } else {
             self.estimator.replace_pair(pair, cameras);
-            self.health[pair] = PairHealth::default();
+            self.health[pair] = PairHealth::new(rig, pair);
         }
     }
 
@@ -84,7 +85,7 @@ impl Tracker {
         self.estimator.clear_landmarks();
         self.latest = None;
         self.submitted = [None; MAX_PAIRS];
-        self.health.fill(PairHealth::default());
+        self.health.iter_mut().for_each(PairHealth::forget);
     }
 
     fn frame<'s, 'a>(&self, set: &'s FrameSet<'a>, pair: usize, side: Side) -> Option<&'s Frame<'a>> {
@@ -137,30 +138,40 @@ impl Tracker {
         health::exclude_frozen(&mut self.health, matched, &self.batches, twist)
     }
 
-    pub fn solve(&mut self, matched: Prediction) -> Option<PoseSolution> {
+    fn solve(&mut self, matched: Prediction) -> Option<PoseSolution> {
         trace_span!("solve").in_scope(|| self.estimator.solve(matched, &self.batches))
     }
 
-    /// After the prediction has failed. The rig may have stopped dead, and during a gap it may have rotated any way.
-    pub fn search_around_last_pose(&mut self, pairs: PairSet, interval: Interval) -> Result<Option<PoseSolution>> {
-        if !self.estimator.has_landmarks() {
-            return Ok(None);
-        }
-        for guess in self.estimator.guesses_around_last_pose(if interval.is_gap { GAP_RINGS } else { 0 }) {
-            let matched = self.match_landmarks(pairs, &guess)?;
-            if let Some(solution) = self.solve(matched) {
-                return Ok(Some(solution));
+    /// After the prediction has failed, or has given only a weak solution. The rig may have stopped dead, and if its
+    /// twist is not known it may have rotated any way. Returns the solution with the most inliers.
+    pub fn search_around_last_pose(
+        &mut self,
+        pairs: PairSet,
+        is_twist_known: bool,
+        mut best: Option<PoseSolution>,
+    ) -> Result<Option<PoseSolution>> {
+        for guess in self.estimator.guesses_around_last_pose(if is_twist_known { 0 } else { SEARCH_RINGS }) {
+            if !self.estimator.has_landmarks() || best.as_ref().is_some_and(|best| !best.is_weak()) {
+                break;
             }
+            let matched = self.match_landmarks(pairs, &guess)?;
+            let found = self.solve_and_confirm(matched)?;
+            best = best.into_iter().chain(found).max_by_key(PoseSolution::inliers);
         }
-        Ok(None)
+        Ok(best)
     }
 
-    /// Matches and solves once more, from a pose that was far from its guess.
-    pub fn search_again_from(&mut self, pairs: PairSet, rough: PoseSolution) -> Result<Option<PoseSolution>> {
-        let guess = rough.world_from_base;
-        self.estimator.recycle(rough);
-        let matched = self.match_landmarks(pairs, &guess)?;
-        Ok(self.solve(matched))
+    /// Solves, and if the pose is far from its guess and many landmarks were missed, matches and solves again from it.
+    pub fn solve_and_confirm(&mut self, matched: Prediction) -> Result<Option<PoseSolution>> {
+        match self.solve(matched) {
+            Some(rough) if rough.is_surprising() => {
+                let (pairs, guess) = (rough.pairs(), rough.world_from_base);
+                self.estimator.recycle(rough);
+                let matched = self.match_landmarks(pairs, &guess)?;
+                Ok(self.solve(matched))
+            }
+            solution => Ok(solution),
+        }
     }
 
     pub fn update_landmarks(&mut self, solution: &PoseSolution) {
@@ -206,6 +217,7 @@ impl Tracker {
     /// Loads the right images and finds corners, for the pairs that have both images and are not frozen, if any.
     pub fn detect_corners(&mut self, set: &FrameSet) -> Result<Option<Detected>> {
         let complete = PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen);
+        complete.iter().for_each(|pair| self.health[pair].was_tried = true);
         let rights: Images = std::array::from_fn(|pair| {
             self.frame(set, pair, Side::Right).filter(|_| complete.contains(pair)).map(|frame| frame.source)
         });
@@ -232,19 +244,22 @@ impl Tracker {
             return Ok(StereoReport::Faulty(Condition::RightFrozen));
         }
         let mut verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
-        if verdict == StereoVerdict::Mismatched {
-            if health.stereo == StereoReport::Sound {
-                return Ok(StereoReport::Doubtful);
-            }
-            if self.realign(draft, pair)? {
-                verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
-            }
+        if matches!(verdict, StereoVerdict::Mismatched | StereoVerdict::Shifted) && health.stereo == StereoReport::Sound
+        {
+            return Ok(StereoReport::Doubtful);
+        }
+        if verdict == StereoVerdict::Shifted {
+            self.estimator.doubt_stereo_rotation(pair);
+            verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+        }
+        if matches!(verdict, StereoVerdict::Mismatched | StereoVerdict::Shifted) && self.realign(draft, pair)? {
+            verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
         }
         Ok(match verdict {
             StereoVerdict::Matched => StereoReport::Sound,
             StereoVerdict::TooLittleTexture => StereoReport::Nothing,
             StereoVerdict::NoDisparity => StereoReport::Faulty(Condition::NoDisparity),
-            StereoVerdict::Mismatched => {
+            StereoVerdict::Mismatched | StereoVerdict::Shifted => {
                 self.estimator.query_mirrored(draft, pair, &mut self.batches[pair]);
                 self.align_right(pair)?;
                 let is_swapped = looks_swapped(&self.batches[pair]);
@@ -277,7 +292,11 @@ impl Tracker {
         };
         if !self.health[pair].turns.is_waiting() {
             let tally = tally(self, pair);
-            let condition = self.health[pair].condition(self.is_complete(set, pair), tally);
+            let condition = self.health[pair].condition(
+                self.is_complete(set, pair),
+                tally,
+                self.estimator.calibration_verdict(pair),
+            );
             self.health[pair].latest = Some((condition, tally.inliers));
         }
         let (condition, inliers) = self.health[pair].latest.unwrap_or((Condition::Absent, 0));

@@ -178,6 +178,11 @@ impl Rig {
         &self.cameras
     }
 
+    /// The left and the right camera of the pair with this index.
+    pub(crate) fn cameras_of(&self, pair: usize) -> [&Camera; 2] {
+        [self.pairs[pair].left, self.pairs[pair].right].map(|camera| &self.cameras[camera])
+    }
+
     /// Moves one camera. Its pair is not checked, as the other camera may be about to follow.
     pub(crate) fn set_mount(&mut self, camera: usize, base_from_camera: Isometry3<f64>) -> Result<()> {
         let count = self.cameras.len();

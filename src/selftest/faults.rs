@@ -107,7 +107,9 @@ fn with_exit_the_fault_is_returned_from_then_on() {
 fn a_new_rig_goes_to_the_cpu_if_the_gpu_has_no_room_for_it() {
     let (clip, clean) = clean_run();
     let mut odometry = doomed(&clip, OnGpuFault::Cpu, usize::MAX);
-    odometry.set_rig(clip.rig.clone()).unwrap();
+    // The same rig would need no new memory.
+    let renamed = clip.rig.with_cameras(|index, camera| crate::Camera { name: index.to_string(), ..camera.clone() });
+    odometry.set_rig(renamed).unwrap();
     assert_survives(&clip, odometry, &clean);
 }
 

@@ -1,8 +1,10 @@
 //! How wrong a calibration may be before any image is seen, and how fast that may change. Each figure is one sigma.
 
+use std::ops::AddAssign;
+
 use nalgebra::{DMatrix, Matrix3, SMatrix, SVector};
 
-use super::{ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION};
+use super::{ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION, rotation_by_centre};
 use crate::Camera;
 use crate::geometry::se3::adjoint;
 use crate::rig::baseline_m;
@@ -11,21 +13,20 @@ use crate::rig::baseline_m;
 pub const MOUNT_ROTATION_RAD: f64 = 0.5f64.to_radians();
 pub const MOUNT_TRANSLATION_M: f64 = 0.003;
 /// The two cameras of a pair are calibrated together, and have since been carried about and warmed up.
-const STEREO_ROTATION_RAD: f64 = 0.2f64.to_radians();
+pub const STEREO_ROTATION_RAD: f64 = 0.2f64.to_radians();
 /// No image shows the length of the baseline, so it is held: this is a share of it.
 const BASELINE_SHARE: f64 = 1e-5;
 /// What a calibration with a target leaves. The centre's is an angle, so that it holds at any resolution.
-const FOCAL_SHARE: f64 = 3e-3;
-const CENTRE_RAD: f64 = 2e-3;
+const FOCAL_SHARE: f64 = 2.5e-3;
+const CENTRE_RAD: f64 = 1.5e-3;
 const ASPECT_SHARE: f64 = 3e-4;
 /// For each term of the field. Together they make up the few tenths of a pixel that such a calibration reports.
 const FIELD_TERM_RAD: f64 = 1.5e-4;
-/// Between the two cameras of a pair. The left one defines the time.
-const DELAY_S: f64 = 1e-3;
+/// The two cameras of a pair share a trigger. The left one defines the time.
+const DELAY_S: f64 = 2e-5;
 const LEFT_DELAY_S: f64 = 1e-9;
-/// In a second, as a rig warms up and flexes. In an hour that is 0.02 degrees, and 0.03% of the focal length.
-const ROTATION_WALK_RAD: f64 = 5e-6;
-const FOCAL_WALK_SHARE: f64 = 5e-6;
+/// Of each camera in a second, as a rig warms up and flexes. In an hour that is 0.02 degrees.
+pub const ROTATION_WALK_RAD: f64 = 5e-6;
 
 /// What is still unknown about a pair, and makes all its landmarks wrong alike.
 #[derive(Debug, Clone, Copy, Default)]
@@ -40,8 +41,19 @@ pub struct CalibrationSigmas {
 
 impl CalibrationSigmas {
     pub fn at_start([left, right]: [&Camera; 2]) -> Self {
-        let vergence_rad = STEREO_ROTATION_RAD.hypot(std::f64::consts::SQRT_2 * CENTRE_RAD);
-        Self { inverse_distance: vergence_rad / baseline_m(left, right), focal: FOCAL_SHARE, delay_s: DELAY_S }
+        Self { inverse_distance: STEREO_ROTATION_RAD / baseline_m(left, right), focal: FOCAL_SHARE, delay_s: DELAY_S }
+    }
+
+    /// Whether the images have said more about the focal length than its prior does.
+    pub fn has_measured_lens(&self) -> bool {
+        2.0 * self.focal.powi(2) < FOCAL_SHARE.powi(2)
+    }
+
+    /// What the images alone say of a right camera's delay, from its estimate: the mean and its sigma.
+    pub fn delay_without_prior(&self, delay_s: f64) -> Option<(f64, f64)> {
+        let information = self.delay_s.powi(-2) - DELAY_S.powi(-2);
+        (information > 0.0 && information.is_finite())
+            .then(|| (delay_s / (self.delay_s.powi(2) * information), information.sqrt().recip()))
     }
 }
 
@@ -60,6 +72,12 @@ pub fn pair_information([left, right]: [&Camera; 2]) -> DMatrix<f64> {
     relative.fixed_view_mut::<3, 3>(TRANSLATION, TRANSLATION).copy_from(&(of_baseline / length_m));
     whitening.fixed_view_mut::<6, 6>(CORRECTION_SIZE, CORRECTION_SIZE).copy_from(&relative);
     whitening.fixed_view_mut::<6, 6>(CORRECTION_SIZE, 0).copy_from(&(-relative * adjoint(&right_from_left)));
+
+    // A calibration makes up for a wrong centre by a rotation, so the sigmas of the rotations are those of the two together.
+    for (first, camera) in [(0, left), (CORRECTION_SIZE, right)] {
+        let by_centre = whitening.fixed_columns::<3>(first + ROTATION) * rotation_by_centre(camera);
+        whitening.fixed_columns_mut::<2>(first + CENTRE).add_assign(by_centre);
+    }
     whitening.tr_mul(&whitening)
 }
 
@@ -70,13 +88,6 @@ fn own_sigmas(camera: &Camera, delay_s: f64) -> [f64; CORRECTION_SIZE] {
     sigmas.fixed_rows_mut::<3>(ROTATION).fill(MOUNT_ROTATION_RAD);
     sigmas.fixed_rows_mut::<2>(CENTRE).fill(CENTRE_RAD * focal_px);
     sigmas.rows_range_mut(FIELD..).fill(FIELD_TERM_RAD * focal_px);
-    let aspect = ASPECT_SHARE;
-    (sigmas[FOCAL], sigmas[ASPECT], sigmas[SKEW], sigmas[DELAY]) = (FOCAL_SHARE, aspect, aspect, delay_s);
+    (sigmas[FOCAL], sigmas[ASPECT], sigmas[SKEW], sigmas[DELAY]) = (FOCAL_SHARE, ASPECT_SHARE, ASPECT_SHARE, delay_s);
     sigmas.into()
-}
-
-/// The unknowns of a camera that drift, each with the variance that it gains in a second.
-pub fn walk_densities() -> [(usize, f64); 4] {
-    let rotation = ROTATION_WALK_RAD.powi(2);
-    [(ROTATION, rotation), (ROTATION + 1, rotation), (ROTATION + 2, rotation), (FOCAL, FOCAL_WALK_SHARE.powi(2))]
 }

@@ -4,7 +4,7 @@ use nalgebra::Vector2;
 
 use crate::Camera;
 use crate::estimator::landmark::MARGIN_PX;
-use crate::frontend::work::{Corner, Layout, TILE_SIDE};
+use crate::frontend::work::{Corner, Layout, TILE_PX};
 
 /// Cells per landmark of the budget: enough that a view half without texture can still spend it.
 const CELLS_PER_LANDMARK: f64 = 2.5;
@@ -14,8 +14,6 @@ const MIN_DISTANCE_PX: f32 = 8.0;
 const DUPLICATE_PX: f32 = MIN_DISTANCE_PX / 2.0;
 /// A new landmark starts a little inside the margin, so that it is not lost in the next frame.
 const CORNER_MARGIN_PX: usize = MARGIN_PX as usize + 2;
-/// The side of a corner tile in the full image.
-const TILE_PX: usize = 2 * TILE_SIDE;
 /// A corner this weak, in grey levels squared, may be sensor noise.
 const MIN_STRENGTH: f32 = 5.0;
 

@@ -1,6 +1,6 @@
 //! The distance of a new landmark, from the right camera: `docs/maths.md#stereo`.
 
-use nalgebra::{Matrix3, Vector2};
+use nalgebra::Matrix3;
 
 use super::alignment::MAX_ROTATION_RAD;
 use crate::estimator::landmark::{Landmark, MAX_SHEAR_SIGMA};
@@ -62,12 +62,16 @@ pub fn query(landmark: &Landmark, right: &View, search: Search) -> Option<Query>
     })
 }
 
-/// Gives a point at infinity the `ρ` that minimises `|ray × (p + ρ anchor)|`, for the right camera's ray at `pixel`.
-pub fn triangulate(at_infinity: &AnchoredPoint, right: &View, pixel: &Vector2<f64>) -> Option<AnchoredPoint> {
-    let ray = right.unproject(&right.without_field(pixel))?;
+/// Gives a point at infinity the `ρ` that minimises `|ray × (p + ρ anchor)|`, for the right camera's measured ray. One
+/// Gauss-Newton step then weighs the match, so that one on a line goes to where that crosses the epipolar curve.
+pub fn triangulate(at_infinity: &AnchoredPoint, right: &View, measured: &Measurement) -> Option<AnchoredPoint> {
+    let ray = right.unproject(&measured.pixel)?;
     let miss = ray.cross(&right.project(&at_infinity.scaled())?.ray);
     let miss_by_inverse_distance = ray.cross(&right.anchor(at_infinity));
-    let inverse_distance = -miss.dot(&miss_by_inverse_distance) / miss_by_inverse_distance.norm_squared();
+    let nearest = -miss.dot(&miss_by_inverse_distance) / miss_by_inverse_distance.norm_squared();
+    let error = right.project(&at_infinity.at_inverse_distance(nearest).scaled())?.against(measured);
+    let by_inverse_distance = error.by_ray * right.anchor(at_infinity);
+    let inverse_distance = nearest - error.value.dot(&by_inverse_distance) / by_inverse_distance.norm_squared();
     inverse_distance.is_finite().then(|| at_infinity.at_inverse_distance(inverse_distance))
 }
 

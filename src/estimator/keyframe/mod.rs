@@ -10,7 +10,7 @@ mod stereo;
 pub use alignment::Alignment;
 use coverage::Coverage;
 use epipolar::Search;
-use nalgebra::Matrix2;
+use nalgebra::Vector2;
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};
 
@@ -18,7 +18,7 @@ use super::cameras::camera_index;
 use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
 use super::model::Model;
-use super::noise::MatchNoise;
+use super::projection::Measurement;
 use super::tracking::Observation;
 use super::view::View;
 use super::window::{KeyframeObservation, NewPoint};
@@ -69,23 +69,18 @@ struct PairView<'a> {
 impl Draft {
     /// Writes the captures and the queries of `pairs`. The other pairs only add their inliers.
     pub(super) fn new(model: &mut Model, pairs: PairSet, observations: &[Observation], batches: &mut [Batch]) -> Self {
-        let Model { cameras, noise, landmarks, world_from_base, time_ns, .. } = model;
+        let Model { cameras, body_masks, landmarks, world_from_base, time_ns, .. } = model;
         let mut draft = Self::empty(batches.len(), landmarks.budget());
         let mut views = Vec::with_capacity(batches.len());
         for (pair, batch) in batches.iter_mut().enumerate() {
             let [left, right] = cameras.stereo_views(pair, world_from_base);
             batch.clear_requests();
+            body_masks[pair].apply(&mut batch.corners, *time_ns);
             views.push(PairView { coverage: Coverage::new(left.camera, landmarks.budget()), left, right, batch });
         }
 
         for inlier in observations.iter().filter(|observation| observation.is_inlier) {
-            draft.add_inlier(
-                landmarks,
-                &noise[inlier.pair],
-                inlier,
-                &mut views[inlier.pair],
-                pairs.contains(inlier.pair),
-            );
+            draft.add_inlier(landmarks, inlier, &mut views[inlier.pair], pairs.contains(inlier.pair));
         }
         landmarks.prune_tracked();
         reassociation::reassociate(landmarks, pairs, &mut views, *time_ns);
@@ -109,14 +104,13 @@ impl Draft {
     fn add_inlier(
         &mut self,
         landmarks: &mut Landmarks,
-        noise: &MatchNoise,
-        &Observation { slot, pair, ref found, .. }: &Observation,
+        &Observation { slot, pair, ref found, ref noise, .. }: &Observation,
         view: &mut PairView,
         has_right_image: bool,
     ) {
         let Some(landmark) = landmarks.get_mut(slot) else { return };
-        // The window estimates the point, so the point's own uncertainty is no part of this noise.
-        let Some(measured) = noise.measure(found, &Matrix2::zeros()) else { return };
+        // The window estimates the point and the lens, so it gets the match as it is.
+        let Some(measured) = Measurement::new(Vector2::from(found.pixel).cast(), noise) else { return };
         self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Left), measured });
         if !view.coverage.keep(found.pixel.into()) {
             landmark.is_tracked = false;

@@ -13,7 +13,7 @@ const MIN_INTERVAL_NS: i64 = 90_000_000;
 const MAX_INTERVAL_NS: i64 = 500_000_000;
 /// In between, one is due when less than this share of the landmarks is left, or the rest show this much parallax.
 const MIN_KEPT_SHARE: f64 = 0.7;
-const MAX_PARALLAX_RAD: f64 = 0.08;
+const MAX_PARALLAX_RAD: f64 = 0.12;
 /// A view that has moved by less than this, in parallax and rotation, tells the window nothing new.
 const MIN_NEW_VIEW_RAD: f64 = 0.02;
 

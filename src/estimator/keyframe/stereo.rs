@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use nalgebra::{Matrix2, Vector2};
+use nalgebra::Vector2;
 
 use super::epipolar::{self, Search};
 use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target};
@@ -17,6 +17,7 @@ use crate::estimator::window::{KeyframeObservation, NewPoint};
 use crate::frontend::Side;
 use crate::frontend::work::Batch;
 use crate::geometry::point::AnchoredPoint;
+use crate::rig::baseline_m;
 
 /// A pair that matches less than this share is wrongly calibrated, and its matches are chance.
 const MIN_MATCHED_SHARE: f64 = 0.2;
@@ -27,6 +28,12 @@ const GATE_MEDIANS: f64 = 3.0;
 /// The gate is no tighter than a good match needs, and no wider than the alignment reaches.
 const MIN_GATE_PX: f64 = 1.0;
 const MAX_GATE_PX: f64 = 4.0;
+/// With fewer matches than this that fit in one place alone, a few wrong ones can take the pose along.
+const MIN_UNIQUE: usize = 30;
+/// A distance that is less sure than this would put the landmark out of reach of its next search.
+const MAX_DISPARITY_SIGMA_PX: f64 = 2.0;
+/// Real patches drift, but not all one way by this much.
+const MAX_SHIFT_PX: f64 = 0.2;
 /// A smaller disparity is within the noise of a match, and gives no distance.
 const MIN_DISPARITY_PX: f32 = 0.3;
 /// How far inside the right image's region a match must lie. It need not be tracked there.
@@ -37,8 +44,10 @@ const MATCH_MARGIN_PX: f64 = MARGIN_PX / 2.0;
 pub enum StereoVerdict {
     Matched,
     TooLittleTexture,
-    /// Too few match, or they miss their epipolar curves alike.
+    /// Too few match.
     Mismatched,
+    /// The tracked landmarks all miss their places alike, by more than the calibration is unsure.
+    Shifted,
     /// Each patch lies on the same pixel in both images.
     NoDisparity,
 }
@@ -50,7 +59,8 @@ struct StereoMatch {
     /// For a candidate, as triangulated.
     point: AnchoredPoint,
     measured: Measurement,
-    /// From the point's projection.
+    /// From the point's projection, and its length with a miss along a line left out.
+    miss: Vector2<f64>,
     miss_px: f64,
 }
 
@@ -64,12 +74,19 @@ impl Draft {
     ) -> StereoVerdict {
         let views = model.cameras.stereo_views(pair, &model.world_from_base);
         let mut matches = self.pairs[pair].triangulate(model, pair, &views[Side::Right as usize], batch);
+        let (unique, repeated) = (matches.len(), batch.matches.iter().filter(|found| found.score < 0.0).count());
+        let unique = unique - matches.iter().filter(|stereo| batch.matches[stereo.query].score < 0.0).count();
+        // A guess among the repeats of a pattern is better than no landmark, and the pose says that it is one.
+        let takes_guesses = unique < MIN_UNIQUE && repeated > unique;
+        matches.retain(|stereo| takes_guesses || batch.matches[stereo.query].score > 0.0);
         let median_miss_px = median(&mut Vec::from_iter(matches.iter().map(|stereo| stereo.miss_px))).unwrap_or(0.0);
         matches.retain(|stereo| stereo.miss_px < (GATE_MEDIANS * median_miss_px).clamp(MIN_GATE_PX, MAX_GATE_PX));
         let verdict = if self.pairs[pair].has_no_disparity(batch) {
             StereoVerdict::NoDisparity
+        } else if self.pairs[pair].is_shifted(model, pair, &matches) {
+            StereoVerdict::Shifted
         } else {
-            judge(&matches, batch.queries.len())
+            judge(&matches, batch.queries.len() - if takes_guesses { 0 } else { repeated })
         };
         if verdict != StereoVerdict::Matched {
             return verdict;
@@ -140,6 +157,17 @@ impl Draft {
 }
 
 impl PairDraft {
+    /// A calibration that is held, or known to be wrong, is not expected to fit.
+    fn is_shifted(&self, model: &Model, pair: usize, matches: &[StereoMatch]) -> bool {
+        let tracked = || matches.iter().filter(|stereo| matches!(self.targets[stereo.query], Target::Tracked(_)));
+        let shift_px =
+            Vector2::from_fn(|axis, _| median(&mut Vec::from_iter(tracked().map(|it| it.miss[axis]))).unwrap_or(0.0));
+        let ([left, right], verdict) = (model.cameras.pair(pair), model.verdicts[pair]);
+        let sigma_px = model.sigmas[pair].inverse_distance * baseline_m(left, right) * right.lens.focal()[0];
+        let should_fit = !(model.holds_calibration || verdict.is_unexplained || verdict.is_unsynchronised);
+        should_fit && tracked().count() >= MIN_UNIQUE && shift_px.norm() > MAX_SHIFT_PX + 3.0 * sigma_px
+    }
+
     /// Whether nearly all candidates that were found lie on their own pixels.
     fn has_no_disparity(&self, batch: &Batch) -> bool {
         let (mut found, mut unmoved) = (0, 0);
@@ -155,19 +183,24 @@ impl PairDraft {
     /// Each match that lies in the right image, with its point.
     fn triangulate(&self, model: &Model, pair: usize, right: &View, batch: &Batch) -> Vec<StereoMatch> {
         let stereo_match = |query: usize| {
-            let measured = model.noise[pair].measure(&batch.matches[query], &Matrix2::zeros())?;
+            let found = &batch.matches[query];
+            let measured = Measurement::new(
+                Vector2::from(found.pixel).cast(),
+                &model.noise[pair].covariance(&batch.queries[query], found)?,
+            )?;
             let right = &*right.at_row(measured.pixel.y);
+            let modelled = Measurement { pixel: right.without_field(&measured.pixel), ..measured };
             let point = match self.targets[query] {
                 Target::Tracked(slot) => model.landmarks.get(slot)?.point,
-                Target::Candidate(place) => {
-                    epipolar::triangulate(&self.candidates[place].point, right, &measured.pixel)?
-                }
+                Target::Candidate(place) => epipolar::triangulate(&self.candidates[place].point, right, &modelled)?,
             };
-            let miss_px = (right.project(&point.scaled())?.value - right.without_field(&measured.pixel)).norm();
+            let projected = right.project(&point.scaled())?.value;
+            let (miss, miss_px) = (modelled.pixel - projected, modelled.across_px(&projected));
             right.camera.sees(&measured.pixel, MATCH_MARGIN_PX).then_some(StereoMatch {
                 query,
                 point,
                 measured,
+                miss,
                 miss_px,
             })
         };
@@ -203,6 +236,11 @@ fn promote(
     batch: &Batch,
 ) -> Option<Landmark> {
     let covariance = epipolar::covariance(&stereo.point, [left, right], [in_left, &stereo.measured])?;
+    // A line along the epipolar curve has no disparity of its own.
+    let px_per_inverse_distance = right.anchor(&stereo.point).norm() * right.camera.lens.focal()[0];
+    if covariance.m33.sqrt() * px_per_inverse_distance > MAX_DISPARITY_SIGMA_PX {
+        return None;
+    }
     let found = &batch.matches[stereo.query];
     let mut landmark = candidate.with_stereo_match(stereo.point, covariance, found);
     if let Some(expectation) = landmark.expect(right, 0.0) {

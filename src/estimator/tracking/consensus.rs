@@ -8,6 +8,7 @@ use rand_pcg::Pcg32;
 use super::observation::Observation;
 use super::pose::{CUTOFF_CHI2, Fit, Residual, Tolerance, fit, residual, residuals};
 use crate::estimator::cameras::Cameras;
+use crate::estimator::noise::is_on_line;
 use crate::frontend::work::MAX_PAIRS;
 use crate::geometry::se3::log;
 
@@ -140,8 +141,11 @@ impl Ballot<'_> {
             return Vec::new();
         }
         let mut random = Pcg32::seed_from_u64(group.len() as u64);
+        // A sample of lines fixes no pose.
+        let corners: Vec<&Observation> = group.iter().filter(|voter| !is_on_line(&voter.noise)).copied().collect();
+        let pool = if corners.len() >= MIN_INLIERS { &corners } else { group };
         let samples = (0..SAMPLES).filter_map(|_| {
-            let sample: Vec<&Observation> = group.sample(&mut random, SAMPLE_SIZE).copied().collect();
+            let sample: Vec<&Observation> = pool.sample(&mut random, SAMPLE_SIZE).copied().collect();
             Some(self.count(fit(self.cameras, &sample, self.predicted, Tolerance::Majority)?, group))
         });
         let sampled = samples.max_by(|a, b| a.support.total_cmp(&b.support)).map(|best| best.fit.world_from_base);

@@ -26,8 +26,11 @@ pub struct DynamicSceneDetector {
 pub struct SceneVerdict {
     /// The pairs that have lately tracked something that is fixed to them, such as a projector's dots.
     pub has_fixed_pattern: PairSet,
+    /// The pairs many of whose distances are guesses.
+    pub is_guessed: PairSet,
     /// Whether all that supports the pose may be moving, with the rig or by itself.
     pub may_all_be_moving: bool,
+    pub all_is_guessed: bool,
 }
 
 impl DynamicSceneDetector {
@@ -43,7 +46,7 @@ impl DynamicSceneDetector {
 
     /// Looks at a frame's inliers and outliers. `all_voted` says that too few proven landmarks were left to decide it.
     pub fn review(&mut self, observations: &[Observation], landmarks: &Landmarks, all_voted: bool) -> SceneVerdict {
-        let Witnesses { unproven, unproven_outliers, inliers, fixed_inliers } =
+        let Witnesses { unproven, unproven_outliers, inliers, still, changed, guessed } =
             Witnesses::count(observations, landmarks);
         self.was_outnumbered |= all_voted && self.sees_mover();
         if (!all_voted && is_sign(unproven_outliers, unproven))
@@ -51,12 +54,20 @@ impl DynamicSceneDetector {
         {
             self.mover_until_ns = self.now_ns + MEMORY_NS;
         }
-        for pair in (0..MAX_PAIRS).filter(|&pair| is_sign(fixed_inliers[pair], inliers[pair])) {
+        for pair in (0..MAX_PAIRS)
+            .filter(|&pair| is_sign(still[pair], inliers[pair]) && is_majority(changed[pair], still[pair]))
+        {
             self.fixed_pattern_until_ns[pair] = self.now_ns + MEMORY_NS;
         }
         let has_fixed_pattern = PairSet::from_fn(|pair| self.now_ns < self.fixed_pattern_until_ns[pair]);
         let all_is_fixed = (0..MAX_PAIRS).all(|pair| inliers[pair] == 0 || has_fixed_pattern.contains(pair));
-        SceneVerdict { has_fixed_pattern, may_all_be_moving: self.was_outnumbered || all_is_fixed }
+        let is_guessed = PairSet::from_fn(|pair| CANDIDATES_PER_WITNESS * guessed[pair] > inliers[pair]);
+        SceneVerdict {
+            has_fixed_pattern,
+            is_guessed,
+            may_all_be_moving: self.was_outnumbered || all_is_fixed,
+            all_is_guessed: (0..MAX_PAIRS).all(|pair| inliers[pair] == 0 || is_guessed.contains(pair)),
+        }
     }
 }
 
@@ -64,26 +75,35 @@ fn is_sign(witnesses: usize, candidates: usize) -> bool {
     witnesses >= MIN_WITNESSES && CANDIDATES_PER_WITNESS * witnesses > candidates
 }
 
+/// The sign test: noise makes fewer than half of the patches fit worse than usual. This is two sigmas over half.
+fn is_majority(count: usize, of: usize) -> bool {
+    count as f64 > of as f64 / 2.0 + (of as f64).sqrt()
+}
+
 /// Counts of a frame's observations.
 #[derive(Default)]
 struct Witnesses {
     unproven: usize,
     unproven_outliers: usize,
-    /// For each pair, its inliers, and those of them that look fixed to the camera.
+    /// For each pair, its inliers, those of them that are still, and those of these that have changed.
     inliers: [usize; MAX_PAIRS],
-    fixed_inliers: [usize; MAX_PAIRS],
+    still: [usize; MAX_PAIRS],
+    changed: [usize; MAX_PAIRS],
+    /// Its inliers whose distance is a guess.
+    guessed: [usize; MAX_PAIRS],
 }
 
 impl Witnesses {
     fn count(observations: &[Observation], landmarks: &Landmarks) -> Self {
         let mut counts = Self::default();
-        for &Observation { slot, pair, ref found, is_proven, is_inlier, .. } in observations {
+        for &Observation { slot, pair, ref found, is_proven, is_still, is_inlier, .. } in observations {
             counts.unproven += usize::from(!is_proven);
             counts.unproven_outliers += usize::from(!is_proven && !is_inlier);
-            counts.inliers[pair] += usize::from(is_inlier);
-            let looks_fixed =
-                is_inlier && landmarks.get(slot).is_some_and(|landmark| landmark.looks_fixed_to_camera(found));
-            counts.fixed_inliers[pair] += usize::from(looks_fixed);
+            let Some(landmark) = landmarks.get(slot).filter(|_| is_inlier) else { continue };
+            counts.inliers[pair] += 1;
+            counts.still[pair] += usize::from(is_still);
+            counts.changed[pair] += usize::from(is_still && landmark.has_changed(found));
+            counts.guessed[pair] += usize::from(landmark.is_guessed);
         }
         counts
     }

@@ -22,12 +22,6 @@ pub struct Inliers {
     pub residual_px: f64,
 }
 
-impl Inliers {
-    pub fn total(&self) -> usize {
-        self.count.iter().sum()
-    }
-}
-
 /// Gives each observation its verdict. The gate widens in a frame that is noisier than expected.
 pub fn mark_inliers(observations: &mut [Observation], vote: &Vote) -> Inliers {
     let mut chi2s = Vec::with_capacity(observations.len());
@@ -45,7 +39,7 @@ pub fn mark_inliers(observations: &mut [Observation], vote: &Vote) -> Inliers {
         found[observation.pair] += 1;
         if observation.is_inlier {
             count[observation.pair] += 1;
-            squares_px += observation.measured.in_pixels(error).norm_squared();
+            squares_px += observation.measured.in_pixels(error).powi(2);
         }
     }
     let residual_px = (squares_px / count.iter().sum::<usize>().max(1) as f64).sqrt();

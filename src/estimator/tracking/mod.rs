@@ -7,6 +7,7 @@ mod observation;
 mod pose;
 mod prediction;
 mod reference;
+mod rig_fixed;
 mod solution;
 mod step_covariance;
 mod update;
@@ -20,7 +21,7 @@ use prediction::ExpectedByPair;
 pub use prediction::{Prediction, guesses_around};
 use reference::{Reference, References};
 pub use solution::{ObservedLandmark, PairTally, PoseSolution, Step};
-use step_covariance::{GradientTerm, ambiguity_covariance, step_covariance};
+use step_covariance::{GradientTerm, ambiguity_covariance, bias_covariance, noise_covariance, steadied, usual_after};
 
 use super::model::Model;
 use crate::frontend::PairSet;
@@ -87,6 +88,7 @@ impl PoseTracker {
         let reference = self.references.of(prediction.pairs())?;
         let mut observations =
             observation::collect(model, &prediction, batches, std::mem::take(&mut self.spare_observations));
+        let rig_fixed = rig_fixed::set_aside(&model.cameras, &mut observations, &prediction.guess);
         let predicted_twist = *model.cameras.twist();
         if model.cameras.depends_on_twist() {
             measure_twist(model, reference, &observations, &prediction.guess);
@@ -106,26 +108,30 @@ impl PoseTracker {
             log(&reference.world_from_base.inv_mul(&world_from_base)),
         );
         let gradient = GradientTerm::collect(&observations, &vote.residuals);
-        let covariance = step_covariance(model, &observations, &tangent, &vote.fit, &reference.gradient, &gradient)?;
+        let noise = noise_covariance(&vote.fit, &reference.gradient, &gradient, model.landmarks.capacity())?;
+        let covariance =
+            steadied(&noise, &reference.usual_noise) + bias_covariance(model, &observations, &tangent, &vote.fit)?;
         let step = Step {
             motion,
             twist: tangent / reference.age_s(model),
             duration_s: reference.age_s(model),
             covariance,
-            ambiguity: ambiguity_covariance(vote.step_to_rival, scene.may_all_be_moving),
+            ambiguity: ambiguity_covariance(vote.step_to_rival, &scene, &observations, &tangent),
             drift_covariance: carry(&motion.inverse(), &self.drift_covariance) + covariance,
         };
         Some(PoseSolution {
             world_from_base,
             step,
             is_contested: vote.step_to_rival.is_some() || scene.may_all_be_moving,
-            is_surprising: prediction.is_far_off(&world_from_base, inliers.total()),
             tallies: std::array::from_fn(|pair| PairTally {
                 found: inliers.found[pair],
                 inliers: inliers.count[pair],
                 has_fixed_pattern: scene.has_fixed_pattern.contains(pair),
+                is_guessed: scene.is_guessed.contains(pair),
             }),
             residual_px: inliers.residual_px,
+            usual_noise: usual_after(&noise, &reference.usual_noise),
+            rig_fixed,
             prediction,
             observations,
             gradient,
@@ -137,10 +143,11 @@ impl PoseTracker {
         let PoseSolution { world_from_base, step, observations, prediction, .. } = solution;
         (model.world_from_base, self.drift_covariance) = (*world_from_base, step.drift_covariance);
         update::update_noise(&mut model.noise, observations);
-        update::update_landmarks(&mut model.landmarks, solution, model.time_ns);
+        update::update_landmarks(model, solution);
         let reference = self.references.add(model, prediction.pairs());
         reference.arrival = Some((step.twist, step.duration_s));
         reference.observations.extend(observations.iter().filter(|observation| observation.is_used));
+        reference.usual_noise = solution.usual_noise;
         reference.gradient.clone_from(&solution.gradient);
     }
 

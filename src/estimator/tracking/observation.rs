@@ -1,6 +1,6 @@
 //! From the front end's matches to observations of landmarks.
 
-use nalgebra::Vector2;
+use nalgebra::{Matrix2, Vector2};
 
 use super::prediction::{Expected, Prediction};
 use crate::estimator::landmarks::Slot;
@@ -25,10 +25,14 @@ pub struct Observation {
     pub found: Match,
     /// Without the lens's field.
     pub measured: Measurement,
+    /// The covariance of the match alone. That of `measured` has the landmark's too.
+    pub noise: Matrix2<f64>,
     /// Its error from the pose, in variances.
     pub chi2: f64,
     /// Whether the landmark has been an inlier for long enough to help decide the pose.
     pub is_proven: bool,
+    /// Whether it lies on the pixel that its patch was taken from.
+    pub is_still: bool,
     /// Whether it helped to fit the pose.
     pub is_used: bool,
     /// Whether it agrees with the pose.
@@ -61,7 +65,9 @@ pub fn collect(
             let Some(landmark) = model.landmarks.get(*slot) else { continue };
             let from_calibration = model.sigmas[pair].inverse_distance * expectation.by_inverse_distance;
             let of_landmark = expectation.covariance + times(&from_calibration, &from_calibration.transpose());
-            let Some(measured) = model.noise[pair].measure(found, &of_landmark) else { continue };
+            let Some(noise) = model.noise[pair].covariance(&batches[pair].queries[query], found) else { continue };
+            let pixel = view.without_field(&Vector2::from(found.pixel).cast());
+            let Some(measured) = Measurement::new(pixel, &(noise + of_landmark)) else { continue };
             observations.push(Observation {
                 slot: *slot,
                 id: model.landmarks.id(*slot),
@@ -69,9 +75,11 @@ pub fn collect(
                 query,
                 point: landmark.point.scaled(),
                 found: *found,
-                measured: Measurement { pixel: view.without_field(&measured.pixel), ..measured },
+                measured,
+                noise,
                 chi2: 0.0,
                 is_proven: landmark.is_proven(),
+                is_still: landmark.is_still(found),
                 is_used: false,
                 is_inlier: false,
             });

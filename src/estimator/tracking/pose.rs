@@ -5,6 +5,7 @@ use nalgebra::{Isometry3, Matrix6, Vector2, Vector6};
 
 use super::observation::Observation;
 use crate::estimator::cameras::Cameras;
+use crate::estimator::noise::is_on_line;
 use crate::estimator::robust::{WIDENING_CHI2, cauchy_weight, rough_median};
 use crate::estimator::tile::{PoseRows, PoseSystem, Row, pose_rows};
 use crate::estimator::view::View;
@@ -67,9 +68,9 @@ pub fn fit(
     let mut fit = Fit { world_from_base: *start, information: Matrix6::zeros() };
     let (mut rows, mut chi2s) = (Vec::with_capacity(observations.len()), Vec::new());
     for _ in 0..MAX_LINEARISATIONS {
-        linearise(&cameras.left_views(&fit.world_from_base), observations, &mut rows);
+        let corners = linearise(&cameras.left_views(&fit.world_from_base), observations, &mut rows);
         chi2s.resize(rows.len(), 0.0);
-        let LinearFit { step, information } = solve_reweighted(&rows, &mut chi2s, tolerance)?;
+        let LinearFit { step, information } = solve_reweighted(&rows, corners, &mut chi2s, tolerance)?;
         fit = Fit { world_from_base: retract(&fit.world_from_base, &step), information };
         let size_rad = mean_inverse_distance * step.xyz().norm() + step.fixed_rows::<3>(3).norm();
         if size_rad < LINEAR_RAD {
@@ -79,21 +80,31 @@ pub fn fit(
     (fit.world_from_base.translation.vector.sum() + fit.world_from_base.rotation.w).is_finite().then_some(fit)
 }
 
-/// Replaces `rows` by the whitened `J` and `e` of each observation that can be projected.
+/// Replaces `rows` by the whitened `J` and `e` of each observation that can be projected. Those on corners
+/// come first, and it returns their number.
 #[inline(always)]
-fn linearise(views: &[View], observations: &[&Observation], rows: &mut Vec<PoseRows>) {
+fn linearise(views: &[View], observations: &[&Observation], rows: &mut Vec<PoseRows>) -> usize {
     rows.clear();
+    let mut corners = 0;
     for observation in observations {
         let view = &*views[observation.pair].at_row(observation.measured.pixel.y);
         let Some(projection) = view.project(&observation.point) else { continue };
         let error = projection.against(&observation.measured);
         rows.push(pose_rows(&error.by_pose(view), &error.value));
+        if !is_on_line(&observation.noise) {
+            let last = rows.len() - 1;
+            if corners < last {
+                rows.swap(corners, last);
+            }
+            corners += 1;
+        }
     }
+    corners
 }
 
 /// `step = -(Σ w JᵀJ)⁻¹ Σ w Jᵀe`, with each `w` from `|e + J step|²` of the step before. `chi2s` is only memory.
 #[inline(always)]
-fn solve_reweighted(rows: &[PoseRows], chi2s: &mut [f64], tolerance: Tolerance) -> Option<LinearFit> {
+fn solve_reweighted(rows: &[PoseRows], corners: usize, chi2s: &mut [f64], tolerance: Tolerance) -> Option<LinearFit> {
     let mut fit = LinearFit { step: Vector6::zeros(), information: Matrix6::zeros() };
     let mut widening = if tolerance == Tolerance::Majority { f64::INFINITY } else { 1.0 };
     for _ in 0..MAX_REWEIGHTINGS {
@@ -102,7 +113,9 @@ fn solve_reweighted(rows: &[PoseRows], chi2s: &mut [f64], tolerance: Tolerance) 
                 + error_after(&by_translation[1], &by_rotation[1], &fit.step).powi(2);
         }
         if widening > 1.0 {
-            widening = (rough_median(chi2s)? / WIDENING_CHI2).max(1.0);
+            // Lines do not show an error along them, however many they are.
+            let median_chi2 = rough_median(chi2s)?.max(rough_median(&chi2s[..corners]).unwrap_or(0.0));
+            widening = (median_chi2 / WIDENING_CHI2).max(1.0);
         }
         // Summed here, as the compiler splits a system that a function returns into scalars, and loses its vectors.
         let mut system = PoseSystem::default();

@@ -67,10 +67,12 @@ impl Prediction {
         Self { pairs: self.pairs.filter(|pair| pairs.contains(pair)), ..self }
     }
 
-    /// Whether under half of the queries gave inliers, and the guess is far enough from the solved pose to be why.
-    pub(super) fn is_far_off(&self, world_from_base: &Isometry3<f64>, inliers: usize) -> bool {
-        let queries: usize = self.pairs.select(&self.expected).map(Vec::len).sum();
-        2 * inliers < queries && log(&self.guess.inv_mul(world_from_base)).amax() > SURPRISING_STEP
+    pub(super) fn queries(&self) -> usize {
+        self.pairs.select(&self.expected).map(Vec::len).sum()
+    }
+
+    pub(super) fn is_far_from(&self, world_from_base: &Isometry3<f64>) -> bool {
+        log(&self.guess.inv_mul(world_from_base)).amax() > SURPRISING_STEP
     }
 }
 

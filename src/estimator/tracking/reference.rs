@@ -1,6 +1,6 @@
 //! The frames that steps are measured from: the last one of each pair. Pairs that are triggered together share it.
 
-use nalgebra::{Isometry3, Vector6};
+use nalgebra::{Isometry3, Matrix6, Vector6};
 
 use super::observation::Observation;
 use super::pose::{self, Tolerance};
@@ -17,6 +17,8 @@ pub struct Reference {
     pub world_from_base: Isometry3<f64>,
     /// The mean twist of the step that ended here, and that step's duration.
     pub arrival: Option<(Vector6<f64>, f64)>,
+    /// The covariance that noise has given the last few steps.
+    pub usual_noise: Matrix6<f64>,
     /// Those that helped to fit the pose, and their terms of the gradient, which balance.
     pub observations: Vec<Observation>,
     pub gradient: Vec<GradientTerm>,
@@ -48,7 +50,15 @@ impl References {
         observations.clear();
         gradient.clear();
         let Model { time_ns, world_from_base, .. } = *model;
-        self.0.push(Reference { pairs, time_ns, world_from_base, arrival: None, observations, gradient });
+        self.0.push(Reference {
+            pairs,
+            time_ns,
+            world_from_base,
+            arrival: None,
+            usual_noise: Matrix6::zeros(),
+            observations,
+            gradient,
+        });
         self.0.last_mut().expect("one was just added")
     }
 

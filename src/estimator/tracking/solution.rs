@@ -15,12 +15,13 @@ pub struct PoseSolution {
     pub step: Step,
     /// Whether another motion had as much support, or the landmarks may all be moving.
     pub is_contested: bool,
-    /// Whether so many landmarks were missed that a search from this pose should find more.
-    pub is_surprising: bool,
     pub tallies: [PairTally; MAX_PAIRS],
     pub residual_px: f64,
     pub(in crate::estimator) observations: Vec<Observation>,
+    /// Those that were set aside as fixed to the rig.
+    pub(super) rig_fixed: Vec<Observation>,
     pub(super) prediction: Prediction,
+    pub(super) usual_noise: Matrix6<f64>,
     pub(super) gradient: Vec<GradientTerm>,
 }
 
@@ -47,6 +48,8 @@ pub struct PairTally {
     pub inliers: usize,
     /// Whether the pair has lately tracked something that is fixed to it.
     pub has_fixed_pattern: bool,
+    /// Whether many of its distances are guesses, as on repeated texture.
+    pub is_guessed: bool,
 }
 
 /// A landmark in a pair's left image, free of the estimator's world frame.
@@ -61,20 +64,30 @@ pub struct ObservedLandmark {
 }
 
 impl PoseSolution {
+    pub fn inliers(&self) -> usize {
+        self.tallies.iter().map(|tally| tally.inliers).sum()
+    }
+
+    /// Whether most of the landmarks that were searched for do not bear it out.
+    pub fn is_weak(&self) -> bool {
+        2 * (self.inliers() + self.rig_fixed.len()) < self.prediction.queries()
+    }
+
+    /// Whether it is weak, and far enough from its guess that a search from here should find more.
+    pub fn is_surprising(&self) -> bool {
+        self.is_weak() && self.prediction.is_far_from(&self.world_from_base)
+    }
+
     /// The pairs that were searched.
     pub fn pairs(&self) -> PairSet {
         self.prediction.pairs()
     }
 
-    /// Retires the patches that look fixed to a pair under such doubt, and makes them outliers.
+    /// Retires the patches that are still in a pair with a fixed pattern, and makes them outliers.
     /// A change of light at a standstill looks the same, and new patches tell the two apart.
     pub(in crate::estimator) fn retire_fixed_patterns(&mut self, landmarks: &mut Landmarks) {
         for observation in &mut self.observations {
-            if self.tallies[observation.pair].has_fixed_pattern
-                && landmarks
-                    .get(observation.slot)
-                    .is_some_and(|landmark| landmark.looks_fixed_to_camera(&observation.found))
-            {
+            if self.tallies[observation.pair].has_fixed_pattern && observation.is_still {
                 observation.is_inlier = false;
                 landmarks.retire(observation.slot);
             }

@@ -5,8 +5,9 @@
 //! such as half a view or all newcomers, do not average out, and are added as they are.
 
 use multiversion::multiversion;
-use nalgebra::{Matrix6, Vector6};
+use nalgebra::{Matrix6, Vector3, Vector6};
 
+use super::dynamic_scene::SceneVerdict;
 use super::observation::Observation;
 use super::pose::{Fit, Residual};
 use crate::estimator::landmarks::Slot;
@@ -22,13 +23,19 @@ const DROPPED: usize = GAINED + 1;
 const GROUPS: usize = DROPPED + 1;
 /// Each axis also gets this share of the mean of all, as a few near landmarks decide some and may be calm by chance.
 /// It also makes up for the robust loss, under which errors move the pose more than their weights say.
-const EVEN_SHARE: f64 = 0.7;
+const EVEN_SHARE: f64 = 0.2;
+/// The sum of a group holds the scatter of its members once more, which has been counted.
+const GROUP_SHARE: f64 = 0.5;
+/// The share of the usual noise in a step's, and of that in the next usual one.
+const USUAL_SHARE: f64 = 0.25;
 const POSE_AXES: f64 = 6.0;
 /// While the image creeps by less than this in a frame, interpolation biases all patches alike, by this share of it.
 const CREEP_PX: f64 = 0.3;
 const CREEP_SIGMA: f64 = 0.05;
-/// One sigma of the scale that calibration and patch bias leave, as a share of each step.
-const SCALE_SIGMA: f64 = 3e-4;
+/// About this many observations show how a wrong calibration moves a step. This share of the information of all keeps a
+/// sample that fixes no pose solvable.
+const BIAS_SAMPLES: usize = 60;
+const SAMPLE_DAMPING: f64 = 0.01;
 /// In 1/m. It keeps a view of nothing but points at infinity from dividing by zero.
 const MIN_INVERSE_DISTANCE: f64 = 1e-9;
 /// One sigma of a step, in metres and radians, when all that is tracked may be moving. It is wide, as such errors
@@ -62,50 +69,100 @@ impl GradientTerm {
     }
 }
 
-/// `H⁻¹ (S + G) H⁻¹ + 0.7 tr(H⁻¹ S) / 6 · H⁻¹ + B`, from the gradient `before` and `after` the step.
-pub fn step_covariance(
-    model: &Model,
-    observations: &[Observation],
-    step: &Vector6<f64>,
+/// `N = H⁻¹ (S + G / 2) H⁻¹ + 0.2 tr(H⁻¹ S) / 6 · H⁻¹`, from the gradient `before` and `after` the step.
+pub fn noise_covariance(
     fit: &Fit,
     before: &[GradientTerm],
     after: &[GradientTerm],
+    slots: usize,
 ) -> Option<Matrix6<f64>> {
-    let Changes { scatter, group_sums } = changes(before, after, model.landmarks.capacity());
+    let Changes { scatter, group_sums } = changes(before, after, slots);
     let inverse = fit.information.cholesky()?.inverse();
     let even = EVEN_SHARE * inverse.dot(&scatter) / POSE_AXES * inverse;
     let shared: Matrix6<f64> = group_sums.iter().map(|sum| times(sum, &sum.transpose())).sum();
-    Some(inverse * (scatter + shared) * inverse + even + bias_covariance(model, observations, step))
+    Some(inverse * (scatter + GROUP_SHARE * shared) * inverse + even)
 }
 
-/// `A`: what is unknown because the pose may have been taken from something that moves.
-pub fn ambiguity_covariance(step_to_rival: Option<Vector6<f64>>, may_all_be_moving: bool) -> Matrix6<f64> {
+/// A frame's own measure of its noise rests on few landmarks where it matters, so the usual one has a share too.
+pub fn steadied(noise: &Matrix6<f64>, usual: &Matrix6<f64>) -> Matrix6<f64> {
+    noise + USUAL_SHARE * usual
+}
+
+pub fn usual_after(noise: &Matrix6<f64>, usual: &Matrix6<f64>) -> Matrix6<f64> {
+    usual + USUAL_SHARE * (noise - usual)
+}
+
+/// `A`: what is unknown because the pose may have been taken from something that moves, or from wrong distances.
+pub fn ambiguity_covariance(
+    step_to_rival: Option<Vector6<f64>>,
+    scene: &SceneVerdict,
+    observations: &[Observation],
+    step: &Vector6<f64>,
+) -> Matrix6<f64> {
     let mut covariance = step_to_rival.map_or_else(Matrix6::zeros, |step| step * step.transpose());
-    if may_all_be_moving {
+    if scene.may_all_be_moving {
         covariance += Matrix6::identity() * UNOBSERVED_STEP_SIGMA.powi(2);
+    }
+    if scene.all_is_guessed {
+        // Only the flow is known, which any mix of a translation and a rotation may have made.
+        let (flow_rad, inverse_distance) = flow_rad(observations, step);
+        let (about, along) = (flow_rad.powi(2), (flow_rad / inverse_distance).powi(2));
+        covariance += Matrix6::from_diagonal(&Vector6::new(along, along, along, about, about, about));
     }
     covariance
 }
 
+/// About how far a step moves the image, and the mean inverse distance.
+fn flow_rad(observations: &[Observation], step: &Vector6<f64>) -> (f64, f64) {
+    let sum: f64 = observations.iter().map(|observation| observation.point.inverse_distance.abs()).sum();
+    let inverse_distance = (sum / observations.len() as f64).max(MIN_INVERSE_DISTANCE);
+    (inverse_distance * step.xyz().norm() + step.fixed_rows::<3>(3).norm(), inverse_distance)
+}
+
 /// `B`: what all landmarks get wrong alike, so that no residual shows it.
-fn bias_covariance(model: &Model, observations: &[Observation], step: &Vector6<f64>) -> Matrix6<f64> {
-    let mean =
-        |figure: &dyn Fn(&Observation) -> f64| observations.iter().map(figure).sum::<f64>() / observations.len() as f64;
-    let sigma = mean(&|observation| model.sigmas[observation.pair].inverse_distance);
-    let focal_sigma = mean(&|observation| model.sigmas[observation.pair].focal);
-    let inverse_distance = mean(&|observation| observation.point.inverse_distance.abs());
-    let (translation_m, rotation_rad) = (step.xyz().norm(), step.fixed_rows::<3>(3).norm());
-
-    let along = (translation_m * sigma / inverse_distance.max(sigma).max(MIN_INVERSE_DISTANCE)).powi(2)
-        + (translation_m * focal_sigma).powi(2);
-    // Pairs that are off in depth by different amounts also rotate the pose.
-    let about = (translation_m * sigma).powi(2) + (rotation_rad * focal_sigma).powi(2);
-    let from_calibration = Matrix6::from_diagonal(&Vector6::new(along, along, along, about, about, about));
-
+pub fn bias_covariance(
+    model: &Model,
+    observations: &[Observation],
+    step: &Vector6<f64>,
+    fit: &Fit,
+) -> Option<Matrix6<f64>> {
     let focal_px = model.cameras.camera(0, Side::Left).lens.focal()[0];
-    let flow_px = focal_px * (inverse_distance * translation_m + rotation_rad);
-    let share = SCALE_SIGMA.hypot(CREEP_SIGMA / (1.0 + (flow_px / CREEP_PX).powi(2)));
-    from_calibration + share * share * step * step.transpose()
+    let creep = CREEP_SIGMA / (1.0 + (focal_px * flow_rad(observations, step).0 / CREEP_PX).powi(2));
+    let mut covariance = creep * creep * step * step.transpose();
+    for bias in calibration_biases(model, observations, step, fit)? {
+        covariance += times(&bias, &bias.transpose());
+    }
+    Some(covariance)
+}
+
+/// For each pair, the errors of a step from one sigma of its inverse distances and from one of its focal length.
+///
+/// The first adds a flow to each landmark that goes with the translation. The second makes a flow look smaller than it is,
+/// but for that of a translation across the view, where the distance is as wrong. Each gives the step that fits it best.
+fn calibration_biases(
+    model: &Model,
+    observations: &[Observation],
+    step: &Vector6<f64>,
+    fit: &Fit,
+) -> Option<impl Iterator<Item = Vector6<f64>>> {
+    let (views, stride) = (model.cameras.left_views(&fit.world_from_base), observations.len() / BIAS_SAMPLES + 1);
+    let (mut information, mut gradients) =
+        (fit.information / stride as f64 * SAMPLE_DAMPING, [[Vector6::zeros(); 2]; MAX_PAIRS]);
+    for observation in observations.iter().step_by(stride).filter(|observation| observation.is_inlier) {
+        let (view, sigmas) = (&views[observation.pair], &model.sigmas[observation.pair]);
+        let Some(projection) = view.project(&observation.point) else { continue };
+        let error = projection.against(&observation.measured);
+        let (by_pose, moved) = (error.by_pose(view), view.camera_from_base.rotation * step.xyz());
+        let across = error.inverse_distance * times(&error.by_ray, &Vector3::new(moved.x, moved.y, 0.0));
+        let flows =
+            [sigmas.inverse_distance * times(&error.by_ray, &moved), sigmas.focal * (times(&by_pose, step) + across)];
+        information += times(&by_pose.transpose(), &by_pose);
+        for (gradient, flow) in gradients[observation.pair].iter_mut().zip(flows) {
+            *gradient += times(&by_pose.transpose(), &flow);
+        }
+    }
+    let factor = information.cholesky()?;
+    Some(gradients.into_iter().take(views.len()).flatten().map(move |gradient| factor.solve(&gradient)))
 }
 
 /// How the terms of the gradient have changed, each by `d`.

@@ -2,9 +2,11 @@
 
 use super::gate::MISMATCH_CHI2;
 use super::observation::Observation;
+use super::pose::CUTOFF_CHI2;
 use super::prediction::Prediction;
 use super::solution::PoseSolution;
 use crate::estimator::landmarks::Landmarks;
+use crate::estimator::model::Model;
 use crate::estimator::noise::MatchNoise;
 use crate::estimator::robust::median;
 
@@ -13,6 +15,7 @@ const MIN_NOISE_SAMPLES: usize = 10;
 
 /// Learns each pair's noise from the observations that were used.
 pub fn update_noise(noise: &mut [MatchNoise], observations: &[Observation]) {
+    let mut lowest_px = f64::INFINITY;
     for of_pair in observations.chunk_by(|a, b| a.pair == b.pair) {
         let used = of_pair.iter().filter(|observation| observation.is_used && observation.chi2 < MISMATCH_CHI2);
         let mut chi2s: Vec<f64> = used.map(|observation| observation.chi2).collect();
@@ -20,13 +23,27 @@ pub fn update_noise(noise: &mut [MatchNoise], observations: &[Observation]) {
             && let Some(median_chi2) = median(&mut chi2s)
         {
             noise[of_pair[0].pair].learn(median_chi2);
+            lowest_px = lowest_px.min(noise[of_pair[0].pair].floor_px());
         }
+    }
+    observations.chunk_by(|a, b| a.pair == b.pair).for_each(|of_pair| noise[of_pair[0].pair].stay_near(lowest_px));
+}
+
+/// Disowns the landmarks that have stayed on their pixels when they should have moved, and masks their places.
+fn mask_rig_fixed(model: &mut Model, solution: &PoseSolution) {
+    let stragglers =
+        solution.observations.iter().filter(|one| one.is_still && one.chi2 > CUTOFF_CHI2 && !solution.is_contested);
+    for fixed in solution.rig_fixed.iter().chain(stragglers) {
+        model.landmarks.disown(fixed.slot);
+        model.body_masks[fixed.pair].add(fixed.found.pixel, model.time_ns);
     }
 }
 
 /// Learns from the inliers, retires the landmarks that keep failing, and stops tracking those that left the view.
-pub fn update_landmarks(landmarks: &mut Landmarks, solution: &PoseSolution, time_ns: i64) {
-    presume_missed(landmarks, &solution.prediction);
+pub fn update_landmarks(model: &mut Model, solution: &PoseSolution) {
+    presume_missed(&mut model.landmarks, &solution.prediction);
+    mask_rig_fixed(model, solution);
+    let (landmarks, time_ns) = (&mut model.landmarks, model.time_ns);
     for observation in &solution.observations {
         let Some(landmark) = landmarks.get_mut(observation.slot) else { continue };
         if observation.is_inlier {

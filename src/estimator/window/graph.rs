@@ -2,19 +2,32 @@
 
 use std::ops::Range;
 
-use nalgebra::Matrix3;
+use nalgebra::{Matrix3, Vector3};
 
 use super::factors::projection::{Image, ProjectionFactor};
 use super::factors::twist::TwistFactor;
+use super::factors::{KeyframeTerm, motion};
+use super::loss::Loss;
 use super::prior::Prior;
-use super::state::{POSE, States};
+use super::state::{KEYFRAME_SIZE, POSE, States, triples_of};
 use super::{Keyframe, KeyframeObservation, NewPoint, PairRestart};
 use crate::Camera;
-use crate::estimator::calibration::{CORRECTION_SIZE, FOCAL};
+use crate::estimator::calibration::{MOUNT_SIZE, ROTATION, STEREO_ROTATION_RAD, estimated_size};
 use crate::estimator::landmarks::Slot;
 use crate::estimator::view::{Exposure, Placement, View};
 use crate::frontend::PairSet;
 use crate::geometry::point::AnchoredPoint;
+
+/// So many keyframes pass between two adjustments of a settled calibration. Before that, one in so many of all so far.
+const CALIBRATION_INTERVAL: usize = 3;
+
+/// What an adjustment moves, beside the points.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scope {
+    Keyframes,
+    /// And the calibration.
+    All,
+}
 
 pub struct Window {
     /// The most keyframes of a pair that are adjusted together.
@@ -27,7 +40,11 @@ pub struct Window {
     pub keyframes: Vec<KeyframeFactors>,
     pub points: Vec<WindowPoint>,
     pub prior: Prior,
+    pub loss: Loss,
     point_of_slot: Vec<usize>,
+    /// Counted since a pair was last calibrated anew.
+    kept_keyframes: usize,
+    calibration_due_at: usize,
 }
 
 /// What was measured at a keyframe.
@@ -36,7 +53,9 @@ pub struct KeyframeFactors {
     pub pairs: PairSet,
     pub is_provisional: bool,
     exposures: Vec<Exposure>,
-    pub twist: TwistFactor,
+    twist: TwistFactor,
+    /// For each pair, the part of its stated noise that its patches do not explain.
+    pub noise_floors_px: Vec<f64>,
     /// By rising index of the point, so that a walk over the points reads each keyframe's memory in order.
     pub projections: Vec<ProjectionFactor>,
 }
@@ -62,15 +81,57 @@ impl Window {
             keyframes: Vec::new(),
             points: Vec::new(),
             prior,
+            loss: Loss::default(),
+            kept_keyframes: 0,
+            calibration_due_at: 0,
             point_of_slot: vec![0; slots],
         }
     }
 
+    /// The first triple that is in scope.
+    pub fn first_triple(&self, scope: Scope) -> usize {
+        if scope == Scope::All { 0 } else { self.states.keyframe_at(0) / 3 }
+    }
+
+    /// How many of each camera's unknowns are estimated.
+    pub fn estimated_of_camera(&self, scope: Scope) -> usize {
+        if scope == Scope::All && !self.holds_calibration { estimated_size(self.cameras.len() / 2) } else { 0 }
+    }
+
     /// The unknowns that no image can show: where the world is, and where the base is from the first camera.
-    pub fn held(&self) -> impl Iterator<Item = usize> + use<> {
-        let calibration = if self.holds_calibration { self.cameras.len() * CORRECTION_SIZE } else { FOCAL };
-        let oldest_pose = self.states.keyframe_at(0) + POSE;
-        (0..calibration).chain(oldest_pose..oldest_pose + 6)
+    pub fn held_triples(&self) -> impl Iterator<Item = usize> + use<> {
+        let calibration = if self.holds_calibration { self.states.keyframe_at(0) } else { MOUNT_SIZE };
+        triples_of(0, calibration).chain(triples_of(self.states.keyframe_at(0) + POSE, 6))
+    }
+
+    /// The calibration takes most of the work and changes slowly, so most adjustments hold it. The prior loses nothing of
+    /// what their keyframes say about it.
+    fn next_scope(&mut self, is_provisional: bool) -> Scope {
+        let is_due = self.kept_keyframes >= self.calibration_due_at && !self.is_settled();
+        self.kept_keyframes += usize::from(!is_provisional);
+        if is_due && !is_provisional {
+            self.calibration_due_at = self.kept_keyframes + self.kept_keyframes / CALIBRATION_INTERVAL;
+        }
+        if is_due { Scope::All } else { Scope::Keyframes }
+    }
+
+    /// Whether the prior knows more about the calibration than the keyframes do.
+    fn is_settled(&self) -> bool {
+        self.kept_keyframes >= 2 * self.length && !self.prior.at.keyframes.is_empty()
+    }
+
+    /// Starts the count again after the calibration has moved far, so that nothing is marginalised at a wrong one.
+    pub fn unsettle(&mut self) {
+        (self.kept_keyframes, self.calibration_due_at) = (0, 0);
+    }
+
+    /// Whether it is time to move a settled calibration by the prior alone. It says so once.
+    pub fn take_calibration_turn(&mut self) -> bool {
+        let is_due = self.is_settled() && self.kept_keyframes >= self.calibration_due_at;
+        if is_due {
+            self.calibration_due_at = self.kept_keyframes + CALIBRATION_INTERVAL;
+        }
+        is_due
     }
 
     /// A keyframe's images at the present states, by camera.
@@ -83,14 +144,20 @@ impl Window {
         self.cameras.iter().zip(&self.states.cameras).zip(&self.keyframes[keyframe].exposures).map(image).collect()
     }
 
-    /// The time from a keyframe to the next, if they have no pair in common, so that only the motion ties them.
-    pub fn untied_interval_s(&self, keyframe: usize) -> Option<f64> {
-        let (first, second) = (&self.keyframes[keyframe], self.keyframes.get(keyframe + 1)?);
-        (!first.pairs.overlaps(second.pairs)).then_some((second.time_ns - first.time_ns) as f64 * 1e-9)
+    /// The factor on a keyframe's twist, and that on the motion to the next if the two have no pair in common.
+    pub fn keyframe_terms(&self, keyframe: usize) -> (KeyframeTerm<6, KEYFRAME_SIZE>, Option<motion::Term>) {
+        let (own, states) = (&self.keyframes[keyframe], &self.states.keyframes[keyframe..]);
+        let untied = self.keyframes.get(keyframe + 1).filter(|next| !next.pairs.overlaps(own.pairs));
+        let interval_s = untied.map(|next| (next.time_ns - own.time_ns) as f64 * 1e-9);
+        (
+            own.twist.linearise(&states[0]),
+            interval_s.map(|interval_s| motion::linearise([&states[0], &states[1]], interval_s)),
+        )
     }
 
-    pub fn add(&mut self, keyframe: Keyframe) {
-        let Keyframe { time_ns, state, twist_sigma, exposures, pairs, is_provisional, .. } = keyframe;
+    /// Returns how much the adjustment with this keyframe should move.
+    pub fn add(&mut self, keyframe: Keyframe) -> Scope {
+        let Keyframe { time_ns, state, twist_sigma, exposures, noise_floors_px, pairs, is_provisional, .. } = keyframe;
         if keyframe.is_first {
             self.prior.drop_all_keyframes();
             self.remove_keyframes(0..self.keyframes.len());
@@ -109,16 +176,45 @@ impl Window {
         self.add_points(&keyframe.created);
         let projections = self.count_factors(keyframe.observations);
         let twist = TwistFactor { measured: state.twist, sigma: twist_sigma };
-        self.keyframes.push(KeyframeFactors { time_ns, pairs, is_provisional, exposures, twist, projections });
+        self.drop_lone_points(pairs);
+        self.keyframes.push(KeyframeFactors {
+            time_ns,
+            pairs,
+            is_provisional,
+            exposures,
+            twist,
+            noise_floors_px,
+            projections,
+        });
         self.states.keyframes.push(state);
+        self.next_scope(is_provisional)
     }
 
-    /// Drops a pair's observations and what they have said of its cameras.
+    /// A point that one keyframe has and the next of the same pairs has not ties no poses, and is not worth its cost.
+    fn drop_lone_points(&mut self, pairs: PairSet) {
+        for keyframe in self.keyframes.iter_mut().filter(|keyframe| keyframe.pairs.overlaps(pairs)) {
+            for of_point in keyframe.projections.chunk_by(|a, b| a.point == b.point) {
+                let point = &mut self.points[of_point[0].point];
+                point.factors *= usize::from(point.factors > of_point.len());
+            }
+            keyframe.projections.retain(|factor| self.points[factor.point].factors > 0);
+        }
+    }
+
+    /// Drops the observations of a pair's changed cameras, and what they have said of the change.
     fn restart_pair(&mut self, PairRestart { pair, cameras, corrections, has_new_cameras }: PairRestart) {
         self.retain_projections(|_, factor| {
             factor.camera != 2 * pair + 1 && !(has_new_cameras && factor.camera == 2 * pair)
         });
-        self.prior.start_pair(pair, cameras.each_ref(), corrections);
+        self.unsettle();
+        if has_new_cameras {
+            self.prior.start_pair(pair, cameras.each_ref(), corrections);
+        } else {
+            let right = 2 * pair + 1;
+            self.prior.at.cameras[right].0 += corrections[1].0 - self.states.cameras[right].0;
+            self.prior
+                .add_noise((States::camera_at(right) + ROTATION) / 3, &Vector3::repeat(STEREO_ROTATION_RAD.powi(2)));
+        }
         self.states.cameras[2 * pair..][..2].copy_from_slice(&corrections);
         self.cameras[2 * pair..][..2].clone_from_slice(&cameras);
     }

@@ -4,11 +4,13 @@
 //! that is still tracked goes on as a new point. Its newest observations then count half for the old point and half for
 //! the new one, which ties the keyframes before to those after, and counts nothing twice.
 
-use super::equations::{NormalEquations, add_keyframe_terms, add_projections};
+use nalgebra::Vector3;
+
+use super::equations::NormalEquations;
 use super::factors::projection::ProjectionFactor;
-use super::graph::Window;
+use super::graph::{Scope, Window};
 use super::state::States;
-use crate::estimator::calibration::walk_densities;
+use crate::estimator::calibration::{ROTATION, ROTATION_WALK_RAD};
 
 /// Pairs that take turns each have keyframes of their own. This bounds the cost of them all.
 const MAX_KEYFRAMES: usize = 20;
@@ -41,17 +43,19 @@ fn marginalise_oldest(window: &mut Window, equations: &mut NormalEquations) {
         Fate::HandsOver(last) if keyframe == last => 0.5,
         Fate::Leaves | Fate::HandsOver(_) => factor.share(),
     };
-    add_projections(equations, window, 1.0, &share);
-    let mut prior = window.prior.centred_on(&window.states);
-    equations.add_to(&mut prior);
-    add_keyframe_terms(&mut prior, window, 0);
-    prior.condition(window.held());
+    equations.linearise(window, Scope::All, 1, &share);
+    let drift = window.prior.drift_at(&window.states);
+    let (held, prior) = (window.held_triples(), &mut window.prior);
+    std::mem::swap(&mut prior.system, &mut equations.system);
+    (prior.at, prior.drift) = (window.states.clone(), drift);
+    held.for_each(|triple| prior.condition(triple));
     prior.drop_oldest();
 
     let interval_s = (window.keyframes[1].time_ns - window.keyframes[0].time_ns) as f64 * 1e-9;
-    let walks = |camera| walk_densities().map(|(at, density)| (States::camera_at(camera) + at, density * interval_s));
-    prior.add_noise(&Vec::from_iter((0..window.cameras.len()).flat_map(walks)));
-    window.prior = prior;
+    for camera in 0..window.cameras.len() {
+        let variance = ROTATION_WALK_RAD.powi(2) * interval_s;
+        prior.add_noise((States::camera_at(camera) + ROTATION) / 3, &Vector3::repeat(variance));
+    }
 
     window.retain_projections(|keyframe, factor| {
         let is_handed_over = fates[factor.point] == Fate::HandsOver(keyframe);

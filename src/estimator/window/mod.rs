@@ -4,11 +4,14 @@
 mod equations;
 mod factors;
 mod graph;
+mod job;
+mod loss;
 mod marginalisation;
 mod prior;
 mod result;
 mod solver;
 mod state;
+mod system;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -35,6 +38,8 @@ pub struct Keyframe {
     pub twist_sigma: f64,
     /// For each camera.
     pub exposures: Vec<Exposure>,
+    /// For each pair.
+    pub noise_floors_px: Vec<f64>,
     /// Those that it has observations of.
     pub pairs: PairSet,
     /// Whether the landmarks were cleared since the previous keyframe.

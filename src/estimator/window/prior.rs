@@ -3,11 +3,12 @@
 //! It knows the poses only from the oldest keyframe, which the window holds still. So it can gain no false knowledge of
 //! where the world is. How far that keyframe has drifted is kept beside it, as a covariance, which may grow for ever.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
-use nalgebra::{DMatrix, DVector, Isometry3, Matrix6, Matrix6xX, Vector6};
+use nalgebra::{DVector, Isometry3, Matrix3, Matrix6, Matrix6xX, Vector3, Vector6};
 
-use super::state::{KEYFRAME_SIZE, POSE, States, TWIST};
+use super::state::{POSE, States, triples_of};
+use super::system::{Coupling, Elimination, System, subtract_last};
 use crate::Camera;
 use crate::estimator::calibration::{CORRECTION_SIZE, Correction, pair_information};
 use crate::geometry::se3::adjoint;
@@ -15,12 +16,10 @@ use crate::geometry::se3::adjoint;
 /// Lets a state be marginalised that nothing has measured, in the inverse squares of its units.
 const LEAST_INFORMATION: f64 = 1e-6;
 
-/// The cost `δᵀ H δ + 2 gᵀ δ`, with `δ` the step from `at` to the states.
-#[derive(Clone)]
 pub struct Prior {
+    /// Its unknowns are the step from these states.
     pub at: States,
-    pub information: DMatrix<f64>,
-    pub gradient: DVector<f64>,
+    pub system: System,
     pub drift: Drift,
 }
 
@@ -50,13 +49,8 @@ impl Prior {
     /// What is known of the cameras before any image.
     pub fn new(cameras: &[Camera]) -> Self {
         let at = States { cameras: vec![Correction::default(); cameras.len()], keyframes: Vec::new() };
-        let size = at.size();
-        let mut prior = Self {
-            at,
-            information: DMatrix::zeros(size, size),
-            gradient: DVector::zeros(size),
-            drift: Drift::none(size),
-        };
+        let mut prior = Self { system: System::default(), drift: Drift::none(at.size()), at };
+        prior.system.grow(prior.at.size() / 3);
         for (pair, [left, right]) in cameras.as_chunks().0.iter().enumerate() {
             prior.start_pair(pair, [left, right], [Correction::default(); 2]);
         }
@@ -65,106 +59,117 @@ impl Prior {
 
     /// Forgets what was learnt about a pair, and takes its calibration to be as good as a given one, around `mean`.
     pub fn start_pair(&mut self, pair: usize, cameras: [&Camera; 2], mean: [Correction; 2]) {
-        let (first, size) = (States::camera_at(2 * pair), 2 * CORRECTION_SIZE);
-        self.forget(first..first + size);
-        self.information.view_mut((first, first), (size, size)).copy_from(&pair_information(cameras));
+        let triples = triples_of(States::camera_at(2 * pair), 2 * CORRECTION_SIZE);
+        self.forget(triples.clone());
+        self.system.add_information(triples.start, &pair_information(cameras));
         self.at.cameras[2 * pair..][..2].copy_from_slice(&mean);
     }
 
-    /// The same Gaussian around other states, which may have further keyframes.
-    pub fn centred_on(&self, states: &States) -> Self {
-        let (step, size) = (self.at.step_to(states), states.size());
-        let Drift { mean, by_states, covariance } = &self.drift;
-        Self {
-            at: states.clone(),
-            information: self.information.clone().resize(size, size, 0.0),
-            gradient: (&self.gradient + &self.information * &step).resize_vertically(size, 0.0),
-            drift: Drift {
-                mean: mean + by_states * step,
-                by_states: by_states.clone().resize_horizontally(size, 0.0),
-                covariance: *covariance,
-            },
+    /// Writes the prior's equations from the triple `first` on, around other states, which may have further keyframes.
+    pub fn linearise(&self, states: &States, first: usize, system: &mut System) {
+        let moved = moved_triples(&self.at.step_to(states));
+        system.copy_from(&self.system, first);
+        system.grow(states.size() / 3 - first);
+        for triple in first..self.system.triples() {
+            system.add_gradient(triple - first, &self.system.row_times(triple, &moved));
         }
+    }
+
+    /// Its drift around other states.
+    pub fn drift_at(&self, states: &States) -> Drift {
+        let Drift { mean, by_states, covariance } = &self.drift;
+        let grown = by_states.clone().resize_horizontally(states.size(), 0.0);
+        Drift { mean: mean + by_states * self.at.step_to(states), by_states: grown, covariance: *covariance }
     }
 
     pub fn cost(&self, states: &States) -> f64 {
-        let step = self.at.step_to(states);
-        step.dot(&(&self.information * &step + 2.0 * &self.gradient))
+        let moved = moved_triples(&self.at.step_to(states));
+        let term = |(triple, step): &(usize, Vector3<f64>)| {
+            step.dot(&(self.system.row_times(*triple, &moved) + 2.0 * self.system.gradient(*triple)))
+        };
+        moved.iter().map(term).sum()
     }
 
-    /// Takes some unknowns as exact, where the prior is centred.
-    pub fn condition(&mut self, unknowns: impl IntoIterator<Item = usize>) {
-        for unknown in unknowns {
-            self.information.fill_row(unknown, 0.0);
-            self.information.fill_column(unknown, 0.0);
-            self.gradient[unknown] = 0.0;
-            self.drift.by_states.fill_column(unknown, 0.0);
+    /// Takes a triple as exact, where the prior is centred.
+    pub fn condition(&mut self, triple: usize) {
+        self.system.clear(triple);
+        self.drift.by_states.fixed_columns_mut::<3>(3 * triple).fill(0.0);
+    }
+
+    /// Marginalises some triples, and leaves their places empty.
+    fn forget(&mut self, triples: Range<usize>) {
+        for triple in triples {
+            self.add_noise(triple, &Vector3::repeat(1.0 / LEAST_INFORMATION));
+            self.condition(triple);
         }
     }
 
-    /// Marginalises some unknowns, and leaves their places empty.
-    pub fn forget(&mut self, unknowns: impl Iterator<Item = usize> + Clone) {
-        self.add_noise(&Vec::from_iter(unknowns.clone().map(|unknown| (unknown, 1.0 / LEAST_INFORMATION))));
-        self.condition(unknowns);
-    }
-
-    /// Lets each of some unknowns take a random step of a variance, which is then marginalised.
-    ///
-    /// With `B` their columns of `H`, and `M` their block of it plus the inverse variances, `H` loses `B M⁻¹ Bᵀ`.
-    pub fn add_noise(&mut self, variances: &[(usize, f64)]) {
-        let unknowns: Vec<usize> = variances.iter().map(|&(unknown, _)| unknown).collect();
-        let rows = self.information.select_columns(&unknowns).transpose();
-        let mut own = rows.select_columns(&unknowns);
-        variances.iter().enumerate().for_each(|(index, (_, variance))| own[(index, index)] += 1.0 / variance);
-        let Some(factor) = own.cholesky() else { return };
-        let whiten = |rows: &DMatrix<f64>| factor.l_dirty().solve_lower_triangular_unchecked(rows);
-        let gradient = factor.l_dirty().solve_lower_triangular_unchecked(&self.gradient.select_rows(&unknowns));
-        let of_drift = self.drift.by_states.select_columns(&unknowns).transpose();
-        let of_drift = factor.l_dirty().solve_lower_triangular_unchecked(&of_drift);
-        let rows = whiten(&rows);
-
-        self.information.gemm(-1.0, &rows.transpose(), &rows, 1.0);
-        self.gradient -= rows.tr_mul(&gradient);
-        self.drift.mean -= of_drift.tr_mul(&gradient);
-        self.drift.by_states -= of_drift.tr_mul(&rows);
-        self.drift.covariance += of_drift.tr_mul(&of_drift);
+    /// Lets a triple take a random step of these variances. The step is an unknown too, and is eliminated.
+    pub fn add_noise(&mut self, triple: usize, variances: &Vector3<f64>) {
+        let mut elimination = Elimination::default();
+        let information = Matrix3::from_diagonal(&variances.map(f64::recip));
+        if !elimination.push_triple(&self.system, triple, &information, 0) {
+            return;
+        }
+        subtract_last(&elimination, &mut self.system);
+        let (pivot, Drift { mean, by_states, covariance }) = (&elimination.pivots[0], &mut self.drift);
+        let by_step = by_states.fixed_columns::<3>(3 * triple) * pivot.inverse_factor.transpose();
+        *mean -= by_step * pivot.gradient;
+        *covariance += by_step * by_step.transpose();
+        for Coupling { triple, tile } in elimination.couplings(pivot) {
+            by_states.fixed_columns_mut::<3>(3 * triple).add_assign(-by_step * tile.block());
+        }
     }
 
     /// Marginalises the oldest keyframe, whose pose must have been conditioned on. The next one is held from now on.
     pub fn drop_oldest(&mut self) {
         let (oldest_at, next_at) = (self.at.keyframe_at(0), self.at.keyframe_at(1));
-        let pose = |keyframe: usize| self.at.keyframes[keyframe].world_from_base;
-        self.drift = self.drift.of_keyframe(&pose(1).inv_mul(&pose(0)), next_at + POSE);
+        let poses: Vec<_> = self.at.keyframes.iter().map(|keyframe| keyframe.world_from_base).collect();
+        self.drift = self.drift.of_keyframe(&poses[1].inv_mul(&poses[0]), next_at + POSE);
         // Each later pose becomes its step from the next one: `ξₖ = ξₖ' + Ad(Tₖ⁻¹ T₁) ξ₁`.
-        for keyframe in 2..self.at.keyframes.len() {
-            let (at, carry) = (self.at.keyframe_at(keyframe) + POSE, adjoint(&pose(keyframe).inv_mul(&pose(1))));
-            let next = next_at + POSE;
-            let columns = self.information.fixed_columns::<6>(at) * carry;
-            self.information.fixed_columns_mut::<6>(next).add_assign(columns);
-            let rows = carry.tr_mul(&self.information.fixed_rows::<6>(at));
-            self.information.fixed_rows_mut::<6>(next).add_assign(rows);
-            let gradient = carry.tr_mul(&self.gradient.fixed_rows::<6>(at));
-            self.gradient.fixed_rows_mut::<6>(next).add_assign(gradient);
-            let of_drift = self.drift.by_states.fixed_columns::<6>(at) * carry;
-            self.drift.by_states.fixed_columns_mut::<6>(next).add_assign(of_drift);
+        for (keyframe, pose) in poses.iter().enumerate().skip(2) {
+            let (carry, at) = (adjoint(&pose.inv_mul(&poses[1])), self.at.keyframe_at(keyframe));
+            for (row, column) in [(0, 0), (0, 3), (3, 3)] {
+                let [later, next] = [at + row, next_at + column].map(|unknown| (unknown + POSE) / 3);
+                self.substitute(later, &carry.fixed_view::<3, 3>(row, column).into(), next);
+            }
         }
-        self.forget((oldest_at + TWIST..oldest_at + KEYFRAME_SIZE).chain(next_at + POSE..next_at + POSE + 6));
+        self.forget(triples_of(oldest_at, next_at - oldest_at));
+        self.forget(triples_of(next_at + POSE, 6));
         self.remove_keyframes(1);
+    }
+
+    /// Writes the triple `x` as `x' + factor y`.
+    fn substitute(&mut self, x: usize, factor: &Matrix3<f64>, y: usize) {
+        let system = &mut self.system;
+        let cross = system.block(y, x) * factor;
+        system.add_block(y, y, &(cross + cross.transpose() + factor.tr_mul(&system.block(x, x)) * factor));
+        for other in (0..system.triples()).filter(|&other| other != y) {
+            system.add_block(other, y, &(system.block(other, x) * factor));
+        }
+        system.add_gradient(y, &factor.tr_mul(&system.gradient(x)));
+        let by_y = self.drift.by_states.fixed_columns::<3>(3 * x) * factor;
+        self.drift.by_states.fixed_columns_mut::<3>(3 * y).add_assign(by_y);
     }
 
     /// Keeps only what is known about the cameras, for keyframes in a new world frame.
     pub fn drop_all_keyframes(&mut self) {
-        self.forget(self.at.keyframe_at(0)..self.at.size());
+        self.forget(self.at.keyframe_at(0) / 3..self.system.triples());
         self.remove_keyframes(self.at.keyframes.len());
         self.drift = Drift::none(self.at.size());
     }
 
     /// Closes the empty places of the oldest keyframes.
     fn remove_keyframes(&mut self, count: usize) {
-        let (first, size) = (self.at.keyframe_at(0), count * KEYFRAME_SIZE);
+        let (first, size) = (self.at.keyframe_at(0), self.at.keyframe_at(count) - self.at.keyframe_at(0));
         self.at.keyframes.drain(..count);
-        self.information = std::mem::take(&mut self.information).remove_columns(first, size).remove_rows(first, size);
-        self.gradient = std::mem::take(&mut self.gradient).remove_rows(first, size);
-        self.drift.by_states = std::mem::take(&mut self.drift.by_states).remove_columns(first, size);
+        self.system.remove(triples_of(first, size));
+        self.drift.by_states = self.drift.by_states.clone().remove_columns(first, size);
     }
+}
+
+/// The parts of a step that are not zero. Between its adjustments the calibration has none.
+fn moved_triples(step: &DVector<f64>) -> Vec<(usize, Vector3<f64>)> {
+    let triples = step.as_slice().as_chunks::<3>().0.iter().map(|&triple| Vector3::from(triple));
+    triples.enumerate().filter(|(_, step)| *step != Vector3::zeros()).collect()
 }

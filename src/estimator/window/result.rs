@@ -2,15 +2,19 @@
 
 use nalgebra::{DVector, Isometry3, Matrix2, Matrix3, Matrix6, Vector2, Vector3};
 
-use super::factors::projection::ProjectionFactor;
+use super::factors::projection::{Linearised, ProjectionFactor};
 use super::graph::{Window, WindowPoint};
 use super::solver::Posterior;
 use super::state::{POSE, States};
-use crate::estimator::calibration::{CalibrationSigmas, Correction, DELAY, FOCAL};
+use crate::estimator::calibration::{CalibrationSigmas, Correction, DELAY, FOCAL, Misfit};
 use crate::estimator::landmarks::RefinedPoint;
 use crate::estimator::projection::Measurement;
+use crate::estimator::robust::{MEDIAN_CHI2, median};
 use crate::estimator::tile::Tile;
 use crate::geometry::point::AnchoredPoint;
+
+/// Fewer errors than this say too little about a pair.
+const MIN_ERRORS: usize = 20;
 
 pub struct WindowResult {
     pub points: Vec<RefinedPoint>,
@@ -18,49 +22,63 @@ pub struct WindowResult {
     /// The newest keyframe's pose, and what the tracker had made of it.
     pub world_from_keyframe: Isometry3<f64>,
     pub as_tracked: Isometry3<f64>,
-    /// `None` if the equations could not be solved.
+    /// For each pair.
+    pub misfits: Vec<Option<Misfit>>,
+    /// `None` unless the calibration has been adjusted since the last result.
     pub uncertainty: Option<Uncertainty>,
 }
 
 pub struct Uncertainty {
-    /// Of the newest keyframe's pose in the world, in its own axes.
+    /// The pose of a keyframe, and the covariance of that pose in the world, in its own axes.
+    pub world_from_keyframe: Isometry3<f64>,
     pub drift_covariance: Matrix6<f64>,
     /// For each pair.
     pub sigmas: Vec<CalibrationSigmas>,
 }
 
 impl WindowResult {
-    pub fn new(window: &Window, as_tracked: Isometry3<f64>, posterior: Option<&Posterior>) -> Self {
+    pub fn new(window: &Window, as_tracked: Isometry3<f64>, uncertainty: Option<Uncertainty>) -> Self {
+        // The tracker weighs a point against single matches, so it gets no discount for their correlation.
         let refined = |&WindowPoint { slot, ref point, covariance, .. }: &WindowPoint| {
-            Some(RefinedPoint { slot: slot?, parameters: point.parameters, covariance })
+            Some(RefinedPoint {
+                slot: slot?,
+                parameters: point.parameters,
+                covariance: covariance * window.loss.weight(0.0),
+            })
         };
+        let newest = window.states.keyframes.last().map_or(as_tracked, |newest| newest.world_from_base);
         Self {
             points: window.points.iter().filter(|point| point.factors > 0).filter_map(refined).collect(),
             corrections: window.states.cameras.clone(),
-            world_from_keyframe: window.states.keyframes.last().map_or(as_tracked, |newest| newest.world_from_base),
+            world_from_keyframe: newest,
             as_tracked,
-            uncertainty: posterior.map(|posterior| Uncertainty {
-                drift_covariance: drift_covariance(window, posterior),
-                sigmas: (0..window.cameras.len() / 2).map(|pair| sigmas(window, posterior, pair)).collect(),
-            }),
+            misfits: misfits(window),
+            uncertainty,
         }
     }
 }
 
-/// What later keyframes have said about marginalised poses is not applied to them, so its square counts as variance.
-fn drift_covariance(window: &Window, Posterior { factor, drift }: &Posterior) -> Matrix6<f64> {
-    let (keyframes, newest) = (&window.states.keyframes, window.keyframes.len() - 1);
-    let newest_from_oldest: Isometry3<f64> = keyframes[newest].world_from_base.inv_mul(&keyframes[0].world_from_base);
-    let mut drift = drift.of_keyframe(&newest_from_oldest, window.states.keyframe_at(newest) + POSE);
-    window.held().for_each(|unknown| drift.by_states.fill_column(unknown, 0.0));
-    let whitened = factor.l_dirty().solve_lower_triangular_unchecked(&drift.by_states.transpose());
-    drift.covariance + whitened.tr_mul(&whitened) + drift.mean * drift.mean.transpose()
+impl Uncertainty {
+    /// What later keyframes have said about marginalised poses is not applied to them, so its square counts as variance.
+    pub fn of_keyframe(window: &Window, posterior: &Posterior, keyframe: usize) -> Self {
+        let [oldest, world_from_keyframe] = [0, keyframe].map(|index| window.states.keyframes[index].world_from_base);
+        let pose_at = window.states.keyframe_at(keyframe) + POSE;
+        let mut drift = posterior.drift.of_keyframe(&world_from_keyframe.inv_mul(&oldest), pose_at);
+        window.held_triples().for_each(|triple| drift.by_states.fixed_columns_mut::<3>(3 * triple).fill(0.0));
+        let whitened: Vec<_> = drift.by_states.row_iter().map(|row| posterior.factor.whiten(row.transpose())).collect();
+        let of_states = Matrix6::from_fn(|row, column| whitened[row].dot(&whitened[column]));
+        Self {
+            world_from_keyframe,
+            drift_covariance: drift.covariance + of_states + drift.mean * drift.mean.transpose(),
+            sigmas: (0..window.cameras.len() / 2).map(|pair| sigmas(window, posterior, pair)).collect(),
+        }
+    }
 }
 
 fn sigmas(window: &Window, posterior: &Posterior, pair: usize) -> CalibrationSigmas {
     let sigma = |mut weights: DVector<f64>| {
-        window.held().for_each(|unknown| weights[unknown] = 0.0);
-        posterior.factor.l_dirty().solve_lower_triangular_unchecked(&weights).norm()
+        window.held_triples().for_each(|triple| weights.fixed_rows_mut::<3>(3 * triple).fill(0.0));
+        posterior.factor.whiten(weights).norm()
     };
     let only = |unknown: usize| DVector::from_fn(window.states.size(), |row, _| f64::from(row == unknown));
     CalibrationSigmas {
@@ -70,16 +88,37 @@ fn sigmas(window: &Window, posterior: &Posterior, pair: usize) -> CalibrationSig
     }
 }
 
+/// Over the points of the newest keyframe that an earlier one has too. `None` for a pair with too few of them.
+fn misfits(window: &Window) -> Vec<Option<Misfit>> {
+    let (newest, mut excesses) = (window.keyframes.len() - 1, vec![Vec::new(); window.cameras.len() / 2]);
+    let (keyframe, images) = (&window.keyframes[newest], window.images(newest));
+    for factor in &keyframe.projections {
+        let (point, pair) = (&window.points[factor.point], factor.camera / 2);
+        if point.factors > 2
+            && let Some(error) = factor.error(&images[factor.camera].view, &point.point.scaled())
+        {
+            let variance = factor.measured.in_pixels(&Vector2::x()).powi(2);
+            let of_patch = variance - keyframe.noise_floors_px[pair].powi(2);
+            excesses[pair].push(error.norm_squared() * variance - MEDIAN_CHI2 * of_patch);
+        }
+    }
+    let misfit = |mut excesses: Vec<f64>| {
+        let median_px = median(&mut excesses).filter(|_| excesses.len() >= MIN_ERRORS)?.max(0.0).sqrt();
+        Some(Misfit { median_px, is_moving: !keyframe.is_provisional })
+    };
+    excesses.into_iter().map(misfit).collect()
+}
+
 /// How the stereo distance of a far point ahead of a pair depends on its calibration: the last row of `H_qq⁻¹ W`.
 fn inverse_distance_by_states(window: &Window, pair: usize) -> Option<DVector<f64>> {
     let images = window.images(window.keyframes.len() - 1);
     let point = AnchoredPoint::along(&images[2 * pair].view.camera_from_world.inverse(), &Vector3::z());
-    let (mut own, mut couplings) = (Tile::default(), Vec::new());
+    let (mut own, mut couplings, mut linearised) = (Tile::default(), Vec::new(), Linearised::default());
     for camera in [2 * pair, 2 * pair + 1] {
         let pixel: Vector2<f64> = images[camera].view.project(&point.scaled())?.value;
         let measured = Measurement { pixel, whitening: Matrix2::identity() };
         let factor = ProjectionFactor { point: 0, camera, measured, is_halved: false };
-        let linearised = factor.linearise(&images[camera], &point, |_| 1.0)?;
+        factor.linearise(&images[camera], &point, |_| 1.0, true, &mut linearised)?;
         own.add_product(&linearised.by_point, &linearised.by_point);
         for rows in &linearised.by_camera {
             let mut coupling = Tile::default();

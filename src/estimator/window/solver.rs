@@ -1,116 +1,129 @@
 //! Bundle adjustment of the window, of keyframes, points and calibration together: `docs/maths.md#the-window`.
 
 use multiversion::multiversion;
-use nalgebra::{Cholesky, DVector, Dyn};
+use nalgebra::{DVector, Matrix3};
 
-use super::equations::{NormalEquations, add_keyframe_terms, add_projections};
-use super::factors::motion;
-use super::factors::projection::ProjectionFactor;
-use super::graph::Window;
+use super::equations::{NormalEquations, PointStep};
+use super::graph::{Scope, Window};
+use super::loss::Loss;
 use super::prior::Drift;
-use crate::estimator::robust::{CauchyLoss, WIDENING_CHI2, median};
+use super::system::Elimination;
+use crate::estimator::calibration::{Correction, stereo_rotation};
 
 /// One step is the rule, as every keyframe is adjusted again with each later one. More are for a wrong calibration.
 const MAX_STEPS: usize = 10;
 /// Another step comes only after one that gained more than this many variances per point.
-const CONVERGED_CHI2: f64 = 0.5;
+const CONVERGED_CHI2: f64 = 5.0;
+/// About 0.02 degrees, which is a percent of scale indoors.
+const SETTLED_RAD: f64 = 3.5e-4;
 /// The shares of a step that are tried, until one lowers the cost.
 const STEP_SHARES: [f64; 3] = [1.0, 0.25, 0.05];
-/// Holds a keyframe that has lost its ties to the others, in units of 1 / m² and 1 / rad².
+/// Holds a keyframe that has lost its ties to the others, in the inverse squares of its units.
 const DAMPING: f64 = 1.0;
-/// The newest keyframe's errors are sampled about this often for their median.
-const SAMPLES: usize = 128;
+
+/// Only memory between keyframes.
+#[derive(Default)]
+pub struct Solver {
+    pub equations: NormalEquations,
+    factor: Elimination,
+}
 
 /// The Gaussian on all states, as of the last step.
-pub struct Posterior {
+pub struct Posterior<'a> {
     /// Of the information. A held unknown has a variance of one there, and no tie to any other.
-    pub factor: Cholesky<f64, Dyn>,
+    pub factor: &'a Elimination,
     pub drift: Drift,
 }
 
-/// `None` if the equations could not be solved. The window is then as it was.
-pub fn adjust(window: &mut Window, equations: &mut NormalEquations) -> Option<Posterior> {
-    let mut posterior = None;
-    for _ in 0..MAX_STEPS {
-        let widening = widening(window);
-        add_projections(equations, window, widening, &|_, factor| factor.share());
-        let Some((step, solved)) = solve(window, equations) else { break };
-        posterior = Some(solved);
-        let gain_chi2 = descend(window, equations, &step, widening);
-        if gain_chi2 < CONVERGED_CHI2 * equations.points() as f64 {
-            break;
+impl Solver {
+    /// `None` if the equations could not be solved, or if the calibration was out of scope, as it would be too sure.
+    pub fn adjust(&mut self, window: &mut Window, scope: Scope) -> Option<Posterior<'_>> {
+        for _ in 0..MAX_STEPS {
+            window.loss = Loss::fitted_to(window);
+            let of_factors =
+                self.equations.linearise(window, scope, window.keyframes.len(), &|_, factor| factor.share());
+            let step = self.solve(window, window.first_triple(scope))?;
+            let point_steps = self.equations.point_steps(&step);
+            let step = step.insert_rows(0, 3 * window.first_triple(scope), 0.0);
+            let cost_before = of_factors + window.prior.cost(&window.states);
+            let cameras = window.states.cameras.clone();
+            let gain_chi2 = descend(window, cost_before, &step, &point_steps) / window.loss.unit();
+            if has_turned(window, &cameras) {
+                window.unsettle();
+            } else if gain_chi2 < CONVERGED_CHI2 * point_steps.len() as f64 {
+                break;
+            }
         }
+        (scope == Scope::All).then(|| Posterior { factor: &self.factor, drift: window.prior.drift_at(&window.states) })
     }
-    posterior
+
+    /// Moves the calibration to the minimum of the prior, for a tenth of the work of an adjustment. The keyframes and the
+    /// points follow with the next one.
+    pub fn calibrate(&mut self, window: &mut Window) -> Option<Posterior<'_>> {
+        window.prior.linearise(&window.states, 0, &mut self.equations.system);
+        let moved = window.states.moved_by(&self.solve(window, 0)?);
+        let drift = window.prior.drift_at(&moved);
+        window.states.cameras = moved.cameras;
+        Some(Posterior { factor: &self.factor, drift })
+    }
+
+    /// The Gauss-Newton step of the states from the triple `first` on.
+    fn solve(&mut self, window: &Window, first: usize) -> Option<DVector<f64>> {
+        let (system, held) =
+            (&mut self.equations.system, || window.held_triples().filter_map(|held| held.checked_sub(first)));
+        held().for_each(|triple| system.clear(triple));
+        for triple in held().chain(window.states.keyframe_at(0) / 3 - first..system.triples()) {
+            system.add_block(triple, triple, &(DAMPING * Matrix3::identity()));
+        }
+        self.factor.solve(system)
+    }
 }
 
-/// The factor on all variances that makes the newest keyframe's errors look like noise, so that a keyframe which is far
-/// off, as under a wrong calibration, is not taken for outliers.
-fn widening(window: &Window) -> f64 {
-    let newest = window.keyframes.len() - 1;
-    let (images, factors) = (window.images(newest), &window.keyframes[newest].projections);
-    let chi2 = |factor: &ProjectionFactor| {
-        Some(factor.error(&images[factor.camera].view, &window.points[factor.point].point.scaled())?.norm_squared())
-    };
-    // An odd stride takes both images of a pair.
-    let mut chi2s: Vec<f64> = factors.iter().step_by((factors.len() / SAMPLES) | 1).filter_map(chi2).collect();
-    median(&mut chi2s).map_or(1.0, |median| (median / WIDENING_CHI2).max(1.0))
-}
-
-/// The Gauss-Newton step of all states.
-fn solve(window: &Window, equations: &NormalEquations) -> Option<(DVector<f64>, Posterior)> {
-    let mut gaussian = window.prior.centred_on(&window.states);
-    equations.add_to(&mut gaussian);
-    (0..window.keyframes.len()).for_each(|keyframe| add_keyframe_terms(&mut gaussian, window, keyframe));
-    gaussian.condition(window.held());
-    for unknown in window.held().chain(window.states.keyframe_at(0)..window.states.size()) {
-        gaussian.information[(unknown, unknown)] += DAMPING;
-    }
-    let factor = gaussian.information.cholesky()?;
-    let step = -factor.solve(&gaussian.gradient);
-    step.sum().is_finite().then_some((step, Posterior { factor, drift: gaussian.drift }))
+/// Whether a right camera has rotated against its left one by so much that the scale has changed with it. The cost has a
+/// long curved valley there, in which a step gains little and yet does not arrive.
+fn has_turned(window: &Window, before: &[Correction]) -> bool {
+    (0..window.cameras.len() / 2).any(|pair| {
+        let rotation =
+            |corrections: &[Correction]| stereo_rotation(&window.cameras[2 * pair..], &corrections[2 * pair..]);
+        (rotation(&window.states.cameras) - rotation(before)).norm() > SETTLED_RAD
+    })
 }
 
 /// Takes as much of a step as lowers the cost, and returns by how much it did.
-fn descend(window: &mut Window, equations: &NormalEquations, step: &DVector<f64>, widening: f64) -> f64 {
-    let (cost_before, states) = (cost(window, widening), window.states.clone());
-    let point_steps = equations.point_steps(step);
-    let starts: Vec<_> = point_steps.iter().map(|&(index, ..)| window.points[index].point.parameters).collect();
+fn descend(window: &mut Window, cost_before: f64, step: &DVector<f64>, point_steps: &[PointStep]) -> f64 {
+    let states = window.states.clone();
+    let starts: Vec<_> = point_steps.iter().map(|moved| window.points[moved.index].point.parameters).collect();
     let take = |window: &mut Window, share: f64| {
         window.states = states.moved_by(&(share * step));
-        for (&(index, step, covariance), start) in point_steps.iter().zip(&starts) {
+        for (&PointStep { index, step, covariance }, start) in point_steps.iter().zip(&starts) {
             let point = &mut window.points[index];
             (point.point.parameters, point.covariance) = (start + share * step, covariance);
         }
     };
     for share in STEP_SHARES {
         take(window, share);
-        let gain_chi2 = cost_before - cost(window, widening);
-        if gain_chi2 > 0.0 {
-            return gain_chi2;
+        let gain = cost_before - cost(window);
+        if gain > 0.0 {
+            return gain;
         }
     }
     take(window, 0.0);
     0.0
 }
 
-/// Of all factors and the prior, in variances.
+/// Of all factors and the prior.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn cost(window: &Window, widening: f64) -> f64 {
+pub fn cost(window: &Window) -> f64 {
     let points: Vec<_> = window.points.iter().map(|point| point.point.scaled()).collect();
-    let (mut whole, mut halved) = (CauchyLoss::default(), CauchyLoss::default());
-    let mut cost = window.prior.cost(&window.states);
+    let (mut of_points, mut of_states) = (window.loss.sum(), window.prior.cost(&window.states));
     for (index, keyframe) in window.keyframes.iter().enumerate() {
-        let (images, states) = (window.images(index), &window.states.keyframes[index..]);
+        let images = window.images(index);
         for factor in &keyframe.projections {
             let error = factor.error(&images[factor.camera].view, &points[factor.point]);
-            let loss = if factor.is_halved { &mut halved } else { &mut whole };
-            loss.add(error.map_or(CauchyLoss::MAX_CHI2, |error| error.norm_squared() / widening));
+            of_points.add(factor, error.map(|error| error.norm_squared()));
         }
-        cost += keyframe.twist.linearise(&states[0]).error.norm_squared();
-        if let Some(interval_s) = window.untied_interval_s(index) {
-            cost += motion::linearise([&states[0], &states[1]], interval_s).error.norm_squared();
-        }
+        let (of_twist, of_motion) = window.keyframe_terms(index);
+        of_states += of_twist.error.norm_squared() + of_motion.map_or(0.0, |term| term.error.norm_squared());
     }
-    cost + whole.total() + halved.total() / 2.0
+    of_points.total() + of_states
 }

@@ -1,5 +1,7 @@
 //! The window's unknowns, and their order in its equations: each camera's correction, and then each keyframe's state.
 
+use std::ops::Range;
+
 use nalgebra::{DVector, Isometry3, Vector6};
 
 use crate::estimator::calibration::{CORRECTION_SIZE, Correction};
@@ -9,6 +11,11 @@ use crate::geometry::se3::{log, retract};
 pub const POSE: usize = 0;
 pub const TWIST: usize = 6;
 pub const KEYFRAME_SIZE: usize = 12;
+
+/// The triples that hold some unknowns.
+pub fn triples_of(first: usize, size: usize) -> Range<usize> {
+    first / 3..(first + size) / 3
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct KeyframeState {

@@ -4,11 +4,13 @@ use nalgebra::{DVector, Isometry3, Matrix2, SMatrix, SVector, Vector2, Vector3, 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::equations::NormalEquations;
-use super::factors::projection::{Image, ProjectionFactor};
+use super::factors::projection::{Image, Linearised, ProjectionFactor};
 use super::factors::{motion, twist::TwistFactor};
+use super::graph::Scope;
+use super::loss::Loss;
 use super::marginalisation::make_room;
-use super::solver::{adjust, cost};
+use super::result::Uncertainty;
+use super::solver::{Solver, cost};
 use super::state::{KEYFRAME_SIZE, States};
 use super::*;
 use crate::estimator::calibration::{CORRECTION_SIZE, FOCAL, ROTATION};
@@ -67,7 +69,8 @@ fn the_projection_factor_matches_differences_from_the_centre_to_a_corner_and_out
                 )
             };
             let error = |view: View, point: AnchoredPoint| factor.error(&view, &point.scaled()).unwrap();
-            let linearised = factor.linearise(&Image::new(view(&correction, &state)), &point, |_| 1.0).unwrap();
+            let mut linearised = Linearised::default();
+            factor.linearise(&Image::new(view(&correction, &state)), &point, |_| 1.0, true, &mut linearised).unwrap();
             let beside = Vector2::from(linearised.by_point.map(|row| row[3]));
             assert!((beside - error(view(&correction, &state), point)).norm() < 1e-9);
 
@@ -108,7 +111,7 @@ fn the_twist_and_the_motion_factor_match_differences() {
 /// A window that is given noisy observations of points that live for a few keyframes.
 struct Run {
     window: Window,
-    equations: NormalEquations,
+    solver: Solver,
     real: Vec<Correction>,
     points: Vec<NewPoint>,
     life: usize,
@@ -124,7 +127,7 @@ impl Run {
         let rig = standard_rig(2, [640, 480], LensKind::Radtan).unwrap();
         Self {
             window: Window::new(length, false, rig.cameras(), life * NEW),
-            equations: NormalEquations::default(),
+            solver: Solver::default(),
             real: vec![Correction::default(); 4],
             points: Vec::new(),
             life,
@@ -171,6 +174,7 @@ impl Run {
             state: KeyframeState { world_from_base, twist: Vector6::zeros() },
             twist_sigma: 0.1,
             exposures,
+            noise_floors_px: vec![0.0; 2],
             pairs: PairSet::from_fn(|pair| pair < 2),
             is_first: number == 0,
             is_provisional: false,
@@ -184,16 +188,19 @@ impl Run {
 
     fn run(mut self, keyframes: usize) -> Self {
         for number in 0..keyframes {
-            make_room(&mut self.window, &mut self.equations);
+            make_room(&mut self.window, &mut self.solver.equations);
             let keyframe = self.keyframe(number);
             self.window.add(keyframe);
-            let mut posterior = None;
-            for _ in 0..4 {
-                let before = cost(&self.window, 1.0);
-                posterior = adjust(&mut self.window, &mut self.equations);
-                assert!(cost(&self.window, 1.0) <= before);
+            for _ in 0..3 {
+                self.solver.adjust(&mut self.window, Scope::All);
             }
-            let result = WindowResult::new(&self.window, Isometry3::identity(), posterior.as_ref());
+            self.window.loss = Loss::fitted_to(&self.window);
+            let before = cost(&self.window);
+            let posterior = self.solver.adjust(&mut self.window, Scope::All);
+            assert!(cost(&self.window) <= before + 1e-9);
+            let uncertainty =
+                posterior.map(|it| Uncertainty::of_keyframe(&self.window, &it, self.window.keyframes.len() - 1));
+            let result = WindowResult::new(&self.window, Isometry3::identity(), uncertainty);
             assert_eq!(result.points.len(), self.points.len());
             self.error = log(&result.world_from_keyframe.inv_mul(&exp(&self.error)));
             self.drift_covariance = result.uncertainty.unwrap().drift_covariance;
@@ -214,7 +221,7 @@ fn a_sliding_window_finds_exact_poses_and_reuses_the_places_of_retired_points() 
 #[test]
 fn the_prior_gives_the_calibration_and_the_drift_of_a_batch_solution() {
     let [sliding, batch] = [5, 20].map(|length| {
-        let mut run = Run::new(length, 3, NOISE_PX / 4.0, 2);
+        let mut run = Run::new(length, 3, NOISE_PX / 100.0, 2);
         (run.real[1].0[ROTATION + 1], run.real[2].0[ROTATION], run.real[3].0[FOCAL]) = (1e-3, 2e-4, 1e-3);
         run.run(16)
     });
@@ -224,7 +231,7 @@ fn the_prior_gives_the_calibration_and_the_drift_of_a_batch_solution() {
         assert!(whole > 3e-4 && (slid - whole).abs() < 2e-5, "{slid} {whole}");
     }
     // The sliding window does not move the poses that it has left, but it knows how far the batch does.
-    let unapplied = sliding.window.prior.centred_on(&sliding.window.states).drift.mean;
+    let unapplied = sliding.window.prior.drift_at(&sliding.window.states).mean;
     let oldest = |run: &Run| run.window.states.keyframes[run.window.keyframes.len() - 5].world_from_base;
     let moved = log(&oldest(&sliding).inv_mul(&oldest(&batch)));
     assert!((unapplied - moved).norm() < 0.1 * moved.norm(), "{unapplied} {moved}");

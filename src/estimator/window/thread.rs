@@ -4,9 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::equations::NormalEquations;
-use super::marginalisation::make_room;
-use super::solver::adjust;
+use super::job::Adjuster;
 use super::{Keyframe, Window, WindowResult};
 
 pub struct WindowThread {
@@ -19,17 +17,14 @@ pub struct WindowThread {
 
 impl WindowThread {
     /// The thread ends when this is dropped.
-    pub fn new(mut window: Window) -> Self {
+    pub fn new(window: Window) -> Self {
         let ((keyframes, inbox), (outbox, results)) = (channel::<Keyframe>(), channel());
         let work = move || {
-            let mut equations = NormalEquations::default();
+            let mut adjuster = Adjuster::new(window);
             for keyframe in inbox {
                 let _span = tracing::trace_span!("window").entered();
-                let as_tracked = keyframe.state.world_from_base;
-                window.add(keyframe);
-                let posterior = adjust(&mut window, &mut equations);
-                outbox.send(WindowResult::new(&window, as_tracked, posterior.as_ref())).ok();
-                make_room(&mut window, &mut equations);
+                outbox.send(adjuster.adjust(keyframe)).ok();
+                adjuster.prepare_for_next();
             }
         };
         thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");

@@ -24,14 +24,15 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
     }
     let finest = (-query.level_shift).max(0);
     let near = finest + 1;
-    let mut start = query.pixel;
+    let (mut start, mut sign) = (query.pixel, 1.0);
     if query.epipolar_steps > 0 {
-        let Some(found) =
+        let Some((found, is_unique)) =
             epipolar::search(pyramid.plane(near as usize), Template::new(patch, query, near), query, near)
         else {
             return Match::default();
         };
         start = found.map(|coordinate| from_level(coordinate, near));
+        sign = if is_unique { 1.0 } else { -1.0 };
     }
     // The prediction is usually right, and the coarse levels can only lead away from it. So they come second.
     let mut best = Fit::default();
@@ -59,6 +60,6 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
         pixel: best.position.map(|coordinate| from_level(coordinate, finest)),
         covariance: best.covariance.map(|entry| entry * (1 << (2 * finest)) as f32),
         shear: best.shear,
-        score: best.score,
+        score: sign * best.score,
     }
 }

@@ -14,12 +14,15 @@ const MIN_SCORE: f32 = 0.6;
 const MAX_MISMATCH_RATIO: f32 = 0.6;
 /// A peak within this many steps of the best is the same one.
 const PEAK_STEPS: usize = 2;
+/// A peak between two steps is higher than either, by about this share of the difference of its neighbours. Without it,
+/// the repeat of a pattern that happens to fall on a step would look unique.
+const BETWEEN_STEPS: f32 = 0.25;
 /// Outside any image, and far from overflowing an integer.
 const MAX_COORDINATE: f32 = 1e6;
 
-/// The position on `level` where the template fits clearly best.
+/// The position on `level` where the template fits best, and whether it does so clearly.
 #[inline(always)]
-pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Option<[f32; 2]> {
+pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Option<([f32; 2], bool)> {
     let steps = (query.epipolar_steps as usize).min(MAX_EPIPOLAR_STEPS);
     let phase = query.pixel.map(|coordinate| to_level(coordinate, level)).map(|start| start - start.floor());
     let pixel_at = |step: usize| {
@@ -55,11 +58,11 @@ pub fn search(plane: Plane, template: Template, query: &Query, level: i32) -> Op
 
     let scores = &scores[..steps];
     let best = (0..steps).fold(0, |best, step| if scores[step] > scores[best] { step } else { best });
-    let is_peak = |step: usize| scores[step] >= scores[step.saturating_sub(1)].max(scores[(step + 1).min(steps - 1)]);
-    let rival = (0..steps)
-        .filter(|&step| step.abs_diff(best) > PEAK_STEPS && is_peak(step))
-        .fold(0.0, |top, step| scores[step].max(top));
-    let [x, y] = pixel_at(best);
-    (scores[best] > MIN_SCORE && 1.0 - scores[best] < MAX_MISMATCH_RATIO * (1.0 - rival))
-        .then_some([x as f32 + phase[0], y as f32 + phase[1]])
+    let peak = |step: usize| {
+        let (before, after) = (scores[step.saturating_sub(1)], scores[(step + 1).min(steps - 1)]);
+        (scores[step] >= before.max(after)).then(|| scores[step] + BETWEEN_STEPS * (before - after).abs())
+    };
+    let rival = (0..steps).filter(|step| step.abs_diff(best) > PEAK_STEPS).filter_map(peak).fold(0.0, f32::max);
+    let ([x, y], is_unique) = (pixel_at(best), 1.0 - scores[best] < MAX_MISMATCH_RATIO * (1.0 - rival));
+    (scores[best] > MIN_SCORE).then_some(([x as f32 + phase[0], y as f32 + phase[1]], is_unique))
 }

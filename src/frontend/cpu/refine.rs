@@ -154,14 +154,7 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     let Some(window) = window::<SIDE, AREA, UNKNOWNS>(plane, parallax, start) else { return Fit::default() };
     let mut fit = Fit { position: start, ..Fit::default() };
     for _ in 0..limits.iterations {
-        let mut sheared = template;
-        for row in [0, 2] {
-            let along = template.warp[row] * parallax[0] + template.warp[row + 1] * parallax[1];
-            sheared.warp[row] -= along * fit.shear[0];
-            sheared.warp[row + 1] -= along * fit.shear[1];
-        }
-        let first = [window.origin[0] - fit.position[0], window.origin[1] - fit.position[1]];
-        let mut samples = sheared.sample::<AREA>(SIDE, first);
+        let mut samples = resample::<SIDE, AREA>(template, parallax, &fit, window.origin);
         subtract(&mut samples, window.mean);
         let weighted = product(&window.weights, &samples);
         let sum = dot(&window.weights, &samples);
@@ -196,6 +189,24 @@ fn refine<const SIDE: usize, const AREA: usize, const UNKNOWNS: usize>(
     let noise = 2.0 * window.energy * (1.0 - fit.score).max(0.0) * window.per_weight;
     let inverse = &window.inverse_hessian;
     Fit { covariance: [noise * inverse[0][0], noise * inverse[0][1], noise * inverse[1][1]], ..fit }
+}
+
+/// The template as a fit puts it over the window that starts at `origin`.
+#[inline(always)]
+fn resample<const SIDE: usize, const AREA: usize>(
+    template: Template,
+    parallax: [f32; 2],
+    fit: &Fit,
+    origin: [f32; 2],
+) -> [f32; AREA] {
+    let mut sheared = template;
+    for row in [0, 2] {
+        let along = template.warp[row] * parallax[0] + template.warp[row + 1] * parallax[1];
+        sheared.warp[row] -= along * fit.shear[0];
+        sheared.warp[row + 1] -= along * fit.shear[1];
+    }
+    let first = [origin[0] - fit.position[0], origin[1] - fit.position[1]];
+    sheared.sample::<AREA>(SIDE, first)
 }
 
 #[inline(always)]
@@ -260,4 +271,40 @@ fn invert<const N: usize>(mut matrix: [[f32; N]; N]) -> [[f32; N]; N] {
         }
     }
     matrix
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::patch::capture;
+    use super::super::pyramid::Pyramid;
+    use super::*;
+    use crate::Image;
+    use crate::frontend::work::{Capture, LEVELS, Layout, PATCH_SIDE, Query};
+
+    #[test]
+    fn the_basis_images_match_differences_of_the_resampled_template() {
+        let wave = |at: usize| 128.0 + 60.0 * ((at % 128) as f32 * 0.25).sin() + 60.0 * ((at / 128) as f32 * 0.2).cos();
+        let pixels: Vec<u8> = (0..128 * 128).map(|at| wave(at).round() as u8).collect();
+        let (mut pyramid, mut patch) = (Pyramid::new(Layout::new(128, 128)), [[0; PATCH_SIDE * PATCH_SIDE]; LEVELS]);
+        pyramid.build(Image::mono8(&pixels, 128, 128).unwrap());
+        capture(&pyramid, [60, 70], &mut patch);
+        let reference = Capture { pixel: [60, 70], ..Capture::default() };
+        let template = Template::new(&patch, &Query { reference, warp: [1.0, 0.0, 0.0, 1.0], ..Query::default() }, 0);
+        let (start, parallax) = ([60.0, 70.0], [0.08, -0.06]);
+        let window = window::<16, 256, 4>(pyramid.plane(0), parallax, start).unwrap();
+        for (unknown, basis) in window.basis.iter().enumerate() {
+            // A step this large spans the interpolation's kinks, as the central differences of the image do.
+            let [short, long] = [-0.5, 0.5].map(|step| {
+                let mut fit = Fit { position: start, ..Fit::default() };
+                *if unknown < 2 { &mut fit.position[unknown] } else { &mut fit.shear[unknown - 2] } += step;
+                resample::<16, 256>(template, parallax, &fit, window.origin)
+            });
+            let miss: [f32; 256] = std::array::from_fn(|index| short[index] - long[index] - basis[index]);
+            assert!(
+                dot(&miss, &miss) < 0.03f32.powi(2) * dot(basis, basis),
+                "{unknown}: {}",
+                dot(&miss, &miss) / dot(basis, basis)
+            );
+        }
+    }
 }

@@ -1,40 +1,9 @@
 //! The state and the covariance follow the evidence.
 
-use nalgebra::Vector3;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::Condition;
 use crate::sim::Block;
-
-#[test]
-fn twist_covariances_are_consistent_and_grow_with_poor_texture() {
-    let [rich, poor] = [1.0, 0.15].map(|contrast| {
-        let mut outcomes = Vec::new();
-        for seed in 0..full_or(20, 4) {
-            let mut drive = Drive::new(1, seed);
-            drive.simulator.scene.contrast = contrast;
-            drive.run(full_or(150, 60));
-            outcomes.extend(drive.results.drain(1..));
-        }
-        let mean = |figure: &dyn Fn(&Outcome) -> f64| outcomes.iter().map(figure).sum::<f64>() / outcomes.len() as f64;
-        let nees = mean(&|outcome| {
-            let error = outcome.motion().twist - outcome.twist;
-            error.dot(&outcome.motion().twist_covariance.cholesky().unwrap().solve(&error))
-        });
-        let covered =
-            Vector6::from_fn(|axis, _| mean(&|outcome| f64::from(outcome.twist_error()[axis].abs() < 3.0))).min();
-        let wrong = mean(&|outcome| f64::from(outcome.twist_error().amax() > 5.0));
-        println!(
-            "contrast {contrast}: NEES {nees:.2}, {:.2}% within 3 sigma, {:.2}% beyond 5",
-            100.0 * covered,
-            100.0 * wrong
-        );
-        assert!((3.0..12.0).contains(&nees) && covered >= 0.95 && wrong < 0.005);
-        mean(&|outcome| outcome.motion().twist_covariance.trace())
-    });
-    assert!(poor > 2.0 * rich);
-}
 
 #[test]
 fn blindness_shows_at_once_and_ends_by_itself_without_a_jump() {

@@ -3,16 +3,20 @@
 //! The runs are small. With `RIGODOM_FULL_TESTS` set they take the sizes and seeds that `docs/performance.md` reports.
 
 mod accuracy;
+mod calibration;
+mod consistency;
 mod honesty;
 mod interface;
+mod scene;
+mod timing;
 mod tracks;
 
-use nalgebra::{Isometry3, Vector6};
+use nalgebra::{Isometry3, Vector2, Vector3, Vector6};
 
 use crate::geometry::se3::log;
 use crate::image::{Shot, frame_set};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
-use crate::{Estimate, Motion, Odometry, Rig, Settings, State};
+use crate::{Camera, Condition, Estimate, Motion, Odometry, Rig, Settings, State};
 
 const INTERVAL_NS: i64 = 33_333_333;
 
@@ -22,6 +26,23 @@ fn full_or<T>(full: T, small: T) -> T {
 
 fn rig(pairs: usize) -> Rig {
     standard_rig(pairs, full_or([640, 480], [320, 240]), LensKind::Pinhole).unwrap()
+}
+
+/// The rig with one camera rotated about its own axes.
+fn with_rotation(rig: &Rig, index: usize, rotation: Vector3<f64>) -> Rig {
+    rig.with_cameras(|other, camera| Camera {
+        base_from_camera: camera.base_from_camera * Isometry3::rotation(f64::from(other == index) * rotation),
+        ..camera.clone()
+    })
+}
+
+/// The rig with the focal lengths of one camera multiplied.
+fn with_lens_scaled(rig: &Rig, index: usize, factor: f64) -> Rig {
+    let factors = |other| Vector2::repeat(if other == index { factor } else { 1.0 });
+    rig.with_cameras(|other, camera| Camera {
+        lens: camera.lens.adjusted(&factors(other), &Vector2::zeros()),
+        ..camera.clone()
+    })
 }
 
 fn still(_: f64) -> Isometry3<f64> {
@@ -76,7 +97,8 @@ impl Drive {
     }
 
     fn shots(&self) -> Vec<Shot> {
-        self.simulator.shots(self.frame * INTERVAL_NS, &(self.path)(self.time_s()))
+        let (path, time_s) = (self.path, self.time_s());
+        self.simulator.shots_along(self.frame * INTERVAL_NS, |later_s| path(time_s + later_s))
     }
 
     fn feed(&mut self, shots: &[Shot]) -> &Outcome {
@@ -90,7 +112,7 @@ impl Drive {
                 );
             }
         }
-        let (truth, last) = ((self.path)(self.time_s()), self.results.last());
+        let (truth, last) = ((self.path)(estimate.stamp_ns as f64 * 1e-9), self.results.last());
         let twist = last.map_or_else(Vector6::zeros, |last| {
             log(&last.truth.inv_mul(&truth)) / ((estimate.stamp_ns - last.estimate.stamp_ns) as f64 * 1e-9)
         });
@@ -133,6 +155,19 @@ fn assert_honest(outcomes: &[Outcome]) {
     let errors = tracking.iter().map(|outcome| (outcome.estimate.stamp_ns / INTERVAL_NS, outcome.twist_error()));
     let wrong: Vec<_> = errors.filter(|(_, error)| error.amax() > 5.0).collect();
     assert!(200 * wrong.len() < tracking.len(), "confidently wrong: {wrong:.1?}");
+}
+
+/// A pair has a condition in each of some frames, none of which is called tracking.
+#[track_caller]
+fn assert_named(outcomes: &[Outcome], pair: usize, condition: Condition) {
+    for Estimate { stamp_ns, state, pairs, .. } in outcomes.iter().map(|outcome| &outcome.estimate) {
+        assert_eq!(
+            (pairs[pair].condition, *state == State::Tracking),
+            (condition, false),
+            "frame {}",
+            stamp_ns / INTERVAL_NS
+        );
+    }
 }
 
 #[track_caller]

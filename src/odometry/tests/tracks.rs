@@ -94,7 +94,7 @@ fn no_id_comes_back_after_a_loss_a_reset_a_resume_or_a_new_rig() {
         }),
         ("reset", |drive| drive.odometry.reset()),
         ("resume", |drive| drive.odometry.resume()),
-        ("new rig", |drive| drive.odometry.set_rig(rig(1)).unwrap()),
+        ("new rig", |drive| drive.odometry.set_rig(with_lens_scaled(&rig(1), 1, 1.0001)).unwrap()),
     ];
     let mut drive = Drive::new(1, 14);
     let mut used = drive.ids_over(8);

@@ -15,7 +15,9 @@ use crate::geometry::se3::{adjoint, log, log_by_step};
 /// `q`: a carried rig changes its twist by about 0.3 m/s and 0.3 rad/s in a tenth of a second.
 const ACCELERATION_DENSITY: f64 = 1.0;
 
-pub fn linearise([first, second]: [&KeyframeState; 2], interval_s: f64) -> KeyframeTerm<12, { 2 * KEYFRAME_SIZE }> {
+pub type Term = KeyframeTerm<12, { 2 * KEYFRAME_SIZE }>;
+
+pub fn linearise([first, second]: [&KeyframeState; 2], interval_s: f64) -> Term {
     let per_change = 1.0 / (ACCELERATION_DENSITY * interval_s).sqrt();
     let per_miss = per_change * 12f64.sqrt() / interval_s;
     let step = first.world_from_base.inv_mul(&second.world_from_base);

@@ -3,12 +3,13 @@
 use nalgebra::{Matrix2, Matrix3, Vector2};
 
 use crate::estimator::calibration::{
-    ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FIELD_TERMS, FOCAL, ROTATION, SKEW, TRANSLATION, field_basis,
+    ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FIELD_TERMS, FOCAL, MOUNT_SIZE, ROTATION, SKEW, TRANSLATION,
+    field_basis,
 };
 use crate::estimator::projection::Measurement;
 use crate::estimator::tile::{Row, pose_rows, rows};
 use crate::estimator::view::View;
-use crate::estimator::window::state::KEYFRAME_SIZE;
+use crate::estimator::window::state::{KEYFRAME_SIZE, POSE, TWIST};
 use crate::geometry::point::{AnchoredPoint, ScaledPoint};
 use crate::geometry::product::times;
 use crate::geometry::se3::arc;
@@ -33,6 +34,7 @@ pub struct Image<'a> {
 }
 
 /// The whitened Jacobian in triples of unknowns, each with the error beside it.
+#[derive(Default)]
 pub struct Linearised {
     pub by_point: [Row; 2],
     pub by_camera: [[Row; 2]; CORRECTION_SIZE / 3],
@@ -60,52 +62,66 @@ impl ProjectionFactor {
         Some(times(whitening, &(view.at_row(pixel.y).project(point)?.value - view.without_field(pixel))))
     }
 
-    /// The error and its derivatives, each times the root of the `weight` that its `χ²` is given.
+    /// Writes the error and its derivatives, each times the root of the `weight` that its `χ²` is given. Those by the
+    /// camera are left out unless `with_camera`. Returns that `χ²`, or `None` where the point cannot be projected.
     #[inline(always)]
     pub fn linearise(
         &self,
         image: &Image,
         point: &AnchoredPoint,
         weight: impl FnOnce(f64) -> f64,
-    ) -> Option<Linearised> {
+        with_camera: bool,
+        out: &mut Linearised,
+    ) -> Option<f64> {
         let view = &*image.view.at_row(self.measured.pixel.y);
+        let projection = view.project(&point.scaled())?;
         let basis = field_basis(view.camera, &self.measured.pixel);
-        let (projection, pixel) =
-            (view.project(&point.scaled())?, self.measured.pixel - view.correction.field_px(&basis));
+        let pixel = self.measured.pixel - view.correction.field_px(&basis);
         let chi2 = times(&self.measured.whitening, &(projection.value - pixel)).norm_squared();
         let whitening: Matrix2<f64> = weight(chi2).sqrt() * self.measured.whitening;
         let error = projection.against(&Measurement { pixel, whitening });
+        out.by_point = rows(&error.by_point(view, point), &error.value);
 
-        let mut columns = [Vector2::zeros(); CORRECTION_SIZE];
-        let (by_translation, by_rotation) = (-error.inverse_distance * error.by_ray, error.by_camera_rotation());
-        columns[DELAY] = times(&by_translation, &view.twist_in_camera.xyz())
-            + times(&by_rotation, &view.twist_in_camera.fixed_rows::<3>(3).into());
-        let by_mount = [times(&by_translation, &image.by_translation), times(&by_rotation, &image.by_rotation)];
-        for axis in 0..3 {
-            columns[TRANSLATION + axis] = by_mount[0].column(axis).into();
-            columns[ROTATION + axis] = by_mount[1].column(axis).into();
-        }
-        let [by_x, by_y] = whitening.data.0.map(Vector2::from);
-        let [x, y] = (error.given_pixel - Vector2::from(view.camera.lens.centre())).into();
-        (columns[CENTRE], columns[CENTRE + 1]) = (by_x, by_y);
-        (columns[FOCAL], columns[ASPECT], columns[SKEW]) =
-            (x * by_x + y * by_y, x * by_x - y * by_y, y * by_x + x * by_y);
-        for (term, value) in basis.into_iter().enumerate() {
-            (columns[FIELD + term], columns[FIELD + FIELD_TERMS + term]) = (value * by_x, value * by_y);
-        }
-        let mut by_camera = [[[0.0; 4]; 2]; CORRECTION_SIZE / 3];
-        for (rows, [a, b, c]) in by_camera.iter_mut().zip(columns.as_chunks::<3>().0) {
-            *rows = [[a.x, b.x, c.x, error.value.x], [a.y, b.y, c.y, error.value.y]];
-        }
-
-        // A change of the twist moves the base a little at each instant, from the stamp to the row.
         let by_pose = error.by_pose(view);
-        let by_twist = view.after_stamp_s / 2.0 * (by_pose + error.by_motion_of(&view.camera_from_mount));
-        let [pose, twist] = [pose_rows(&by_pose, &error.value), pose_rows(&by_twist, &error.value)];
-        Some(Linearised {
-            by_point: rows(&error.by_point(view, point), &error.value),
-            by_camera,
-            by_keyframe: [pose.by_translation, pose.by_rotation, twist.by_translation, twist.by_rotation],
-        })
+        let pose = pose_rows(&by_pose, &error.value);
+        out.by_keyframe[POSE / 3..][..2].copy_from_slice(&[pose.by_translation, pose.by_rotation]);
+        if image.view.depends_on_twist() {
+            // A change of the twist moves the base a little at each instant, from the stamp to the row.
+            let by_twist = view.after_stamp_s / 2.0 * (by_pose + error.by_motion_of(&view.camera_from_mount));
+            let twist = pose_rows(&by_twist, &error.value);
+            out.by_keyframe[TWIST / 3..][..2].copy_from_slice(&[twist.by_translation, twist.by_rotation]);
+        }
+
+        if with_camera {
+            let (by_translation, by_rotation) = (-error.inverse_distance * error.by_ray, error.by_camera_rotation());
+            out.by_camera[TRANSLATION / 3] = rows(&times(&by_translation, &image.by_translation), &error.value);
+            out.by_camera[ROTATION / 3] = rows(&times(&by_rotation, &image.by_rotation), &error.value);
+            let by_delay = times(&by_translation, &view.twist_in_camera.xyz())
+                + times(&by_rotation, &view.twist_in_camera.fixed_rows::<3>(3).into());
+            let from_centre = error.given_pixel - Vector2::from(view.camera.lens.centre());
+            let columns = lens_columns(&whitening, &from_centre, &by_delay, &basis);
+            for (rows, [a, b, c]) in out.by_camera.iter_mut().zip(columns.as_chunks::<3>().0).skip(MOUNT_SIZE / 3) {
+                *rows = [[a.x, b.x, c.x, error.value.x], [a.y, b.y, c.y, error.value.y]];
+            }
+        }
+        Some(chi2)
     }
+}
+
+/// The Jacobian by each unknown of a correction that is not the mount's.
+#[inline(always)]
+fn lens_columns(
+    whitening: &Matrix2<f64>,
+    from_centre_px: &Vector2<f64>,
+    by_delay: &Vector2<f64>,
+    basis: &[f64; FIELD_TERMS],
+) -> [Vector2<f64>; CORRECTION_SIZE] {
+    let mut columns = [Vector2::zeros(); CORRECTION_SIZE];
+    let ([by_x, by_y], [x, y]) = (whitening.data.0.map(Vector2::from), (*from_centre_px).into());
+    (columns[CENTRE], columns[CENTRE + 1], columns[DELAY]) = (by_x, by_y, *by_delay);
+    (columns[FOCAL], columns[ASPECT], columns[SKEW]) = (x * by_x + y * by_y, x * by_x - y * by_y, y * by_x + x * by_y);
+    for (term, &value) in basis.iter().enumerate() {
+        (columns[FIELD + 2 * term], columns[FIELD + 2 * term + 1]) = (value * by_x, value * by_y);
+    }
+    columns
 }

@@ -1,0 +1,55 @@
+//! Whether a pair's calibration, refined as far as it can be, explains its images.
+
+use super::{CalibrationSigmas, Correction};
+use crate::Camera;
+
+/// Beyond what its patches explain, a right model leaves the median match under a tenth of a pixel off.
+const MAX_MISFIT_PX: f64 = 0.25;
+/// Each keyframe in motion takes the misfit this share of the way to its own. It rises faster than it falls, as a wrong
+/// model hides while the rig is slow.
+const RISE_SHARE: f64 = 0.4;
+const FALL_SHARE: f64 = 0.05;
+/// No calibration with a target leaves a field of this root mean square: a pixel at a focal length of 500.
+const MAX_FIELD_RAD: f64 = 2e-3;
+/// A right image that is off by more than this time, and by this many sigmas, did not share the left one's trigger.
+const MAX_DELAY_S: f64 = 2e-3;
+const DELAY_SIGMAS: f64 = 4.0;
+
+/// What is left of a pair's errors in a keyframe, when all that can be has been adjusted.
+#[derive(Debug, Clone, Copy)]
+pub struct Misfit {
+    /// The median, less the noise that the patches state.
+    pub median_px: f64,
+    /// At rest any calibration fits.
+    pub is_moving: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CalibrationVerdict {
+    misfit_px: f64,
+    /// Whether the errors are larger than noise, or the lens has been bent further than any right model needs.
+    pub is_unexplained: bool,
+    /// Whether the right images are from another time than their stamps.
+    pub is_unsynchronised: bool,
+    /// Whether the motion has measured the lens, and it fits.
+    pub is_borne_out: bool,
+}
+
+impl CalibrationVerdict {
+    /// Takes in a result of the window.
+    pub fn review(&mut self, misfit: Option<Misfit>, cameras: [(&Camera, &Correction); 2], sigmas: &CalibrationSigmas) {
+        if let Some(Misfit { median_px, is_moving }) = misfit {
+            let fall_share = if is_moving { FALL_SHARE } else { 0.0 };
+            let share = if median_px > self.misfit_px { RISE_SHARE } else { fall_share };
+            self.misfit_px += share * (median_px - self.misfit_px);
+        }
+        let is_bent = |(camera, correction): (&Camera, &Correction)| {
+            correction.field_rms_px() > MAX_FIELD_RAD * camera.lens.focal()[0]
+        };
+        self.is_unexplained = self.misfit_px > MAX_MISFIT_PX || cameras.into_iter().any(is_bent);
+        let delay = sigmas.delay_without_prior(cameras[1].1.delay_s());
+        self.is_unsynchronised =
+            delay.is_some_and(|(delay_s, sigma_s)| delay_s.abs() > MAX_DELAY_S.max(DELAY_SIGMAS * sigma_s));
+        self.is_borne_out = sigmas.has_measured_lens() && !self.is_unexplained;
+    }
+}

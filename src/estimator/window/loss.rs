@@ -1,0 +1,85 @@
+//! The robust loss of the projection factors, whose scale follows their errors: `docs/maths.md#the-window`.
+
+use super::factors::projection::ProjectionFactor;
+use super::graph::Window;
+use crate::estimator::robust::{CauchyLoss, MEDIAN_CHI2, cauchy_weight, median};
+
+/// The errors of a track follow each other, as its patch changes slowly. So an observation says this share of what it
+/// would alone.
+const INDEPENDENT_SHARE: f64 = 0.15;
+/// Errors of real matches have long tails, so the loss is this much narrower, in variance, than for normal ones.
+const SHARPNESS: f64 = 0.4;
+/// Errors are never taken to have less than this share of their stated variance.
+const MIN_SCALE: f64 = 0.02;
+/// A keyframe's errors are sampled about this often for their median.
+const SAMPLES: usize = 128;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Loss {
+    /// The variance of the errors, over the stated one.
+    scale: f64,
+    /// Of an observation with no error.
+    weight: f64,
+}
+
+impl Default for Loss {
+    fn default() -> Self {
+        Self::with_scale(1.0)
+    }
+}
+
+impl Loss {
+    /// Errors that are smaller than stated sharpen the loss, but earn no more trust.
+    fn with_scale(scale: f64) -> Self {
+        Self { scale, weight: INDEPENDENT_SHARE / scale.max(1.0) }
+    }
+
+    /// The loss under which the newest keyframe's errors look like noise. So a keyframe that is far off, as under a
+    /// wrong calibration, is not taken for outliers. Points that only it has observed have no errors to tell by.
+    pub fn fitted_to(window: &Window) -> Self {
+        let newest = window.keyframes.len() - 1;
+        let (images, factors) = (window.images(newest), &window.keyframes[newest].projections);
+        let chi2 = |factor: &ProjectionFactor| {
+            let point = Some(&window.points[factor.point]).filter(|point| point.factors > 2)?;
+            Some(factor.error(&images[factor.camera].view, &point.point.scaled())?.norm_squared())
+        };
+        // An odd stride takes both images of a pair.
+        let mut chi2s: Vec<f64> = factors.iter().step_by((factors.len() / SAMPLES) | 1).filter_map(chi2).collect();
+        median(&mut chi2s)
+            .map_or_else(Self::default, |median| Self::with_scale((SHARPNESS * median / MEDIAN_CHI2).max(MIN_SCALE)))
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, chi2: f64) -> f64 {
+        self.weight * cauchy_weight(chi2 / self.scale)
+    }
+
+    /// An empty sum of this loss.
+    pub fn sum(self) -> LossSum {
+        LossSum { loss: self, whole: CauchyLoss::default(), halved: CauchyLoss::default() }
+    }
+
+    /// What one error of the usual size costs.
+    pub fn unit(&self) -> f64 {
+        self.weight * self.scale
+    }
+}
+
+pub struct LossSum {
+    loss: Loss,
+    whole: CauchyLoss,
+    halved: CauchyLoss,
+}
+
+impl LossSum {
+    /// Adds a factor's error, or one that could not be computed.
+    #[inline(always)]
+    pub fn add(&mut self, factor: &ProjectionFactor, chi2: Option<f64>) {
+        let sum = if factor.is_halved { &mut self.halved } else { &mut self.whole };
+        sum.add(chi2.map_or(CauchyLoss::MAX_CHI2, |chi2| chi2 / self.loss.scale));
+    }
+
+    pub fn total(&self) -> f64 {
+        self.loss.unit() * (self.whole.total() + self.halved.total() / 2.0)
+    }
+}
