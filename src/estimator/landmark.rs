@@ -106,8 +106,21 @@ impl Landmark {
     }
 
     /// This landmark with the point that its first match, in the right image, gives it.
-    pub fn with_stereo_match(&self, point: AnchoredPoint, covariance: Matrix3<f64>, found: &Match) -> Self {
-        Self { point, covariance, usual_mismatch: 1.0 - found.score.abs(), is_guessed: found.score < 0.0, ..*self }
+    /// `left_over_right` is how many times worse the pair's patches fit in the left image, for its noise.
+    pub fn with_stereo_match(
+        &self,
+        point: AnchoredPoint,
+        covariance: Matrix3<f64>,
+        found: &Match,
+        left_over_right: f64,
+    ) -> Self {
+        let usual_mismatch = left_over_right as f32 * (1.0 - found.score.abs());
+        Self { point, covariance, usual_mismatch, is_guessed: found.score < 0.0, ..*self }
+    }
+
+    /// How many times worse its patch fits in the left images than at this match in the right one.
+    pub fn mismatch_over(&self, in_right: &Match) -> f64 {
+        ((self.usual_mismatch + ROUNDING_MISMATCH) / (1.0 - in_right.score.abs() + ROUNDING_MISMATCH)).into()
     }
 
     /// Whether it has been an inlier for long enough to help decide the pose.

@@ -171,9 +171,7 @@ impl Estimator {
     }
 
     pub fn keyframe_is_due(&self, solution: &PoseSolution) -> bool {
-        self.last_keyframe
-            .as_ref()
-            .is_none_or(|last| last.is_outdated(&self.model, solution.pairs(), &solution.observations))
+        self.last_keyframe.as_ref().is_none_or(|last| last.is_outdated(&self.model, solution))
     }
 
     /// Whether the part of a left image that is in use has enough corners to be worth a keyframe.
@@ -205,8 +203,8 @@ impl Estimator {
         solution: Option<&mut PoseSolution>,
         batches: &mut [Batch],
     ) -> Draft {
-        let observations = solution.map_or(&[][..], |solution| {
-            solution.retire_fixed_patterns(&mut self.model.landmarks);
+        let observations = solution.zip(self.last_keyframe.as_ref()).map_or(&[][..], |(solution, last)| {
+            solution.retire_fixed_patterns(&mut self.model.landmarks, last.time_ns());
             &solution.observations
         });
         Draft::new(&mut self.model, pairs, observations, batches)

@@ -37,11 +37,13 @@ const MAX_CORNER_VARIANCE: f64 = 4.0;
 #[derive(Debug, Clone, Copy)]
 pub struct MatchNoise {
     floor_px: f64,
+    /// How many times worse a patch fits in the left image than in the right one, as the left camera is the noisier.
+    pub left_over_right: f64,
 }
 
 impl Default for MatchNoise {
     fn default() -> Self {
-        Self { floor_px: FIRST_FLOOR_PX }
+        Self { floor_px: FIRST_FLOOR_PX, left_over_right: 1.0 }
     }
 }
 

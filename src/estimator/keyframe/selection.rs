@@ -3,7 +3,7 @@
 use nalgebra::Isometry3;
 
 use crate::estimator::model::Model;
-use crate::estimator::tracking::Observation;
+use crate::estimator::tracking::{Observation, PoseSolution};
 use crate::frontend::PairSet;
 use crate::frontend::work::MAX_PAIRS;
 
@@ -57,15 +57,18 @@ impl LastKeyframe {
         self.place.time_ns != self.kept.time_ns
     }
 
-    /// Whether the current frame, in which `pairs` have made these observations, should be the next keyframe.
-    pub fn is_outdated(&self, model: &Model, pairs: PairSet, observations: &[Observation]) -> bool {
+    /// Whether the current frame, which has this solution, should be the next keyframe.
+    pub fn is_outdated(&self, model: &Model, solution: &PoseSolution) -> bool {
+        let (pairs, observations) = (solution.pairs(), &solution.observations);
         let age_ns = model.time_ns - self.place.time_ns;
         let view_has_changed = || {
             let inliers = observations.iter().filter(|observation| observation.is_inlier).count();
             (inliers as f64) < MIN_KEPT_SHARE * pairs.select(self.landmarks).sum::<usize>() as f64
                 || self.place.parallax_rad(model, observations) > MAX_PARALLAX_RAD
         };
-        self.awaits(model, pairs) || age_ns >= MAX_INTERVAL_NS || (age_ns >= MIN_INTERVAL_NS && view_has_changed())
+        // Only new patches show whether a fixed pattern is still there.
+        let wants_patches = || solution.has_fixed_pattern() || view_has_changed();
+        self.awaits(model, pairs) || age_ns >= MAX_INTERVAL_NS || (age_ns >= MIN_INTERVAL_NS && wants_patches())
     }
 
     /// Whether the round has just begun, and lacks these pairs.

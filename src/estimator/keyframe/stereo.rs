@@ -10,6 +10,7 @@ use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
 use crate::estimator::model::Model;
+use crate::estimator::noise::MatchNoise;
 use crate::estimator::projection::Measurement;
 use crate::estimator::robust::median;
 use crate::estimator::view::View;
@@ -74,8 +75,8 @@ impl Draft {
     ) -> StereoVerdict {
         let views = model.cameras.stereo_views(pair, &model.world_from_base);
         let mut matches = self.pairs[pair].triangulate(model, pair, &views[Side::Right as usize], batch);
-        let (unique, repeated) = (matches.len(), batch.matches.iter().filter(|found| found.score < 0.0).count());
-        let unique = unique - matches.iter().filter(|stereo| batch.matches[stereo.query].score < 0.0).count();
+        let unique = matches.iter().filter(|stereo| batch.matches[stereo.query].score > 0.0).count();
+        let repeated = batch.matches.iter().filter(|found| found.score < 0.0).count();
         // A guess among the repeats of a pattern is better than no landmark, and the pose says that it is one.
         let takes_guesses = unique < MIN_UNIQUE && repeated > unique;
         matches.retain(|stereo| takes_guesses || batch.matches[stereo.query].score > 0.0);
@@ -92,6 +93,9 @@ impl Draft {
             return verdict;
         }
         let own = &mut self.pairs[pair];
+        if let Some(ratio) = own.left_over_right(model, &matches, batch) {
+            model.noise[pair].left_over_right = ratio;
+        }
         for stereo @ &StereoMatch { query, point, measured, .. } in &matches {
             let slot = match own.targets[query] {
                 Target::Tracked(slot) => slot,
@@ -99,7 +103,9 @@ impl Draft {
                 Target::Candidate(place) => {
                     let candidate = &own.candidates[place];
                     let in_left = reference_measurement(candidate, &measured);
-                    let Some(landmark) = promote(candidate, &views, &in_left, stereo, batch) else { continue };
+                    let Some(landmark) = promote(candidate, &views, &in_left, stereo, batch, &model.noise[pair]) else {
+                        continue;
+                    };
                     let slot = model.landmarks.insert(landmark, pair);
                     own.wanted -= 1;
                     self.created.push(NewPoint { slot, point });
@@ -168,6 +174,16 @@ impl PairDraft {
         should_fit && tracked().count() >= MIN_UNIQUE && shift_px.norm() > MAX_SHIFT_PX + 3.0 * sigma_px
     }
 
+    /// From the tracked landmarks, whose patches are equally old in both images. `None` with too few of them.
+    fn left_over_right(&self, model: &Model, matches: &[StereoMatch], batch: &Batch) -> Option<f64> {
+        let ratio = |stereo: &StereoMatch| match self.targets[stereo.query] {
+            Target::Tracked(slot) => Some(model.landmarks.get(slot)?.mismatch_over(&batch.matches[stereo.query])),
+            Target::Candidate(_) => None,
+        };
+        let mut ratios: Vec<f64> = matches.iter().filter_map(ratio).collect();
+        median(&mut ratios).filter(|_| ratios.len() >= MIN_TRIES).map(|ratio| ratio.max(1.0))
+    }
+
     /// Whether nearly all candidates that were found lie on their own pixels.
     fn has_no_disparity(&self, batch: &Batch) -> bool {
         let (mut found, mut unmoved) = (0, 0);
@@ -234,6 +250,7 @@ fn promote(
     in_left: &Measurement,
     stereo: &StereoMatch,
     batch: &Batch,
+    noise: &MatchNoise,
 ) -> Option<Landmark> {
     let covariance = epipolar::covariance(&stereo.point, [left, right], [in_left, &stereo.measured])?;
     // A line along the epipolar curve has no disparity of its own.
@@ -242,7 +259,7 @@ fn promote(
         return None;
     }
     let found = &batch.matches[stereo.query];
-    let mut landmark = candidate.with_stereo_match(stereo.point, covariance, found);
+    let mut landmark = candidate.with_stereo_match(stereo.point, covariance, found, noise.left_over_right);
     if let Some(expectation) = landmark.expect(right, 0.0) {
         landmark.learn_slope(&expectation, batch.queries[stereo.query].parallax, found);
     }

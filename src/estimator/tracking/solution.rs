@@ -5,6 +5,7 @@ use nalgebra::{Isometry3, Matrix6, Point3, Vector2, Vector6};
 use super::observation::Observation;
 use super::prediction::Prediction;
 use super::step_covariance::GradientTerm;
+use crate::estimator::landmark::Landmark;
 use crate::estimator::landmarks::Landmarks;
 use crate::estimator::model::Model;
 use crate::frontend::PairSet;
@@ -83,11 +84,21 @@ impl PoseSolution {
         self.prediction.pairs()
     }
 
-    /// Retires the patches that are still in a pair with a fixed pattern, and makes them outliers.
-    /// A change of light at a standstill looks the same, and new patches tell the two apart.
-    pub(in crate::estimator) fn retire_fixed_patterns(&mut self, landmarks: &mut Landmarks) {
+    /// Whether a pair has lately tracked something that is fixed to it.
+    pub fn has_fixed_pattern(&self) -> bool {
+        self.tallies.iter().any(|tally| tally.has_fixed_pattern)
+    }
+
+    /// Retires the patches that are still in a pair with a fixed pattern, and makes them outliers. A change of light at
+    /// a standstill looks the same, and new patches tell the two apart. So does a left camera that is noisier than the
+    /// right one, which shows if the patches of the last keyframe stay for this one.
+    pub(in crate::estimator) fn retire_fixed_patterns(&mut self, landmarks: &mut Landmarks, last_keyframe_ns: i64) {
         for observation in &mut self.observations {
-            if self.tallies[observation.pair].has_fixed_pattern && observation.is_still {
+            let is_old = |landmark: &Landmark| landmark.tracked_since_ns < last_keyframe_ns;
+            if self.tallies[observation.pair].has_fixed_pattern
+                && observation.is_still
+                && landmarks.get(observation.slot).is_some_and(is_old)
+            {
                 observation.is_inlier = false;
                 landmarks.retire(observation.slot);
             }

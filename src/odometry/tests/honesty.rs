@@ -108,6 +108,20 @@ fn a_change_of_light_at_a_standstill_is_doubted_only_for_a_while() {
 }
 
 #[test]
+fn a_left_camera_that_is_noisier_than_the_right_one_is_doubted_only_for_a_while() {
+    for noise in [2, 4, 8, 16] {
+        let (mut drive, mut random) = (Drive::new(1, 6), rand_pcg::Pcg32::seed_from_u64(1));
+        (drive.path, drive.simulator.noise) = (still, 4.0);
+        let outcomes = drive.run_with(100, |_, shots| {
+            for level in &mut shots[0].content.data {
+                *level = level.saturating_add_signed(random.random_range(-noise..=noise));
+            }
+        });
+        assert_all(&outcomes[40..], State::Tracking);
+    }
+}
+
+#[test]
 fn swapped_frozen_and_missing_cameras_are_named_while_the_other_pair_goes_on() {
     let first = Drive::new(2, 7).shots();
     type Spoil<'a> = &'a dyn Fn(&mut Vec<Shot>);
