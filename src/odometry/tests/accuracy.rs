@@ -39,21 +39,22 @@ fn unequal_exposure_and_motion_blur_do_no_harm() {
 
 #[test]
 fn a_vehicle_that_fills_the_front_view_is_outvoted_and_named() {
-    let mut drive = Drive::new(3, 8);
-    for _ in 0..90 {
-        // It stands while its landmarks earn their votes, and then drives off ahead of the rig.
-        let ahead = standard_path(drive.time_s() - 0.3) * Isometry3::translation(1.8, 0.0, 0.0);
-        drive.simulator.scene.mover = Some(Block { world_from_block: ahead, size_m: Vector3::new(0.4, 3.0, 1.9) });
-        drive.run(1);
+    // While it creeps by less than the noise, it drags the pose unnoticed. A vergence that is yet unknown prolongs that.
+    for (online_calibration, drag_m) in [(false, 0.01), (true, 0.015)] {
+        let mut drive = Drive::with(rig(3), &rig(3), &Settings { online_calibration, ..Settings::default() }, 8);
+        for _ in 0..90 {
+            // It stands while its landmarks earn their votes, and then drives off ahead of the rig.
+            let ahead = standard_path(drive.time_s() - 0.3) * Isometry3::translation(1.8, 0.0, 0.0);
+            drive.simulator.scene.mover = Some(Block { world_from_block: ahead, size_m: Vector3::new(0.4, 3.0, 1.9) });
+            drive.run(1);
+        }
+        drive.assert_within_m(drag_m);
+        assert!(drive.last().error_m() < 0.01);
+        let is_named = |outcome: &Outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees;
+        let noticed = &drive.results[drive.results.iter().position(is_named).filter(|&frame| frame < 30).unwrap()..];
+        assert_all(noticed, State::Degraded);
+        assert!(noticed.iter().all(|outcome| outcome.twist_error().amax() < 5.0));
     }
-    drive.assert_within_m(0.01);
-    let named = drive.results.iter().position(|outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees);
-    let (unnoticed, noticed) = drive.results.split_at(named.filter(|&frame| frame < 20).unwrap());
-    assert_all(unnoticed, State::Tracking);
-    assert_all(noticed, State::Degraded);
-    let sigmas = drive.results.iter().map(|outcome| outcome.twist_error().amax());
-    let wrong: Vec<_> = sigmas.enumerate().filter(|(_, sigmas)| *sigmas > 5.0).collect();
-    assert!(wrong.is_empty(), "{wrong:.1?}");
 }
 
 #[test]

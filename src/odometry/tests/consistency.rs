@@ -67,9 +67,11 @@ fn twist_covariances_are_consistent_and_grow_with_poor_texture() {
             100.0 * wrong
         );
         assert!((3.0..12.0).contains(&nees) && covered >= 0.95 && wrong < 0.005);
-        mean(&outcomes, |it| (it.motion().twist_covariance - unobservable_in_twist(&it.motion().twist)).trace())
+        // Of the rotation, as the unknown vergence outweighs the texture in the first speeds.
+        let of_noise = |motion: &Motion| motion.twist_covariance - unobservable_in_twist(&motion.twist);
+        mean(&outcomes, |outcome| of_noise(outcome.motion()).fixed_view::<3, 3>(3, 3).trace())
     });
-    assert!(poor > 2.0 * rich);
+    assert!(poor > 2.0 * rich, "{poor:e} and {rich:e}");
 }
 
 #[test]
