@@ -18,6 +18,7 @@ mod tracking;
 mod view;
 mod window;
 
+use body_mask::BodyMask;
 use calibration::Correction;
 pub use calibration::{CalibrationVerdict, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M};
 use keyframe::{Alignment, LastKeyframe};
@@ -68,6 +69,7 @@ impl Estimator {
         self.model.cameras.replace_pair(pair, cameras);
         self.model.landmarks.retire_pair(pair);
         self.model.noise[pair] = Default::default();
+        self.model.body_masks[pair] = BodyMask::new(cameras[0]);
         self.model.restart_pair(pair, [Correction::default(); 2], true);
     }
 

@@ -14,15 +14,18 @@ const MIN_PAIR_INLIERS: usize = 8;
 /// Fewer matches than this may be chance, and do not show that a pair sees something else.
 const MIN_FOUND_TO_DISAGREE: usize = 3 * MIN_PAIR_INLIERS;
 /// With fewer inliers over all pairs, the pose is degraded.
-const MIN_INLIERS: usize = 30;
+pub const MIN_INLIERS: usize = 30;
 /// A rig faster than this, in m/s or rad/s, does not stop dead within a frame.
 const MOVING: f64 = 0.1;
 /// One that is slower, in the same units, may show the same pixels twice if its camera has no noise.
 const AT_REST: f64 = 0.01;
 /// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
 const NOISY_FRAMES: u32 = 30;
-/// An image is due after this share of its camera's interval, which leaves room for jitter.
-const DUE_SHARE: f64 = 0.9;
+/// A lag shows again whenever the rig speeds up or slows down, which it does within a few seconds.
+const SHIFT_MEMORY_KEYFRAMES: u32 = 10;
+/// A camera's interval jitters by this share. One that fires with all others is missed that much early, and one that
+/// fires apart that much late, as a frame set of the others may come just before its own.
+const JITTER_SHARE: f64 = 0.1;
 
 #[derive(Debug, Clone, Default)]
 pub struct PairHealth {
@@ -37,6 +40,7 @@ pub struct PairHealth {
     /// Of the left and the right image at the last keyframe.
     keyframe_fingerprints: Option<[u32; 2]>,
     pub stereo: StereoReport,
+    pub shifts: Shifts,
     pub turns: Turns,
     /// Its condition and its inliers in the last frame set in which it was due.
     pub latest: Option<(Condition, usize)>,
@@ -53,6 +57,27 @@ pub enum StereoReport {
     Faulty(Condition),
 }
 
+/// Whether a right image keeps moving against the left one. A knock shifts it once and for good.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Shifts {
+    /// Whether the last keyframe found a shift that has yet to be confirmed.
+    is_open: bool,
+    /// For how many more keyframes the last shift, and the last one that was no knock, are remembered.
+    of_any: u32,
+    of_wavering: u32,
+}
+
+impl Shifts {
+    /// Takes in whether a keyframe's right image is shifted against a calibration that was sound.
+    pub fn note(&mut self, is_shifted: bool) {
+        let (has_gone, is_new) = (self.is_open && !is_shifted, !self.is_open && is_shifted);
+        let wavers = has_gone || (is_new && self.of_any > 0);
+        self.of_wavering = if wavers { SHIFT_MEMORY_KEYFRAMES } else { self.of_wavering.saturating_sub(1) };
+        self.of_any = if is_shifted { SHIFT_MEMORY_KEYFRAMES } else { self.of_any.saturating_sub(1) };
+        self.is_open = is_new;
+    }
+}
+
 /// When a pair's images come, as it may be triggered apart from the others, or more slowly.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Turns {
@@ -60,19 +85,23 @@ pub struct Turns {
     waited_ns: Option<i64>,
     /// Between its last three. A lost image lengthens only one of them.
     intervals_ns: [i64; 2],
+    /// Whether its last image came without those of some other pair.
+    is_apart: bool,
 }
 
 impl Turns {
-    pub fn advance(&mut self, interval_ns: i64, has_image: bool) {
+    pub fn advance(&mut self, interval_ns: i64, has_image: bool, all_have_one: bool) {
         self.waited_ns = self.waited_ns.map(|waited_ns| waited_ns.saturating_add(interval_ns));
         if has_image && let Some(waited_ns) = self.waited_ns.replace(0) {
             self.intervals_ns = [self.intervals_ns[1], waited_ns];
+            self.is_apart = !all_have_one;
         }
     }
 
     /// Whether the frame set lacks its image only because that is not yet due.
     pub fn is_waiting(&self) -> bool {
-        let due_ns = DUE_SHARE * self.intervals_ns[0].min(self.intervals_ns[1]) as f64;
+        let due_share = if self.is_apart { 1.0 + JITTER_SHARE } else { 1.0 - JITTER_SHARE };
+        let due_ns = due_share * self.intervals_ns[0].min(self.intervals_ns[1]) as f64;
         self.waited_ns.is_some_and(|waited_ns| waited_ns > 0 && (waited_ns as f64) < due_ns)
     }
 }
@@ -125,7 +154,7 @@ impl PairHealth {
             StereoReport::Faulty(fault) => fault,
             _ if self.is_implausible && !calibration.is_borne_out => Condition::Implausible,
             _ if is_guessed => Condition::Ambiguous,
-            _ if calibration.is_unsynchronised => Condition::Unsynchronised,
+            _ if calibration.is_unsynchronised || self.shifts.of_wavering > 0 => Condition::Unsynchronised,
             _ if calibration.is_unexplained => Condition::Unexplained,
             _ if has_fixed_pattern || most_disagree => Condition::Disagrees,
             _ if inliers < MIN_PAIR_INLIERS => Condition::Blind,

@@ -157,6 +157,14 @@ impl SmoothPose {
         self.motion(self.twist_covariance)
     }
 
+    /// Says that the step through a gap rests on so few landmarks that the rig may as well have kept its speed.
+    pub fn doubt_gap(&mut self, interval: Interval, measured: &Step) {
+        let kept_m = self.last_speed * seconds(interval.stamped_ns).min(MAX_SKIPPED_S);
+        let variance = (kept_m - measured.motion.translation.vector.norm()).powi(2);
+        let covariance = Matrix6::from_partial_diagonal(&[variance; 3]);
+        self.pose_covariance.advance(&self.odom_from_base(), &self.odom_from_base(), &covariance);
+    }
+
     /// Goes on by the last twist through a frame set whose pairs measure nothing, between those of pairs that do.
     pub fn bridge(&mut self, interval: Interval) -> Motion {
         let step = exp(&(self.twist * seconds(interval.ns)));

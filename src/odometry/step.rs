@@ -3,6 +3,7 @@
 //! `docs/algorithm.md` describes the stages.
 
 use super::clock::Interval;
+use super::health::MIN_INLIERS;
 use super::{Motion, Odometry};
 use crate::estimator::PoseSolution;
 use crate::{FrameSet, Result};
@@ -50,6 +51,10 @@ impl Odometry {
             None => tracker.search_around_last_pose(live, !interval.is_gap && !output.is_at_start(), None)?,
             unsure => tracker.search_around_last_pose(live, false, unsure)?,
         };
+        if let Some(solution) = solution.as_ref().filter(|solution| interval.is_gap && solution.inliers() < MIN_INLIERS)
+        {
+            output.doubt_gap(interval, &solution.step);
+        }
         Ok(match solution {
             Some(solution) => FramePose {
                 motion: Some(output.add_step(interval, &solution.step)),
@@ -74,7 +79,7 @@ impl Odometry {
         let mut solution = match outcome {
             Outcome::Measured(mut solution) => {
                 self.tracker.update_landmarks(&solution);
-                if self.tracker.estimator.keyframe_is_due(&solution)
+                if (self.tracker.estimator.keyframe_is_due(&solution) || self.tracker.has_new_pair(set))
                     && let Some(detected) = self.tracker.detect_corners(set)?
                 {
                     self.apply_window_result(Some(&mut solution));

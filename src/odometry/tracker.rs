@@ -80,7 +80,7 @@ impl Tracker {
         self.cameras.iter().position(|cameras| *cameras == Some([pair.left, pair.right]))
     }
 
-    /// Gives up the landmarks, the verdicts on the pairs, and any image that was submitted.
+    /// Gives up the landmarks, the pairs' health, and any image that was submitted. What was learnt about the cameras stays.
     pub fn forget(&mut self) {
         self.estimator.clear_landmarks();
         self.latest = None;
@@ -94,6 +94,16 @@ impl Tracker {
 
     fn is_complete(&self, set: &FrameSet, pair: usize) -> bool {
         [Side::Left, Side::Right].iter().all(|&side| self.frame(set, pair, side).is_some())
+    }
+
+    /// Whether a frame set has a pair that has yet to be looked at for landmarks, and can be.
+    pub fn has_new_pair(&self, set: &FrameSet) -> bool {
+        self.usable_pairs(set).iter().any(|pair| !self.health[pair].was_tried)
+    }
+
+    /// Those that have both images, and are not frozen.
+    fn usable_pairs(&self, set: &FrameSet) -> PairSet {
+        PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen)
     }
 
     /// Starts on an image, if it is one that the pose needs.
@@ -116,8 +126,9 @@ impl Tracker {
             frames[pair][0].filter(|frame| Some(frame.stamp_ns) != submitted[pair]).map(|frame| frame.source)
         });
         let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
+        let all_have_one = frames[..self.health.len()].iter().all(|[left, _]| left.is_some());
         for (health, [left, _]) in self.health.iter_mut().zip(frames) {
-            health.turns.advance(interval.ns, left.is_some());
+            health.turns.advance(interval.ns, left.is_some(), all_have_one);
         }
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.advance(interval.ns, twist, |pair, side| {
@@ -216,7 +227,7 @@ impl Tracker {
 
     /// Loads the right images and finds corners, for the pairs that have both images and are not frozen, if any.
     pub fn detect_corners(&mut self, set: &FrameSet) -> Result<Option<Detected>> {
-        let complete = PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen);
+        let complete = self.usable_pairs(set);
         complete.iter().for_each(|pair| self.health[pair].was_tried = true);
         let rights: Images = std::array::from_fn(|pair| {
             self.frame(set, pair, Side::Right).filter(|_| complete.contains(pair)).map(|frame| frame.source)
@@ -244,6 +255,9 @@ impl Tracker {
             return Ok(StereoReport::Faulty(Condition::RightFrozen));
         }
         let mut verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+        if matches!(verdict, StereoVerdict::Matched | StereoVerdict::Shifted) {
+            health.shifts.note(verdict == StereoVerdict::Shifted);
+        }
         if matches!(verdict, StereoVerdict::Mismatched | StereoVerdict::Shifted) && health.stereo == StereoReport::Sound
         {
             return Ok(StereoReport::Doubtful);

@@ -313,7 +313,7 @@ pub(crate) fn pair_condition(cameras: [usize; 2], names: &str, condition: Condit
         }
         Condition::Unsynchronised => (
             Code::UnsynchronisedPair,
-            "were not taken at the instants that their stamps say, as one lags the other: check their trigger and driver",
+            "were not taken at the instants that their stamps say, as one lags the other: check their trigger and driver, and that neither is loose",
         ),
         Condition::Implausible => {
             (Code::ImplausibleCalibration, "have a calibration that can hardly be right: calibrate them again")

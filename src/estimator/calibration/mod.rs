@@ -7,7 +7,7 @@ mod verdict;
 pub use lens_field::{FIELD_TERMS, field_basis};
 use nalgebra::{Isometry3, Matrix2, Matrix3x2, SVector, UnitQuaternion, Vector2, Vector3};
 pub use prior::{
-    CalibrationSigmas, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M, ROTATION_WALK_RAD, STEREO_ROTATION_RAD,
+    CalibrationSigmas, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M, ROTATION_WALK_RAD, STEREO_ROTATION_RAD, lens_sigmas,
     pair_information,
 };
 

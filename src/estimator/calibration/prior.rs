@@ -1,8 +1,9 @@
 //! How wrong a calibration may be before any image is seen, and how fast that may change. Each figure is one sigma.
 
+use std::f64::consts::SQRT_2;
 use std::ops::AddAssign;
 
-use nalgebra::{DMatrix, Matrix3, SMatrix, SVector};
+use nalgebra::{DMatrix, Matrix3, SMatrix, SVector, Vector3};
 
 use super::{ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION, rotation_by_centre};
 use crate::Camera;
@@ -33,27 +34,25 @@ pub const ROTATION_WALK_RAD: f64 = 5e-6;
 pub struct CalibrationSigmas {
     /// In 1/m. It is mostly the vergence, over the baseline.
     pub inverse_distance: f64,
-    /// As a share of the left camera's focal length.
+    /// Of the mean of the two focal lengths, as a share.
     pub focal: f64,
     /// Of the right camera.
     pub delay_s: f64,
+    /// Whether the images have refuted that the two cameras share a trigger.
+    pub is_lagging: bool,
+    /// Whether they have refuted the focal length, and not yet measured it.
+    pub is_lens_unknown: bool,
 }
 
 impl CalibrationSigmas {
     pub fn at_start([left, right]: [&Camera; 2]) -> Self {
-        Self { inverse_distance: STEREO_ROTATION_RAD / baseline_m(left, right), focal: FOCAL_SHARE, delay_s: DELAY_S }
-    }
-
-    /// Whether the images have said more about the focal length than its prior does.
-    pub fn has_measured_lens(&self) -> bool {
-        2.0 * self.focal.powi(2) < FOCAL_SHARE.powi(2)
-    }
-
-    /// What the images alone say of a right camera's delay, from its estimate: the mean and its sigma.
-    pub fn delay_without_prior(&self, delay_s: f64) -> Option<(f64, f64)> {
-        let information = self.delay_s.powi(-2) - DELAY_S.powi(-2);
-        (information > 0.0 && information.is_finite())
-            .then(|| (delay_s / (self.delay_s.powi(2) * information), information.sqrt().recip()))
+        Self {
+            inverse_distance: STEREO_ROTATION_RAD / baseline_m(left, right),
+            focal: FOCAL_SHARE / SQRT_2,
+            delay_s: DELAY_S,
+            is_lagging: false,
+            is_lens_unknown: false,
+        }
     }
 }
 
@@ -81,13 +80,19 @@ pub fn pair_information([left, right]: [&Camera; 2]) -> DMatrix<f64> {
     whitening.tr_mul(&whitening)
 }
 
+/// Of a camera's focal length, as a share, and of its centre, in pixels.
+pub fn lens_sigmas(camera: &Camera) -> Vector3<f64> {
+    let centre_px = CENTRE_RAD * camera.lens.focal()[0];
+    Vector3::new(FOCAL_SHARE, centre_px, centre_px)
+}
+
 fn own_sigmas(camera: &Camera, delay_s: f64) -> [f64; CORRECTION_SIZE] {
     let focal_px = camera.lens.focal()[0];
     let mut sigmas = SVector::<f64, CORRECTION_SIZE>::zeros();
     sigmas.fixed_rows_mut::<3>(TRANSLATION).fill(MOUNT_TRANSLATION_M);
     sigmas.fixed_rows_mut::<3>(ROTATION).fill(MOUNT_ROTATION_RAD);
-    sigmas.fixed_rows_mut::<2>(CENTRE).fill(CENTRE_RAD * focal_px);
+    sigmas.fixed_rows_mut::<3>(FOCAL).copy_from(&lens_sigmas(camera));
     sigmas.rows_range_mut(FIELD..).fill(FIELD_TERM_RAD * focal_px);
-    (sigmas[FOCAL], sigmas[ASPECT], sigmas[SKEW], sigmas[DELAY]) = (FOCAL_SHARE, ASPECT_SHARE, ASPECT_SHARE, delay_s);
+    (sigmas[ASPECT], sigmas[SKEW], sigmas[DELAY]) = (ASPECT_SHARE, ASPECT_SHARE, delay_s);
     sigmas.into()
 }

@@ -11,9 +11,8 @@ const RISE_SHARE: f64 = 0.4;
 const FALL_SHARE: f64 = 0.05;
 /// No calibration with a target leaves a field of this root mean square: a pixel at a focal length of 500.
 const MAX_FIELD_RAD: f64 = 2e-3;
-/// A right image that is off by more than this time, and by this many sigmas, did not share the left one's trigger.
-const MAX_DELAY_S: f64 = 2e-3;
-const DELAY_SIGMAS: f64 = 4.0;
+/// A lens is borne out once it has fitted this many keyframes in motion.
+const BEARING_KEYFRAMES: u32 = 10;
 
 /// What is left of a pair's errors in a keyframe, when all that can be has been adjusted.
 #[derive(Debug, Clone, Copy)]
@@ -27,11 +26,12 @@ pub struct Misfit {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct CalibrationVerdict {
     misfit_px: f64,
-    /// Whether the errors are larger than noise, or the lens has been bent further than any right model needs.
+    moving_keyframes: u32,
+    /// Whether the errors are larger than noise, or the lens is refuted, or bent further than any right model needs.
     pub is_unexplained: bool,
     /// Whether the right images are from another time than their stamps.
     pub is_unsynchronised: bool,
-    /// Whether the motion has measured the lens, and it fits.
+    /// Whether the lens has fitted through enough motion.
     pub is_borne_out: bool,
 }
 
@@ -39,6 +39,7 @@ impl CalibrationVerdict {
     /// Takes in a result of the window.
     pub fn review(&mut self, misfit: Option<Misfit>, cameras: [(&Camera, &Correction); 2], sigmas: &CalibrationSigmas) {
         if let Some(Misfit { median_px, is_moving }) = misfit {
+            self.moving_keyframes = (self.moving_keyframes + u32::from(is_moving)).min(BEARING_KEYFRAMES);
             let fall_share = if is_moving { FALL_SHARE } else { 0.0 };
             let share = if median_px > self.misfit_px { RISE_SHARE } else { fall_share };
             self.misfit_px += share * (median_px - self.misfit_px);
@@ -46,10 +47,9 @@ impl CalibrationVerdict {
         let is_bent = |(camera, correction): (&Camera, &Correction)| {
             correction.field_rms_px() > MAX_FIELD_RAD * camera.lens.focal()[0]
         };
-        self.is_unexplained = self.misfit_px > MAX_MISFIT_PX || cameras.into_iter().any(is_bent);
-        let delay = sigmas.delay_without_prior(cameras[1].1.delay_s());
-        self.is_unsynchronised =
-            delay.is_some_and(|(delay_s, sigma_s)| delay_s.abs() > MAX_DELAY_S.max(DELAY_SIGMAS * sigma_s));
-        self.is_borne_out = sigmas.has_measured_lens() && !self.is_unexplained;
+        self.is_unexplained =
+            self.misfit_px > MAX_MISFIT_PX || sigmas.is_lens_unknown || cameras.into_iter().any(is_bent);
+        self.is_unsynchronised = sigmas.is_lagging;
+        self.is_borne_out = self.moving_keyframes == BEARING_KEYFRAMES && !self.is_unexplained;
     }
 }

@@ -20,6 +20,8 @@ use crate::geometry::point::AnchoredPoint;
 
 /// So many keyframes pass between two adjustments of a settled calibration. Before that, one in so many of all so far.
 const CALIBRATION_INTERVAL: usize = 3;
+/// Fewer common points than this do not fix one keyframe against another.
+const MIN_TIES: usize = 10;
 
 /// What an adjustment moves, beside the points.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -52,6 +54,8 @@ pub struct KeyframeFactors {
     pub time_ns: i64,
     pub pairs: PairSet,
     pub is_provisional: bool,
+    /// Whether landmarks tie it to an earlier keyframe.
+    is_tied: bool,
     exposures: Vec<Exposure>,
     twist: TwistFactor,
     /// For each pair, the part of its stated noise that its patches do not explain.
@@ -144,10 +148,10 @@ impl Window {
         self.cameras.iter().zip(&self.states.cameras).zip(&self.keyframes[keyframe].exposures).map(image).collect()
     }
 
-    /// The factor on a keyframe's twist, and that on the motion to the next if the two have no pair in common.
+    /// The factor on a keyframe's twist, and that on the motion to the next if no landmarks tie the two.
     pub fn keyframe_terms(&self, keyframe: usize) -> (KeyframeTerm<6, KEYFRAME_SIZE>, Option<motion::Term>) {
         let (own, states) = (&self.keyframes[keyframe], &self.states.keyframes[keyframe..]);
-        let untied = self.keyframes.get(keyframe + 1).filter(|next| !next.pairs.overlaps(own.pairs));
+        let untied = self.keyframes.get(keyframe + 1).filter(|next| !(next.is_tied && next.pairs.overlaps(own.pairs)));
         let interval_s = untied.map(|next| (next.time_ns - own.time_ns) as f64 * 1e-9);
         (
             own.twist.linearise(&states[0]),
@@ -157,30 +161,29 @@ impl Window {
 
     /// Returns how much the adjustment with this keyframe should move.
     pub fn add(&mut self, keyframe: Keyframe) -> Scope {
-        let Keyframe { time_ns, state, twist_sigma, exposures, noise_floors_px, pairs, is_provisional, .. } = keyframe;
+        let Keyframe { time_ns, state, twist_sigma, exposures, noise_floors_px, pairs, .. } = keyframe;
         if keyframe.is_first {
             self.prior.drop_all_keyframes();
             self.remove_keyframes(0..self.keyframes.len());
             self.points.clear();
         }
-        while let Some(replaced) = self.keyframes.iter().position(|old| old.is_provisional && old.pairs.overlaps(pairs))
-        {
-            self.remove_keyframes(replaced..self.keyframes.len());
-        }
         keyframe.restarts.into_iter().for_each(|restart| self.restart_pair(restart));
         keyframe.retired.into_iter().for_each(|slot| self.points[self.point_of_slot[slot]].slot = None);
         let disowned: Vec<usize> = keyframe.disowned.iter().map(|&slot| self.point_of_slot[slot]).collect();
         if !disowned.is_empty() {
-            self.retain_projections(|_, factor| !disowned.contains(&factor.point));
+            self.drop_projections(|factor| disowned.contains(&factor.point));
         }
         self.add_points(&keyframe.created);
         let projections = self.count_factors(keyframe.observations);
+        let is_provisional = self.end_provisional_round(pairs, keyframe.is_provisional, &projections);
+        let is_tied = self.ties(&projections, 0..self.keyframes.len());
         let twist = TwistFactor { measured: state.twist, sigma: twist_sigma };
         self.drop_lone_points(pairs);
         self.keyframes.push(KeyframeFactors {
             time_ns,
             pairs,
             is_provisional,
+            is_tied,
             exposures,
             twist,
             noise_floors_px,
@@ -188,6 +191,30 @@ impl Window {
         });
         self.states.keyframes.push(state);
         self.next_scope(is_provisional)
+    }
+
+    /// Removes the provisional keyframes, unless a new one with these factors adds other pairs to their round. If only
+    /// they tie it to the window, they are kept for good, and so is it. Returns whether it is still provisional.
+    fn end_provisional_round(&mut self, pairs: PairSet, is_provisional: bool, factors: &[ProjectionFactor]) -> bool {
+        let Some(first) = self.keyframes.iter().position(|old| old.is_provisional) else { return is_provisional };
+        let round = first..self.keyframes.len();
+        if is_provisional && !self.keyframes[first..].iter().any(|old| old.pairs.overlaps(pairs)) {
+            return true;
+        }
+        if self.ties(factors, 0..first) || !self.ties(factors, round.clone()) {
+            self.remove_keyframes(round);
+            return is_provisional;
+        }
+        self.keyframes[round].iter_mut().for_each(|old| old.is_provisional = false);
+        false
+    }
+
+    /// Whether some keyframes have observed enough of the points of these factors.
+    fn ties(&self, factors: &[ProjectionFactor], keyframes: Range<usize>) -> bool {
+        let has = |old: &KeyframeFactors, point| old.projections.binary_search_by_key(&point, |it| it.point).is_ok();
+        let points = factors.chunk_by(|a, b| a.point == b.point).map(|of_point| of_point[0].point);
+        let mut common = points.filter(|&point| self.keyframes[keyframes.clone()].iter().any(|old| has(old, point)));
+        common.nth(MIN_TIES - 1).is_some()
     }
 
     /// A point that one keyframe has and the next of the same pairs has not ties no poses, and is not worth its cost.
@@ -203,9 +230,7 @@ impl Window {
 
     /// Drops the observations of a pair's changed cameras, and what they have said of the change.
     fn restart_pair(&mut self, PairRestart { pair, cameras, corrections, has_new_cameras }: PairRestart) {
-        self.retain_projections(|_, factor| {
-            factor.camera != 2 * pair + 1 && !(has_new_cameras && factor.camera == 2 * pair)
-        });
+        self.drop_projections(|factor| factor.camera == 2 * pair + 1 || (has_new_cameras && factor.camera == 2 * pair));
         self.unsettle();
         if has_new_cameras {
             self.prior.start_pair(pair, cameras.each_ref(), corrections);
@@ -217,6 +242,14 @@ impl Window {
         }
         self.states.cameras[2 * pair..][..2].copy_from_slice(&corrections);
         self.cameras[2 * pair..][..2].clone_from_slice(&cameras);
+    }
+
+    /// Drops factors that have proved wrong, and with them perhaps a keyframe's ties.
+    fn drop_projections(&mut self, is_wrong: impl Fn(&ProjectionFactor) -> bool) {
+        self.retain_projections(|_, factor| !is_wrong(factor));
+        for index in 1..self.keyframes.len() {
+            self.keyframes[index].is_tied &= self.ties(&self.keyframes[index].projections, 0..index);
+        }
     }
 
     /// `keep` gets each factor with the index of its keyframe, and may change it.

@@ -1,6 +1,7 @@
 //! The latest keyframes, their points and the calibration, adjusted together in the background:
 //! `docs/maths.md#the-window`.
 
+mod beliefs;
 mod equations;
 mod factors;
 mod graph;
@@ -44,7 +45,7 @@ pub struct Keyframe {
     pub pairs: PairSet,
     /// Whether the landmarks were cleared since the previous keyframe.
     pub is_first: bool,
-    /// Whether the next keyframe of its pairs replaces it. A rig at rest so gains no drift and no false knowledge.
+    /// Whether the next round of keyframes replaces it. A rig at rest so gains no drift and no false knowledge.
     pub is_provisional: bool,
     pub restarts: Vec<PairRestart>,
     pub retired: Vec<Slot>,

@@ -65,6 +65,15 @@ impl Prior {
         self.at.cameras[2 * pair..][..2].copy_from_slice(&mean);
     }
 
+    /// Changes the sigma of what was known of one of a camera's unknowns before any image, around `mean`. That unknown
+    /// must take no random steps, so that this knowledge is still a term of its own.
+    pub fn widen(&mut self, camera: usize, unknown: usize, mean: &Correction, [before, after]: [f64; 2]) {
+        let (triple, mut change) = ((States::camera_at(camera) + unknown) / 3, Vector3::zeros());
+        change[unknown % 3] = after.powi(-2) - before.powi(-2);
+        self.system.add_block(triple, triple, &Matrix3::from_diagonal(&change));
+        self.system.add_gradient(triple, &(change * (self.at.cameras[camera].0[unknown] - mean.0[unknown])));
+    }
+
     /// Writes the prior's equations from the triple `first` on, around other states, which may have further keyframes.
     pub fn linearise(&self, states: &States, first: usize, system: &mut System) {
         let moved = moved_triples(&self.at.step_to(states));

@@ -83,8 +83,9 @@ fn sigmas(window: &Window, posterior: &Posterior, pair: usize) -> CalibrationSig
     let only = |unknown: usize| DVector::from_fn(window.states.size(), |row, _| f64::from(row == unknown));
     CalibrationSigmas {
         inverse_distance: inverse_distance_by_states(window, pair).map_or(0.0, sigma),
-        focal: sigma(only(States::camera_at(2 * pair) + FOCAL)),
+        focal: sigma((only(States::camera_at(2 * pair) + FOCAL) + only(States::camera_at(2 * pair + 1) + FOCAL)) / 2.0),
         delay_s: sigma(only(States::camera_at(2 * pair + 1) + DELAY)),
+        ..CalibrationSigmas::default()
     }
 }
 

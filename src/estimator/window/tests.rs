@@ -219,6 +219,18 @@ fn a_sliding_window_finds_exact_poses_and_reuses_the_places_of_retired_points() 
 }
 
 #[test]
+fn a_provisional_keyframe_of_a_pair_that_has_died_does_not_hold_the_window_open() {
+    let mut scene = Run::new(4, 3, 0.0, 1);
+    for number in 0..12 {
+        let pairs = PairSet::only(usize::from(number != 2));
+        let keyframe = Keyframe { pairs, is_provisional: number == 2, ..scene.keyframe(number) };
+        scene.window.add(keyframe);
+        make_room(&mut scene.window, &mut Solver::default().equations);
+        assert!(scene.window.keyframes.len() <= 4);
+    }
+}
+
+#[test]
 fn the_prior_gives_the_calibration_and_the_drift_of_a_batch_solution() {
     let [sliding, batch] = [5, 20].map(|length| {
         let mut run = Run::new(length, 3, NOISE_PX / 100.0, 2);

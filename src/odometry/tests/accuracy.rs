@@ -80,6 +80,26 @@ fn a_rotation_during_a_gap_is_found_far_from_the_prediction() {
 }
 
 #[test]
+fn a_few_landmarks_that_are_found_after_a_gap_leave_the_distance_in_doubt() {
+    let mut drive = Drive::new(1, 11);
+    drive.run(60);
+    let (speed, last) = (drive.last().motion().twist.xyz().norm(), drive.shots());
+    drive.frame += 90;
+    // A corner of the last view is still there, as far things are, and the rest is blank.
+    let outcomes = drive.run_with(1, |_, shots| {
+        for (shot, old) in shots.iter_mut().zip(&last) {
+            let (picture, stride) = (&mut shot.content.data, old.content.stride);
+            for (at, level) in picture.iter_mut().enumerate() {
+                *level =
+                    if at % stride < stride * 2 / 5 && at / stride < stride / 3 { old.content.data[at] } else { 0 };
+            }
+        }
+    });
+    assert!((10..30).contains(&outcomes[0].estimate.inliers), "{}", outcomes[0].estimate.inliers);
+    assert!(outcomes[0].motion().pose_covariance.m11.sqrt() > 2.5 * speed);
+}
+
+#[test]
 fn a_standstill_does_not_drift() {
     let mut drive = Drive::new(1, 10);
     (drive.path, drive.simulator.noise) = (still, 2.0);

@@ -117,6 +117,18 @@ fn a_wrong_lens_model_leaves_residuals_that_are_named() {
 }
 
 #[test]
+fn a_focal_length_that_is_far_off_is_doubted_and_then_found() {
+    for factor in [0.9, 0.94, 1.06] {
+        let stated = with_lens_scaled(&with_lens_scaled(&rig(1), 0, factor), 1, factor);
+        let mut drive = Drive::with(stated, &rig(1), &Settings::default(), 3);
+        let outcomes = drive.run(240);
+        assert!(outcomes.iter().any(|outcome| outcome.estimate.pairs[0].condition == Condition::Unexplained));
+        let [found, truth] = [drive.odometry.refined_rig(), rig(1)].map(|rig| rig.cameras()[0].lens.focal()[0]);
+        assert!((found / truth - 1.0).abs() < 0.01, "{factor}: {found} for {truth}");
+    }
+}
+
+#[test]
 fn a_centre_far_from_the_middle_is_doubted_until_the_images_bear_it_out() {
     let cropped = rig(1).with_cameras(|_, camera| Camera {
         lens: camera.lens.adjusted(&Vector2::repeat(1.0), &Vector2::new(0.2 * camera.width as f64, 0.0)),
@@ -124,6 +136,8 @@ fn a_centre_far_from_the_middle_is_doubted_until_the_images_bear_it_out() {
     });
     let mut wrong = Drive::with(cropped.clone(), &rig(1), &Settings::default(), 7);
     assert_named(wrong.run(240), 0, Condition::Implausible);
+    let held = Settings { online_calibration: false, ..Settings::default() };
+    assert_named(Drive::with(cropped.clone(), &rig(1), &held, 7).run(120), 0, Condition::Implausible);
     let mut right = Drive::with(cropped.clone(), &cropped, &Settings::default(), 7);
     assert_named(right.run(15), 0, Condition::Implausible);
     assert_all(&right.run(225)[200..], State::Tracking);

@@ -95,6 +95,8 @@ fn dots_from_a_projector_on_the_rig_are_never_taken_for_a_healthy_standstill() {
     assert!(outcomes[1..].iter().all(
         |outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees && outcome.twist_error().amax() < 3.0
     ));
+    // Each step is unknown by 0.2 rad, and keyframes that have lost their landmarks add no more than the motion can.
+    assert!(drive.last().motion().pose_covariance.m66.sqrt() < 0.2 * 61f64.sqrt() + 1.0);
 }
 
 #[test]

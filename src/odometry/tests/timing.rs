@@ -55,6 +55,19 @@ fn pairs_that_take_turns_all_track_and_carry_on_for_each_other() {
 }
 
 #[test]
+fn a_slow_pair_that_fires_apart_is_not_missed_just_before_its_turn() {
+    let mut drive = Drive::new(2, 2);
+    let slow = (0..30).map(|frame| (frame * 5 * INTERVAL_NS / 2 + 7_000_000, 1));
+    let mut turns: Vec<_> = (0..75).map(|frame| (frame * INTERVAL_NS, 0)).chain(slow).collect();
+    turns.sort_unstable();
+    for (stamp_ns, pair) in turns {
+        let pose = standard_path(stamp_ns as f64 * 1e-9);
+        drive.feed(&[0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &pose)));
+    }
+    assert_all(&drive.results[20..], State::Tracking);
+}
+
+#[test]
 fn a_pair_at_half_the_rate_is_healthy() {
     let mut drive = Drive::new(2, 3);
     let outcomes = drive.run_with(75, |drive, shots| shots.truncate(if drive.frame % 2 == 0 { 4 } else { 2 }));
@@ -89,6 +102,15 @@ fn a_right_camera_that_lags_its_stamps_or_freezes_is_named() {
             shots[1] = drive.simulator.shot(1, shots[1].stamp_ns, &standard_path(drive.time_s() - late_s));
         });
         assert_named(&outcomes[90..], 0, Condition::Unsynchronised);
+    }
+    // A rig that sways shows it sooner, in either eye.
+    for (side, late_s) in [(1, 0.016), (1, 0.033), (0, 0.033)] {
+        let mut drive = Drive::new(1, 5);
+        drive.path = |time_s| Isometry3::new(Vector3::x() * time_s / 2.0, Vector3::z() * 0.1 * (3.0 * time_s).sin());
+        let outcomes = drive.run_with(100, |drive, shots| {
+            shots[side] = drive.simulator.shot(side, shots[side].stamp_ns, &(drive.path)(drive.time_s() - late_s));
+        });
+        assert_named(&outcomes[60..], 0, Condition::Unsynchronised);
     }
     let mut drive = Drive::new(1, 5);
     drive.run(40);

@@ -1,6 +1,6 @@
 //! Between two keyframes the acceleration is white noise: `docs/maths.md#pairs-that-take-turns`.
 //!
-//! It ties keyframes of pairs that are not triggered together, which have no landmark in common.
+//! It ties keyframes that have no landmark in common, as those of pairs that are not triggered together.
 //!
 //! ```text
 //! e₁ = (log(T₁⁻¹ T₂) - Δt (ξ̇₁ + ξ̇₂) / 2) / √(q Δt³ / 12)          e₂ = (ξ̇₂ - ξ̇₁) / √(q Δt)
