@@ -140,7 +140,9 @@ fn add_projections(
     let mut cursors: Vec<_> = (0..window.keyframes.len()).map(cursor).collect();
     let (camera_triples, mut linearised) = (window.estimated_of_camera(scope) / 3, Linearised::default());
     let mut cost = window.loss.sum();
-    for (index, WindowPoint { point, .. }) in window.points.iter().enumerate().filter(|(_, point)| point.factors > 0) {
+    for (index, WindowPoint { point, trust, .. }) in
+        window.points.iter().enumerate().filter(|(_, point)| point.factors > 0)
+    {
         let (mut own, mut has_factor) = (Tile::default(), false);
         for (keyframe, Cursor { first_triple, images, pending }) in cursors.iter_mut().enumerate() {
             while let [factor, rest @ ..] = pending
@@ -151,9 +153,9 @@ fn add_projections(
                 if share == 0.0 {
                     continue;
                 }
-                let weight = |chi2| share * window.loss.weight(chi2);
+                let weight = |chi2| share * trust * window.loss.weight(chi2 * trust);
                 let chi2 = factor.linearise(image, point, weight, camera_triples > 0, &mut linearised);
-                cost.add(factor, chi2);
+                cost.add(factor, chi2.map(|chi2| chi2 * trust));
                 if chi2.is_some() {
                     let Linearised { by_point, by_camera, by_keyframe } = &linearised;
                     let by_keyframe =

@@ -12,7 +12,7 @@ use super::prior::Prior;
 use super::state::{KEYFRAME_SIZE, POSE, States, triples_of};
 use super::{Keyframe, KeyframeObservation, NewPoint, PairRestart};
 use crate::Camera;
-use crate::estimator::calibration::{MOUNT_SIZE, ROTATION, STEREO_ROTATION_RAD, estimated_size};
+use crate::estimator::calibration::{FIELD, MOUNT_SIZE, ROTATION, STEREO_ROTATION_RAD, estimated_size};
 use crate::estimator::landmarks::Slot;
 use crate::estimator::view::{Exposure, Placement, View};
 use crate::frontend::PairSet;
@@ -27,7 +27,9 @@ const MIN_TIES: usize = 10;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scope {
     Keyframes,
-    /// And the calibration.
+    /// And the calibration but for the lenses' fields. The prior must not tie those to anything.
+    WithoutFields,
+    /// And the whole calibration.
     All,
 }
 
@@ -42,6 +44,7 @@ pub struct Window {
     pub keyframes: Vec<KeyframeFactors>,
     pub points: Vec<WindowPoint>,
     pub prior: Prior,
+    pub has_marginalised: bool,
     pub loss: Loss,
     point_of_slot: Vec<usize>,
     /// Counted since a pair was last calibrated anew.
@@ -72,6 +75,8 @@ pub struct WindowPoint {
     pub slot: Option<Slot>,
     /// How many the window holds of it.
     pub factors: usize,
+    /// The share of their stated information that those are given.
+    pub trust: f64,
 }
 
 impl Window {
@@ -85,6 +90,7 @@ impl Window {
             keyframes: Vec::new(),
             points: Vec::new(),
             prior,
+            has_marginalised: false,
             loss: Loss::default(),
             kept_keyframes: 0,
             calibration_due_at: 0,
@@ -94,12 +100,16 @@ impl Window {
 
     /// The first triple that is in scope.
     pub fn first_triple(&self, scope: Scope) -> usize {
-        if scope == Scope::All { 0 } else { self.states.keyframe_at(0) / 3 }
+        if scope == Scope::Keyframes { self.states.keyframe_at(0) / 3 } else { 0 }
     }
 
     /// How many of each camera's unknowns are estimated.
     pub fn estimated_of_camera(&self, scope: Scope) -> usize {
-        if scope == Scope::All && !self.holds_calibration { estimated_size(self.cameras.len() / 2) } else { 0 }
+        match scope {
+            Scope::WithoutFields if !self.holds_calibration => FIELD,
+            Scope::All if !self.holds_calibration => estimated_size(self.cameras.len() / 2),
+            _ => 0,
+        }
     }
 
     /// The unknowns that no image can show: where the world is, and where the base is from the first camera.
@@ -116,7 +126,13 @@ impl Window {
         if is_due && !is_provisional {
             self.calibration_due_at = self.kept_keyframes + self.kept_keyframes / CALIBRATION_INTERVAL;
         }
-        if is_due { Scope::All } else { Scope::Keyframes }
+        // The fields of several pairs are most of that work, and their errors average out, so they wait for the prior.
+        let leaves_fields = self.cameras.len() > 2 && !self.has_marginalised;
+        match is_due {
+            false => Scope::Keyframes,
+            true if leaves_fields => Scope::WithoutFields,
+            true => Scope::All,
+        }
     }
 
     /// Whether the prior knows more about the calibration than the keyframes do.
@@ -275,7 +291,7 @@ impl Window {
     fn add_points(&mut self, created: &[NewPoint]) {
         let mut index = 0;
         for &NewPoint { slot, point } in created {
-            let new = WindowPoint { point, covariance: Matrix3::zeros(), slot: Some(slot), factors: 0 };
+            let new = WindowPoint { point, covariance: Matrix3::zeros(), slot: Some(slot), factors: 0, trust: 1.0 };
             index += self.points[index..].iter().take_while(|old| old.slot.is_some() || old.factors > 0).count();
             self.point_of_slot[slot] = index;
             match self.points.get_mut(index) {

@@ -63,6 +63,7 @@ fn marginalise_oldest(window: &mut Window, equations: &mut NormalEquations) {
         is_handed_over || fates[factor.point] == Fate::Stays
     });
     window.remove_keyframes(0..1);
+    window.has_marginalised = true;
 }
 
 fn fates(window: &Window) -> Vec<Fate> {

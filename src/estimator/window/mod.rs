@@ -16,6 +16,7 @@ mod system;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod trust;
 
 pub use graph::Window;
 pub use result::WindowResult;

@@ -8,6 +8,7 @@ use super::graph::{Scope, Window};
 use super::loss::Loss;
 use super::prior::Drift;
 use super::system::Elimination;
+use super::trust::TrackErrors;
 use crate::estimator::calibration::{Correction, stereo_rotation};
 
 /// One step is the rule, as every keyframe is adjusted again with each later one. More are for a wrong calibration.
@@ -26,6 +27,8 @@ const DAMPING: f64 = 1.0;
 pub struct Solver {
     pub equations: NormalEquations,
     factor: Elimination,
+    /// For each point, as of the last step.
+    pub tracks: Vec<TrackErrors>,
 }
 
 /// The Gaussian on all states, as of the last step.
@@ -47,14 +50,15 @@ impl Solver {
             let step = step.insert_rows(0, 3 * window.first_triple(scope), 0.0);
             let cost_before = of_factors + window.prior.cost(&window.states);
             let cameras = window.states.cameras.clone();
-            let gain_chi2 = descend(window, cost_before, &step, &point_steps) / window.loss.unit();
+            let gain_chi2 = descend(window, cost_before, &step, &point_steps, &mut self.tracks) / window.loss.unit();
             if has_turned(window, &cameras) {
                 window.unsettle();
             } else if gain_chi2 < CONVERGED_CHI2 * point_steps.len() as f64 {
                 break;
             }
         }
-        (scope == Scope::All).then(|| Posterior { factor: &self.factor, drift: window.prior.drift_at(&window.states) })
+        (scope != Scope::Keyframes)
+            .then(|| Posterior { factor: &self.factor, drift: window.prior.drift_at(&window.states) })
     }
 
     /// Moves the calibration to the minimum of the prior, for a tenth of the work of an adjustment. The keyframes and the
@@ -89,8 +93,14 @@ fn has_turned(window: &Window, before: &[Correction]) -> bool {
     })
 }
 
-/// Takes as much of a step as lowers the cost, and returns by how much it did.
-fn descend(window: &mut Window, cost_before: f64, step: &DVector<f64>, point_steps: &[PointStep]) -> f64 {
+/// Takes as much of a step as lowers the cost, and returns by how much it did. `tracks` gets the errors there.
+fn descend(
+    window: &mut Window,
+    cost_before: f64,
+    step: &DVector<f64>,
+    point_steps: &[PointStep],
+    tracks: &mut Vec<TrackErrors>,
+) -> f64 {
     let states = window.states.clone();
     let starts: Vec<_> = point_steps.iter().map(|moved| window.points[moved.index].point.parameters).collect();
     let take = |window: &mut Window, share: f64| {
@@ -102,25 +112,30 @@ fn descend(window: &mut Window, cost_before: f64, step: &DVector<f64>, point_ste
     };
     for share in STEP_SHARES {
         take(window, share);
-        let gain = cost_before - cost(window);
+        let gain = cost_before - cost(window, tracks);
         if gain > 0.0 {
             return gain;
         }
     }
     take(window, 0.0);
+    tracks.clear();
     0.0
 }
 
-/// Of all factors and the prior.
+/// Of all factors and the prior. `tracks` gets the errors of each point.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn cost(window: &Window) -> f64 {
-    let points: Vec<_> = window.points.iter().map(|point| point.point.scaled()).collect();
+pub fn cost(window: &Window, tracks: &mut Vec<TrackErrors>) -> f64 {
+    tracks.clear();
+    tracks.resize(window.points.len(), TrackErrors::default());
+    let points: Vec<_> = window.points.iter().map(|point| (point.point.scaled(), point.trust)).collect();
     let (mut of_points, mut of_states) = (window.loss.sum(), window.prior.cost(&window.states));
     for (index, keyframe) in window.keyframes.iter().enumerate() {
         let images = window.images(index);
         for factor in &keyframe.projections {
-            let error = factor.error(&images[factor.camera].view, &points[factor.point]);
-            of_points.add(factor, error.map(|error| error.norm_squared()));
+            let (point, trust) = &points[factor.point];
+            let chi2 = factor.error(&images[factor.camera].view, point).map(|error| error.norm_squared());
+            chi2.inspect(|&chi2| tracks[factor.point].add(chi2));
+            of_points.add(factor, chi2.map(|chi2| trust * chi2));
         }
         let (of_twist, of_motion) = window.keyframe_terms(index);
         of_states += of_twist.error.norm_squared() + of_motion.map_or(0.0, |term| term.error.norm_squared());

@@ -195,9 +195,9 @@ impl Run {
                 self.solver.adjust(&mut self.window, Scope::All);
             }
             self.window.loss = Loss::fitted_to(&self.window);
-            let before = cost(&self.window);
+            let before = cost(&self.window, &mut Vec::new());
             let posterior = self.solver.adjust(&mut self.window, Scope::All);
-            assert!(cost(&self.window) <= before + 1e-9);
+            assert!(cost(&self.window, &mut Vec::new()) <= before + 1e-9);
             let uncertainty =
                 posterior.map(|it| Uncertainty::of_keyframe(&self.window, &it, self.window.keyframes.len() - 1));
             let result = WindowResult::new(&self.window, Isometry3::identity(), uncertainty);
