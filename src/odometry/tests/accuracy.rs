@@ -51,7 +51,9 @@ fn a_vehicle_that_fills_the_front_view_is_outvoted_and_named() {
         drive.assert_within_m(drag_m);
         assert!(drive.last().error_m() < 0.01);
         let is_named = |outcome: &Outcome| outcome.estimate.pairs[0].condition == Condition::Disagrees;
-        let noticed = &drive.results[drive.results.iter().position(is_named).filter(|&frame| frame < 30).unwrap()..];
+        let named = drive.results.iter().position(is_named);
+        let (unnoticed, noticed) = drive.results.split_at(named.filter(|&frame| frame < 20).unwrap());
+        assert_all(unnoticed, State::Tracking);
         assert_all(noticed, State::Degraded);
         assert!(noticed.iter().all(|outcome| outcome.twist_error().amax() < 5.0));
     }
