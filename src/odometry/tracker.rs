@@ -98,12 +98,11 @@ impl Tracker {
 
     /// Whether a frame set has a pair that has yet to be looked at for landmarks, and can be.
     pub fn has_new_pair(&self, set: &FrameSet) -> bool {
-        self.usable_pairs(set).iter().any(|pair| !self.health[pair].was_tried)
+        (0..self.health.len()).any(|pair| !self.health[pair].was_tried && self.is_usable(set, pair))
     }
 
-    /// Those that have both images, and are not frozen.
-    fn usable_pairs(&self, set: &FrameSet) -> PairSet {
-        PairSet::from_fn(|pair| self.is_complete(set, pair) && !self.health[pair].is_frozen)
+    fn is_usable(&self, set: &FrameSet, pair: usize) -> bool {
+        self.is_complete(set, pair) && !self.health[pair].is_frozen
     }
 
     /// Starts on an image, if it is one that the pose needs.
@@ -227,7 +226,7 @@ impl Tracker {
 
     /// Loads the right images and finds corners, for the pairs that have both images and are not frozen, if any.
     pub fn detect_corners(&mut self, set: &FrameSet) -> Result<Option<Detected>> {
-        let complete = self.usable_pairs(set);
+        let complete = PairSet::from_fn(|pair| self.is_usable(set, pair));
         complete.iter().for_each(|pair| self.health[pair].was_tried = true);
         let rights: Images = std::array::from_fn(|pair| {
             self.frame(set, pair, Side::Right).filter(|_| complete.contains(pair)).map(|frame| frame.source)

@@ -96,7 +96,8 @@ impl Beliefs {
     fn review_lens(&mut self, window: &mut Window, sigmas: &mut CalibrationSigmas) {
         let of_side = |side: usize| window.states.cameras[2 * self.pair + side].0[FOCAL] - self.means[side].0[FOCAL];
         let change = (of_side(0) + of_side(1)) / 2.0;
-        sigmas.is_lens_unknown = sigmas.focal > KNOWN_LENS_SIGMAS * at_start(window, self.pair).focal;
+        let usual_sigma = at_start(window, self.pair).focal;
+        sigmas.is_lens_unknown = sigmas.focal > KNOWN_LENS_SIGMAS * usual_sigma;
         let Some(size) = size_without_prior(change, sigmas.focal, self.focal_sigma) else { return };
         if size < MAX_MIMICKED_FOCAL.max(REFUTING_SIGMAS * self.focal_sigma) {
             // Either the prior or the images are wrong, and a step is unsure by their difference.
@@ -104,7 +105,7 @@ impl Beliefs {
             return;
         }
         let widened = size.min(MAX_LENS_WIDENING * self.focal_sigma);
-        let [before, after] = [self.focal_sigma, widened].map(|sigma| sigma / at_start(window, self.pair).focal);
+        let [before, after] = [self.focal_sigma, widened].map(|sigma| sigma / usual_sigma);
         for (camera, mean) in (2 * self.pair..).zip(&self.means) {
             for (unknown, usual) in (FOCAL..).zip(&lens_sigmas(&window.cameras[camera])) {
                 window.prior.widen(camera, unknown, mean, [before * usual, after * usual]);

@@ -6,7 +6,6 @@ use super::graph::Window;
 use super::marginalisation::make_room;
 use super::result::{Uncertainty, WindowResult};
 use super::solver::Solver;
-use super::trust::update_trust;
 
 pub struct Adjuster {
     window: Window,
@@ -46,7 +45,7 @@ impl Adjuster {
 
     pub fn prepare_for_next(&mut self) {
         let Self { window, solver, beliefs, uncertainty } = self;
-        update_trust(&mut window.points, &std::mem::take(&mut solver.tracks));
+        solver.update_trust(window);
         make_room(window, &mut solver.equations);
         if window.take_calibration_turn() {
             *uncertainty = solver.calibrate(window).map(|posterior| Uncertainty::of_keyframe(window, &posterior, 0));

@@ -8,7 +8,7 @@ use super::graph::{Scope, Window};
 use super::loss::Loss;
 use super::prior::Drift;
 use super::system::Elimination;
-use super::trust::TrackErrors;
+use super::trust::{self, TrackErrors};
 use crate::estimator::calibration::{Correction, stereo_rotation};
 
 /// One step is the rule, as every keyframe is adjusted again with each later one. More are for a wrong calibration.
@@ -22,13 +22,13 @@ const STEP_SHARES: [f64; 3] = [1.0, 0.25, 0.05];
 /// Holds a keyframe that has lost its ties to the others, in the inverse squares of its units.
 const DAMPING: f64 = 1.0;
 
-/// Only memory between keyframes.
+/// It keeps its memory between keyframes.
 #[derive(Default)]
 pub struct Solver {
     pub equations: NormalEquations,
     factor: Elimination,
     /// For each point, as of the last step.
-    pub tracks: Vec<TrackErrors>,
+    tracks: Vec<TrackErrors>,
 }
 
 /// The Gaussian on all states, as of the last step.
@@ -59,6 +59,12 @@ impl Solver {
         }
         (scope != Scope::Keyframes)
             .then(|| Posterior { factor: &self.factor, drift: window.prior.drift_at(&window.states) })
+    }
+
+    /// Judges the tracks by their errors after the last adjustment, once.
+    pub fn update_trust(&mut self, window: &mut Window) {
+        trust::update_trust(&mut window.points, &self.tracks);
+        self.tracks.clear();
     }
 
     /// Moves the calibration to the minimum of the prior, for a tenth of the work of an adjustment. The keyframes and the
@@ -134,7 +140,9 @@ pub fn cost(window: &Window, tracks: &mut Vec<TrackErrors>) -> f64 {
         for factor in &keyframe.projections {
             let (point, trust) = &points[factor.point];
             let chi2 = factor.error(&images[factor.camera].view, point).map(|error| error.norm_squared());
-            chi2.inspect(|&chi2| tracks[factor.point].add(chi2));
+            if let Some(chi2) = chi2 {
+                tracks[factor.point].add(chi2);
+            }
             of_points.add(factor, chi2.map(|chi2| trust * chi2));
         }
         let (of_twist, of_motion) = window.keyframe_terms(index);
