@@ -164,7 +164,7 @@ fn video_is_refused_and_one_bad_image_is_only_counted() {
     let mut video = messages(&scratch);
     video.iter_mut().filter(|message| message.is_image()).for_each(|message| message.compress("h264"));
     scratch.write("video.mcap", mcap(&video));
-    scratch.run("video.mcap").refused(&["video.mcap", "/visual_slam/image_0/compressed", "H.264", "docs/cli.md"]);
+    scratch.run("video.mcap").refused(&["video.mcap", "/visual_slam/image_0/compressed", "H.264", "docs/inputs.md"]);
 
     let mut all = messages(&scratch);
     all.iter_mut().filter(|message| message.is_image()).nth(10).unwrap().data.truncate(100);

@@ -41,7 +41,7 @@ pub fn broken_message(topic: &Topic, error: &anyhow::Error) -> Warning {
 /// A message of one of the [`IMAGE_KINDS`].
 pub fn decode_image(topic: &Topic, data: &[u8]) -> Result<RawImage> {
     const VIDEO: &str = "it is video such as H.264, which rigodom does not decode: record it again as images, as \
-                         docs/cli.md shows";
+                         docs/inputs.md shows";
     match topic.kind.as_str() {
         "sensor_msgs/Image" => decode(data),
         "sensor_msgs/CompressedImage" => {
