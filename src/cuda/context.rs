@@ -8,9 +8,12 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
 
 use super::driver::call;
 use super::fault::Fault;
+use super::library;
 
 /// The oldest GPUs that the PTX runs on: Turing.
 const MIN_CAPABILITY: i32 = 75;
+/// The oldest driver that compiles it, as 1000 × major + 10 × minor.
+const MIN_CUDA_VERSION: i32 = 12_020;
 
 /// A shared handle. Every call makes it current and then restores the thread's own.
 #[derive(Clone)]
@@ -36,12 +39,9 @@ pub struct MemoryRange {
 impl Context {
     /// The calling thread's context, which its owner must keep alive, or else the first device's primary one.
     pub fn current_or_primary() -> Result<Self, Fault> {
-        // SAFETY: the calls write only to these locals. cudarc panics without a driver, so that is asked first.
+        start_driver()?;
+        // SAFETY: the calls write only to these locals.
         let handle = unsafe {
-            if !sys::is_culib_present() {
-                return Err(Fault::no_driver());
-            }
-            call!(cuInit(0))?;
             let (mut raw, mut device) = (std::ptr::null_mut(), 0);
             call!(cuCtxGetCurrent(&mut raw))?;
             if raw.is_null() { call!(cuDeviceGet(&mut device, 0)) } else { call!(cuCtxGetDevice(&mut device)) }?;
@@ -70,7 +70,7 @@ impl Context {
         impl Drop for Pop {
             fn drop(&mut self) {
                 // SAFETY: it undoes the push below.
-                unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+                unsafe { library::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
             }
         }
         // SAFETY: a primary context is retained, and destroying any other takes unsafe code that must wait for us.
@@ -137,10 +137,7 @@ impl Context {
 impl Context {
     /// The newest CUDA version that the driver serves.
     pub fn driver_version(&self) -> Result<String, Fault> {
-        let mut version = 0;
-        // SAFETY: it writes one integer.
-        unsafe { call!(cuDriverGetVersion(&mut version)) }?;
-        Ok(format!("CUDA {}.{}", version / 1000, version % 1000 / 10))
+        cuda_version().map(version_name)
     }
 
     /// The device memory in use by all processes.
@@ -159,12 +156,34 @@ impl Context {
     }
 }
 
+fn start_driver() -> Result<(), Fault> {
+    if !library::is_present() {
+        return Err(Fault::no_driver());
+    }
+    // SAFETY: it takes no address.
+    unsafe { call!(cuInit(0)) }?;
+    match cuda_version()? {
+        MIN_CUDA_VERSION.. => Ok(()),
+        version => Err(Fault::old_driver(&version_name(version))),
+    }
+}
+
+fn cuda_version() -> Result<i32, Fault> {
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { call!(cuDriverGetVersion(&mut version)) }.map(|()| version)
+}
+
+fn version_name(version: i32) -> String {
+    format!("CUDA {}.{}", version / 1000, version % 1000 / 10)
+}
+
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.is_retained {
             // SAFETY: it was retained once, and every object of it held this handle. So does an overdue event, so this
             // is never the last release of a stalled context, which would block.
-            unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+            unsafe { library::cuDevicePrimaryCtxRelease_v2(self.device) };
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Streams, events, memory and modules, each owned and freed by one value.
 //!
 //! cudarc's own wrappers order work by tracking one reader per buffer, and free memory in stream order. Here ordering
-//! is the schedule's job, so only its bindings are used.
+//! is the schedule's job, so only its types are used.
 
 use std::ffi::{CStr, CString, c_void};
 use std::mem::ManuallyDrop;
@@ -14,6 +14,7 @@ use cudarc::driver::sys;
 use super::calls::Calls;
 use super::context::Context;
 use super::fault::{Fault, check};
+use super::library::{self, Status};
 use super::stall;
 
 /// A frame's work ends well within this. Spinning adds about 10 µs to it, where blocking would add over 200.
@@ -30,7 +31,7 @@ const HIGHEST_PRIORITY: i32 = -100;
 /// Calls the driver and names the call in any fault.
 macro_rules! call {
     ($name:ident($($argument:expr),*)) => {
-        $crate::cuda::fault::check(stringify!($name), cudarc::driver::sys::$name($($argument),*))
+        $crate::cuda::fault::check(stringify!($name), $crate::cuda::library::$name($($argument),*))
     };
 }
 pub(super) use call;
@@ -39,7 +40,7 @@ pub(super) use call;
 struct Object<T: Copy> {
     raw: T,
     context: Context,
-    free: unsafe fn(T) -> sys::CUresult,
+    free: unsafe fn(T) -> Status,
 }
 
 // SAFETY: the driver's objects may be used from any thread.
@@ -56,9 +57,9 @@ impl<T: Copy> Drop for Object<T> {
 }
 
 /// Frees what queued work may still use. The driver's own calls wait for that work in practice, but do not promise to.
-fn after_all_work(free: impl FnOnce() -> sys::CUresult) -> sys::CUresult {
+fn after_all_work(free: impl FnOnce() -> Status) -> Status {
     // SAFETY: it takes no argument. It fails only in a dead context, where nothing runs.
-    unsafe { sys::cuCtxSynchronize() };
+    unsafe { library::cuCtxSynchronize() };
     free()
 }
 
@@ -70,7 +71,7 @@ impl<T: Copy> Owned<T> {
         context: &Context,
         mut raw: T,
         create: impl FnOnce(&mut T) -> Result<(), Fault>,
-        free: unsafe fn(T) -> sys::CUresult,
+        free: unsafe fn(T) -> Status,
     ) -> Result<Self, Fault> {
         // What a past stall kept may be the room that this needs.
         stall::poll(context);
@@ -109,7 +110,7 @@ impl Stream {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: it writes one handle.
         let create = |raw: &mut _| unsafe { call!(cuStreamCreateWithPriority(raw, flags, HIGHEST_PRIORITY)) };
-        Ok(Self { owned: Owned::new(context, null_mut(), create, sys::cuStreamDestroy_v2)?, end: Event::new(context)? })
+        Ok(Self { owned: Owned::new(context, null_mut(), create, library::cuStreamDestroy_v2)?, end: Event::new(context)? })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -182,7 +183,7 @@ impl Event {
         // SAFETY: it writes one handle.
         let create =
             |raw: &mut _| unsafe { call!(cuEventCreate(raw, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) };
-        Owned::new(context, null_mut(), create, sys::cuEventDestroy_v2).map(Arc::new).map(Self)
+        Owned::new(context, null_mut(), create, library::cuEventDestroy_v2).map(Arc::new).map(Self)
     }
 
     pub fn raw(&self) -> *mut c_void {
@@ -196,8 +197,8 @@ impl Event {
     /// Whether work before it may still run. In a dead context none does.
     pub fn is_pending(&self) -> bool {
         // SAFETY: the event is alive.
-        let status = self.context().enter(|| Ok(unsafe { sys::cuEventQuery(self.0.raw) }));
-        status == Ok(sys::CUresult::CUDA_ERROR_NOT_READY)
+        let status = self.context().enter(|| Ok(unsafe { library::cuEventQuery(self.0.raw) }));
+        status == Ok(Status::NOT_READY)
     }
 
     /// Polls, because the driver's own wait has no deadline.
@@ -209,12 +210,12 @@ impl Event {
                 // The clock is read first, so that a process that was stopped meanwhile asks once more.
                 let waited = start.elapsed();
                 // SAFETY: the event is alive.
-                match unsafe { sys::cuEventQuery(self.0.raw) } {
-                    sys::CUresult::CUDA_ERROR_NOT_READY if waited < SPIN => std::hint::spin_loop(),
-                    sys::CUresult::CUDA_ERROR_NOT_READY if waited < DEADLINE => {
+                match unsafe { library::cuEventQuery(self.0.raw) } {
+                    Status::NOT_READY if waited < SPIN => std::hint::spin_loop(),
+                    Status::NOT_READY if waited < DEADLINE => {
                         std::thread::sleep(NAP.max(waited / NAPS_PER_WAIT))
                     }
-                    sys::CUresult::CUDA_ERROR_NOT_READY => {
+                    Status::NOT_READY => {
                         stall::report(self);
                         return Err(Fault::no_answer(DEADLINE));
                     }
@@ -235,9 +236,9 @@ pub struct Memory {
 impl Memory {
     /// Its content is undefined.
     pub fn device(context: &Context, bytes: usize) -> Result<Self, Fault> {
-        unsafe fn free(address: u64) -> sys::CUresult {
+        unsafe fn free(address: u64) -> Status {
             // SAFETY: the address came from cuMemAlloc.
-            after_all_work(|| unsafe { sys::cuMemFree_v2(address) })
+            after_all_work(|| unsafe { library::cuMemFree_v2(address) })
         }
         // SAFETY: it writes one address.
         let create = |raw: &mut _| unsafe { call!(cuMemAlloc_v2(raw, bytes)) };
@@ -246,9 +247,9 @@ impl Memory {
 
     /// Filled with zeros.
     pub fn pinned(context: &Context, bytes: usize) -> Result<Self, Fault> {
-        unsafe fn free(address: u64) -> sys::CUresult {
+        unsafe fn free(address: u64) -> Status {
             // SAFETY: the address came from cuMemHostAlloc.
-            after_all_work(|| unsafe { sys::cuMemFreeHost(address as *mut c_void) })
+            after_all_work(|| unsafe { library::cuMemFreeHost(address as *mut c_void) })
         }
         // SAFETY: it writes one address, and on success that many bytes are ours.
         let create = |raw: &mut u64| unsafe {
@@ -284,9 +285,9 @@ pub struct Kernel {
 
 impl Module {
     pub fn load(context: &Context, ptx: &str) -> Result<Self, Fault> {
-        unsafe fn unload(module: sys::CUmodule) -> sys::CUresult {
+        unsafe fn unload(module: sys::CUmodule) -> Status {
             // SAFETY: the module came from cuModuleLoadData.
-            after_all_work(|| unsafe { sys::cuModuleUnload(module) })
+            after_all_work(|| unsafe { library::cuModuleUnload(module) })
         }
         let text = CString::new(ptx).expect("PTX is text");
         // SAFETY: the text ends with a zero.

@@ -1,7 +1,6 @@
 //! What went wrong on the GPU, and where.
 
-use cudarc::driver::sys::CUresult;
-
+use super::library::{self, Status};
 use crate::Error;
 
 /// A failed CUDA call, or a GPU that did not answer.
@@ -13,6 +12,7 @@ pub struct Fault {
 
 const CHECK_DRIVER: &str =
     "check that `nvidia-smi` works, and that CUDA_VISIBLE_DEVICES and any container let the GPU through";
+const UPDATE_DRIVER: &str = "install driver 535 or later, or JetPack 6, which serve CUDA 12.2";
 const CHECK_HEALTH: &str = "look for Xid errors in `dmesg`, and run `rigodom selftest`";
 
 impl Fault {
@@ -21,7 +21,11 @@ impl Fault {
     }
 
     pub(super) fn no_driver() -> Self {
-        Self::new("no NVIDIA driver (libcuda) was found", CHECK_DRIVER)
+        Self::new(format!("no NVIDIA driver ({}) was found", library::NAME), CHECK_DRIVER)
+    }
+
+    pub(super) fn old_driver(version: &str) -> Self {
+        Self::new(format!("the driver serves {version}"), UPDATE_DRIVER)
     }
 
     pub(super) fn no_answer(waited: std::time::Duration) -> Self {
@@ -39,17 +43,16 @@ impl Fault {
 }
 
 /// Turns the status of a driver call into a fault that names both.
-pub(super) fn check(call: &str, status: CUresult) -> Result<(), Fault> {
+pub(super) fn check(call: &str, status: Status) -> Result<(), Fault> {
     let advice = match status {
-        CUresult::CUDA_SUCCESS => return Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => "free some GPU memory (see `nvidia-smi`), or lower max_features",
-        CUresult::CUDA_ERROR_NO_DEVICE
-        | CUresult::CUDA_ERROR_STUB_LIBRARY
-        | CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => CHECK_DRIVER,
-        CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "install a driver for CUDA 12.6 or later",
+        Status::SUCCESS => return Ok(()),
+        Status::OUT_OF_MEMORY => "free some GPU memory (see `nvidia-smi`), or lower max_features",
+        Status::NO_DEVICE | Status::SYSTEM_DRIVER_MISMATCH => CHECK_DRIVER,
+        Status::STUB_LIBRARY => "that is the CUDA toolkit's stub and no driver, so take `stubs` off LD_LIBRARY_PATH",
+        Status::UNSUPPORTED_PTX_VERSION => UPDATE_DRIVER,
         _ => CHECK_HEALTH,
     };
-    Err(Fault::new(format!("{call} failed with {status:?}"), advice))
+    Err(Fault::new(format!("{call} failed with {status}"), advice))
 }
 
 impl std::fmt::Display for Fault {
@@ -72,11 +75,9 @@ mod tests {
 
     #[test]
     fn a_fault_names_the_step_the_call_the_error_and_what_to_check() {
-        let fault = check("cuMemAlloc", CUresult::CUDA_ERROR_OUT_OF_MEMORY).unwrap_err().during("allocating pyramid 0");
-        assert_eq!(
-            fault.to_string(),
-            "allocating pyramid 0: cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY; \
-             free some GPU memory (see `nvidia-smi`), or lower max_features"
-        );
+        let fault = check("cuMemAlloc", Status::OUT_OF_MEMORY).unwrap_err().during("allocating pyramid 0").to_string();
+        // Between the two stands the error's name, where there is a driver to give it.
+        assert!(fault.starts_with("allocating pyramid 0: cuMemAlloc failed with "), "{fault}");
+        assert!(fault.ends_with("CUDA error 2; free some GPU memory (see `nvidia-smi`), or lower max_features"));
     }
 }

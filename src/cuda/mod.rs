@@ -18,6 +18,7 @@ mod fault;
 #[cfg(feature = "cli")]
 pub mod injection;
 mod launch;
+mod library;
 #[cfg(test)]
 mod misuse;
 mod order;

@@ -5,6 +5,7 @@ mod calibration;
 mod check;
 mod commands;
 mod containers;
+mod drivers;
 mod findings;
 mod folders;
 mod layout;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 const ATTEMPTS: &str = include_str!("attempts.rs");
 /// Those of `src/cuda`.
-const DEPENDENCIES: [&str; 5] = ["bytemuck", "cudarc", "rand", "rand_pcg", "thiserror"];
+const DEPENDENCIES: [&str; 6] = ["bytemuck", "cudarc", "libloading", "rand", "rand_pcg", "thiserror"];
 
 /// The error that a line must give, if it is an attempt.
 fn expected_code(line: &str) -> Option<&str> {
