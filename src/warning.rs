@@ -64,6 +64,7 @@ codes! {
     TwoParents = "two_parents", Note;
     UnnamedBase = "unnamed_base", Note;
 
+    NodeStalled = "node_stalled", Note;
     BadImage = "bad_image", Warning;
     NoImages = "no_images", Warning;
     CameraSilent = "camera_silent", Warning;
@@ -72,12 +73,15 @@ codes! {
     OutOfOrder = "out_of_order", Warning;
     ImagesLost = "images_lost", Warning;
     StampSkew = "stamp_skew", Warning;
+    TooFewImages = "too_few_images", Warning;
     TimeWentBack = "time_went_back", Note;
     Pause = "pause", Note;
     FrameGap = "frame_gap", Note;
     UnusedImages = "unused_images", Note;
 
+    OversizedMask = "oversized_mask", Warning;
     TooLittleTexture = "too_little_texture", Warning;
+    UnmatchedLandmarks = "unmatched_landmarks", Warning;
     FrozenImages = "frozen_images", Warning;
     SwappedImages = "swapped_images", Warning;
     NoDisparity = "no_disparity", Warning;

@@ -110,7 +110,10 @@ impl Stream {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: it writes one handle.
         let create = |raw: &mut _| unsafe { call!(cuStreamCreateWithPriority(raw, flags, HIGHEST_PRIORITY)) };
-        Ok(Self { owned: Owned::new(context, null_mut(), create, library::cuStreamDestroy_v2)?, end: Event::new(context)? })
+        Ok(Self {
+            owned: Owned::new(context, null_mut(), create, library::cuStreamDestroy_v2)?,
+            end: Event::new(context)?,
+        })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -212,9 +215,7 @@ impl Event {
                 // SAFETY: the event is alive.
                 match unsafe { library::cuEventQuery(self.0.raw) } {
                     Status::NOT_READY if waited < SPIN => std::hint::spin_loop(),
-                    Status::NOT_READY if waited < DEADLINE => {
-                        std::thread::sleep(NAP.max(waited / NAPS_PER_WAIT))
-                    }
+                    Status::NOT_READY if waited < DEADLINE => std::thread::sleep(NAP.max(waited / NAPS_PER_WAIT)),
                     Status::NOT_READY => {
                         stall::report(self);
                         return Err(Fault::no_answer(DEADLINE));

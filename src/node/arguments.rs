@@ -43,11 +43,13 @@ pub(super) struct Arguments {
     namespace: String,
     remappings: Vec<Rule>,
     sources: Vec<ParameterSource>,
+    pub logs_to_rosout: bool,
 }
 
 impl Arguments {
     pub fn parse(words: &[String]) -> Result<Self> {
         let (mut remappings, mut sources, mut for_ros) = (Vec::new(), Vec::new(), false);
+        let mut logs_to_rosout = true;
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
             let mut value = || words.next().with_context(|| format!("{word} needs a value"));
@@ -56,6 +58,8 @@ impl Arguments {
                 (true, "-r" | "--remap") => remappings.push(Rule::parse(value()?)?),
                 (true, "-p" | "--param") => sources.push(ParameterSource::Setting(Rule::parse(value()?)?)),
                 (true, "--params-file") => sources.push(ParameterSource::File(value()?.into())),
+                (true, "--enable-rosout-logs") => logs_to_rosout = true,
+                (true, "--disable-rosout-logs") => logs_to_rosout = false,
                 (true, _) => {}
                 (false, _) if word.contains(":=") => remappings.push(Rule::parse(word)?),
                 (false, _) => bail!("{word} is not an argument of this node: put --ros-args before those of ROS"),
@@ -66,7 +70,7 @@ impl Arguments {
         };
         let name = first(&["__node", "__name"], NODE_NAME).map_or(NODE_NAME, |rule| &rule.value).to_owned();
         let namespace = first(&["__ns"], &name).map_or("", |rule| rule.value.trim_end_matches('/')).to_owned();
-        Ok(Self { name, namespace, remappings, sources })
+        Ok(Self { name, namespace, remappings, sources, logs_to_rosout })
     }
 
     pub fn full_name(&self) -> String {

@@ -37,7 +37,7 @@ impl Timing {
 }
 
 /// For one frame set. `latency` runs from taking its last image to publishing its pose.
-pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing) -> Entries {
+pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing, resets: u64) -> Entries {
     let mut entries =
         vec![entry("vo_state", vo_state(estimate.state)), seconds("node_callback_execution_time", latency)];
     entries.extend(timing.entries());
@@ -45,6 +45,7 @@ pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing) ->
         entry("state", estimate.state.name()),
         entry("cameras", estimate.cameras),
         entry("inliers", estimate.inliers),
+        entry("resets", resets),
     ]);
     entries
 }
@@ -64,7 +65,7 @@ pub(super) fn of_node(pipeline: &Pipeline, health: &Health, timing: &Timing) -> 
     ]);
     for (camera, (state, counts)) in health.cameras.iter().zip(counts()).enumerate() {
         entries.push(entry(&format!("camera_{camera}"), camera_state(*state)));
-        let all = [("received", counts.received), ("missed", counts.missed)].into_iter().chain(counts.drops());
+        let all = [("received", counts.received), ("missed", counts.missed.images)].into_iter().chain(counts.drops());
         entries.extend(all.map(|(name, count)| entry(&format!("camera_{camera}_{name}"), count)));
     }
     entries
@@ -118,7 +119,7 @@ mod tests {
             residual_px: 0.0,
             pairs: vec![],
         };
-        let entries = |state| of_set(&estimate(state), Duration::from_micros(1500), &timing);
+        let entries = |state| of_set(&estimate(state), Duration::from_micros(1500), &timing, 0);
         let expected = [
             ("vo_state", "1"),
             ("node_callback_execution_time", "0.001500"),

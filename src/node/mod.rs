@@ -4,6 +4,7 @@ mod arguments;
 mod debug_image;
 mod diagnostics;
 mod frames;
+mod middleware;
 mod ros;
 
 use std::io::Write;

@@ -53,7 +53,8 @@ pub enum Condition {
     Healthy,
     /// The frame set lacks one of its images.
     Absent,
-    /// It sees too little texture: dark, covered or facing a blank wall.
+    /// It sees too little texture: dark, covered or facing a blank wall. A pair that loses its landmarks for no known
+    /// reason also counts as this, until it has been searched for new ones.
     Blind,
     /// It repeats the same pixels under new stamps.
     Frozen,
@@ -75,6 +76,8 @@ pub enum Condition {
     Unexplained,
     /// Much of what it sees repeats, as tiles do, so its distances may be wrong.
     Ambiguous,
+    /// Its landmarks were not found, and not for lack of texture: after a gap, or as the view changes too fast.
+    Unmatched,
 }
 
 /// One stereo pair in one frame set.

@@ -39,11 +39,46 @@ pub struct PairHealth {
     pub was_tried: bool,
     /// Of the left and the right image at the last keyframe.
     keyframe_fingerprints: Option<[u32; 2]>,
+    pub texture: Texture,
     pub stereo: StereoReport,
     pub shifts: Shifts,
     pub turns: Turns,
     /// Its condition and its inliers in the last frame set in which it was due.
     pub latest: Option<(Condition, usize)>,
+}
+
+/// What has been learnt of a pair's view since it last supported the pose.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Texture {
+    #[default]
+    Unknown,
+    /// It has missed frames, which is reason enough not to find its landmarks.
+    Unseen,
+    Rich,
+    Poor,
+}
+
+impl Texture {
+    /// Of a view in which a keyframe has this many landmarks, and its pose had this many inliers.
+    pub fn of_keyframe(landmarks: usize, inliers: usize) -> Self {
+        match landmarks {
+            ..MIN_INLIERS => Self::Poor,
+            _ if inliers < MIN_PAIR_INLIERS => Self::Rich,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn miss_frames(&mut self) {
+        if *self == Self::Unknown {
+            *self = Self::Unseen;
+        }
+    }
+
+    pub fn note_inliers(&mut self, inliers: usize) {
+        if inliers >= MIN_PAIR_INLIERS {
+            *self = Self::Unknown;
+        }
+    }
 }
 
 /// What a keyframe found in a pair's right image.
@@ -131,7 +166,7 @@ impl PairHealth {
 
     /// Forgets what the images have shown.
     pub fn forget(&mut self) {
-        *self = Self { is_implausible: self.is_implausible, ..Self::default() };
+        *self = Self { is_implausible: self.is_implausible, texture: Texture::Unseen, ..Self::default() };
     }
 
     /// Whether the right image of a keyframe is that of the last one, though the left one has changed.
@@ -157,8 +192,9 @@ impl PairHealth {
             _ if calibration.is_unsynchronised || self.shifts.of_wavering > 0 => Condition::Unsynchronised,
             _ if calibration.is_unexplained => Condition::Unexplained,
             _ if has_fixed_pattern || most_disagree => Condition::Disagrees,
-            _ if inliers < MIN_PAIR_INLIERS => Condition::Blind,
-            _ => Condition::Healthy,
+            _ if inliers >= MIN_PAIR_INLIERS => Condition::Healthy,
+            _ if matches!(self.texture, Texture::Unseen | Texture::Rich) => Condition::Unmatched,
+            _ => Condition::Blind,
         }
     }
 }

@@ -14,6 +14,7 @@ mod tracker;
 
 use clock::{Clock, Interval};
 pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
+pub(crate) use health::Texture;
 use smooth_pose::SmoothPose;
 use step::{FramePose, Outcome};
 pub use tracked::Tracked;
@@ -129,6 +130,11 @@ impl Odometry {
     /// The landmarks found in the latest frame set. There are none unless its pose was measured from them.
     pub fn tracks(&self) -> Vec<Track> {
         self.tracker.tracks(&self.output.odom_from_base())
+    }
+
+    /// What the search for new landmarks has shown of the view of the pair with this index.
+    pub(crate) fn texture(&self, pair: usize) -> Texture {
+        self.rig.pairs().get(pair).map_or(Texture::Unknown, |cameras| self.tracker.texture(cameras))
     }
 
     /// How long the frames of this rig have waited for the window's thread, in all.

@@ -4,7 +4,7 @@ use nalgebra::{Isometry3, Vector6};
 use tracing::trace_span;
 
 use super::clock::Interval;
-use super::health::{self, PairHealth, StereoReport};
+use super::health::{self, PairHealth, StereoReport, Texture};
 use super::{Condition, PairStatus, Track};
 use crate::estimator::{
     Draft, Estimator, ObservedLandmark, PairTally, PoseSolution, Prediction, StereoVerdict, looks_swapped,
@@ -128,6 +128,9 @@ impl Tracker {
         let all_have_one = frames[..self.health.len()].iter().all(|[left, _]| left.is_some());
         for (health, [left, _]) in self.health.iter_mut().zip(frames) {
             health.turns.advance(interval.ns, left.is_some(), all_have_one);
+            if interval.is_gap || (left.is_none() && !health.turns.is_waiting()) {
+                health.texture.miss_frames();
+            }
         }
         let newest_ns = set.stamp_ns().unwrap_or_default();
         self.estimator.advance(interval.ns, twist, |pair, side| {
@@ -220,7 +223,9 @@ impl Tracker {
         if pairs.iter().any(|pair| self.estimator.has_texture(pair, &self.batches[pair].corners)) {
             return Ok(Some(Detected(pairs)));
         }
-        pairs.iter().for_each(|pair| self.health[pair].stereo = StereoReport::Nothing);
+        for health in pairs.select(&mut self.health) {
+            (health.stereo, health.texture) = (StereoReport::Nothing, Texture::Poor);
+        }
         Ok(None)
     }
 
@@ -244,6 +249,12 @@ impl Tracker {
             self.health[pair].stereo = self.accept_stereo(&mut draft, pair)?;
         }
         self.estimator.commit_keyframe(draft, solution.as_deref());
+        for pair in pairs.iter() {
+            if self.health[pair].stereo != StereoReport::Doubtful {
+                let inliers = solution.as_ref().map_or(0, |solution| solution.tallies[pair].inliers);
+                self.health[pair].texture = Texture::of_keyframe(self.estimator.tracked_count(pair), inliers);
+            }
+        }
         Ok(())
     }
 
@@ -298,6 +309,10 @@ impl Tracker {
         self.frontend.align(PairSet::only(pair), Side::Right, &mut self.batches)
     }
 
+    pub fn texture(&self, cameras: &Pair) -> Texture {
+        self.pair_of(cameras).map_or(Texture::Unknown, |pair| self.health[pair].texture)
+    }
+
     /// The status of the pair with these cameras. One that awaits its turn is as it was in its last frame set.
     pub fn status(&mut self, set: &FrameSet, cameras: &Pair, tally: impl Fn(&Self, usize) -> PairTally) -> PairStatus {
         let Some(pair) = self.pair_of(cameras) else {
@@ -305,6 +320,7 @@ impl Tracker {
         };
         if !self.health[pair].turns.is_waiting() {
             let tally = tally(self, pair);
+            self.health[pair].texture.note_inliers(tally.inliers);
             let condition = self.health[pair].condition(
                 self.is_complete(set, pair),
                 tally,

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::Pipeline;
+use super::sync::MAX_GAP;
 use crate::warning::{Code, Warning};
-
-/// A longer step between two frame sets may be one of the cameras' clock, and moves no time.
-const MAX_STEP: Duration = Duration::from_secs(10);
 
 impl Pipeline {
     /// Lets time pass in which inputs could have come, as the node does while it waits.
@@ -19,15 +17,25 @@ impl Pipeline {
     pub(super) fn jump_to(&mut self, now: Duration) {
         let before = self.now;
         self.now = before.max(now);
-        if self.is_recent(before) {
+        let pause = self.now - before;
+        if pause < self.rig_patience() {
             return;
         }
-        let pause = self.now - before;
-        self.watch.leave_out(pause);
+        self.watch.leave_out(pause, self.now);
         if self.sync.interval_ns().is_some() {
             let message = format!("no camera delivered for {:.1} s", pause.as_secs_f64());
             self.findings.add_between(Warning::new(Code::Pause, message), [before, self.now]);
         }
+    }
+
+    /// Notes an image's arrival. If it ends a silence of all cameras, the others have their time to follow.
+    pub(super) fn hear(&mut self, camera: usize) {
+        if let Some(pause) = self.silence_of_all() {
+            let own = self.watch.cameras[camera].heard;
+            self.watch.leave_out(pause, self.now);
+            self.watch.cameras[camera].heard = own;
+        }
+        self.watch.cameras[camera].hear(self.now);
     }
 
     /// Follows the frame sets that have closed since the one stamped `before_ns`, so that a stray stamp moves no time,
@@ -35,7 +43,7 @@ impl Pipeline {
     pub(super) fn follow_stamps(&mut self, before_ns: Option<i64>) {
         let Some((before_ns, closed_ns)) = before_ns.zip(self.sync.closed_ns()) else { return };
         let Ok(step) = u64::try_from(closed_ns - before_ns).map(Duration::from_nanos) else { return };
-        if step <= MAX_STEP {
+        if step <= MAX_GAP {
             return self.jump_to(self.now + step);
         }
         let message =

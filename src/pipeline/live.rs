@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use super::checks::{CameraState, DDS_FIX};
+use super::checks::{CameraState, SILENCE};
 use super::watch::Advice;
 use super::{Finding, Pipeline};
+use crate::warning::{Code, Warning};
 use crate::{Severity, State};
 
 /// A backlog that has not cleared in this time is overload, not a burst.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
+
+/// The node looks at the time at least this often while it runs.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
 
 /// The levels of `diagnostic_msgs/DiagnosticStatus`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,17 +68,37 @@ impl Pipeline {
 
     /// Takes what the ROS graph says about a camera's image topic and its CameraInfo topic.
     pub(crate) fn on_publishers(&mut self, camera: usize, [of_images, of_camera_info]: [Publishers; 2]) {
-        let advice = |publishers, if_matched: String| match publishers {
-            Publishers::None => ", which has no publisher: check the driver and the remapping".into(),
+        let advice = |publishers| match publishers {
+            Publishers::None => Some(", which has no publisher: check the driver and the remapping"),
             Publishers::Unreliable => {
-                ", whose publisher's reliability is best effort: set image_qos: SENSOR_DATA".into()
+                Some(", whose publisher's reliability is best effort: set image_qos: SENSOR_DATA")
             }
-            Publishers::Matched => if_matched,
+            Publishers::Matched => None,
         };
-        self.watch.cameras[camera].advice = Some(Advice {
-            on_images: advice(of_images, format!(", though it has a publisher: check that it sends. If so, {DDS_FIX}")),
-            on_camera_info: advice(of_camera_info, String::new()),
-        });
+        self.watch.cameras[camera].advice =
+            Some(Advice { on_images: advice(of_images), on_camera_info: advice(of_camera_info) });
+    }
+
+    /// Takes why the middleware may lose images, with the fix.
+    pub(crate) fn on_middleware(&mut self, advice_on_loss: String) {
+        self.watch.advice_on_loss = Some(advice_on_loss);
+    }
+
+    /// Moves on to the node's time. A step of well over a [`TICK`] is the node's own stall, and no camera's silence.
+    pub(crate) fn keep_time(&mut self, now: Duration) {
+        let step = now.saturating_sub(self.now);
+        self.advance_to(now);
+        if step >= 2 * TICK {
+            self.watch.stall = Some((now, step));
+        }
+        if step >= SILENCE / 2 {
+            self.watch.leave_out(step, now);
+        }
+        if step >= SILENCE && self.start_by.is_some() {
+            let cause = "it was stopped, or got no CPU or memory";
+            let message = format!("this node stood still for {:.1} s: {cause}", step.as_secs_f64());
+            self.findings.add_between(Warning::new(Code::NodeStalled, message), [now - step, now]);
+        }
     }
 
     /// Under overload, drops all sets but each pair's newest. Call it before each step.

@@ -86,11 +86,16 @@ impl Pipeline {
         self.watch.on_set(pairs, stamp_ns, self.sync.interval_ns(), self.now);
         let whole_pair = pairs.iter().any(|pair| pair.iter().all(|&input| stamp_ns(input).is_some()));
         let expected = self.inputs.iter().filter(|&&input| set.expected[input]).count();
-        let admitted = whole_pair && present(&set.images).count() >= self.params.min_num_images.min(expected);
-        if !admitted {
-            present(&set.images).for_each(|(input, _)| self.sync.counts_mut(input).unpaired += 1);
+        let images = present(&set.images).count();
+        if whole_pair && images >= self.params.min_num_images.min(expected) {
+            self.watch.short_sets = None;
+            return true;
         }
-        admitted
+        if whole_pair {
+            self.watch.on_short_set(images, self.now);
+        }
+        present(&set.images).for_each(|(input, _)| self.sync.counts_mut(input).unpaired += 1);
+        false
     }
 }
 

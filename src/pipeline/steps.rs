@@ -81,7 +81,8 @@ impl Pipeline {
         let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
         self.move_mounts(&images);
         let Some(odometry) = &mut self.tracker.odometry else { return Ok(None) };
-        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+        let went_back = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        if went_back {
             odometry.resume();
         }
         let mut set = FrameSet::new();
@@ -92,7 +93,7 @@ impl Pipeline {
         let estimate = tracked.estimate().clone();
         publish(&estimate);
         tracked.finish()?;
-        self.on_estimate(&estimate);
+        self.on_estimate(&estimate, went_back);
         Ok(Some((estimate, images)))
     }
 
@@ -107,7 +108,7 @@ impl Pipeline {
     /// A bad image is counted and reported, not returned.
     fn take_image(&mut self, camera: usize, image: Result<CameraImage>) -> Result<()> {
         self.start_by.get_or_insert(self.now + Duration::from_secs_f64(self.params.startup_timeout_s));
-        self.watch.cameras[camera].heard = Some(self.now);
+        self.hear(camera);
         let fitting = image
             .map_err(anyhow::Error::from)
             .and_then(|image| self.calibrator.on_image(camera, image.pixels.size(), &image.frame).map(|()| image));

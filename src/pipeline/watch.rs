@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use super::corrections::CorrectionWatch;
 use super::sync::Counts;
-use crate::Estimate;
+use crate::frontend::work::MAX_PAIRS;
+use crate::{Condition, Estimate, State};
 
 #[derive(Default)]
 pub(super) struct CameraWatch {
     /// When its last image arrived, good or bad.
     pub heard: Option<Duration>,
+    /// The times between its last three.
+    arrival_steps: [Option<Duration>; 2],
     /// When its last bad image arrived, and what was wrong with it.
     pub bad: Option<(Duration, String)>,
     /// For a left camera: the last time that its pair was split.
@@ -24,10 +27,39 @@ pub(super) struct CameraWatch {
     last_ns: Option<i64>,
 }
 
-/// What to add to the news that nothing arrives on a camera's topics.
+impl CameraWatch {
+    pub fn hear(&mut self, now: Duration) {
+        self.arrival_steps = [self.arrival_steps[1], self.heard.replace(now).map(|heard| now - heard)];
+    }
+
+    /// The time from one image's arrival to the next. A pause lengthens only one step.
+    pub fn arrival_interval(&self) -> Option<Duration> {
+        self.arrival_steps.into_iter().flatten().min()
+    }
+}
+
+/// What to add to the news that nothing arrives on a camera's topics, if the ROS graph shows why.
 pub(super) struct Advice {
-    pub on_images: String,
-    pub on_camera_info: String,
+    pub on_images: Option<&'static str>,
+    pub on_camera_info: Option<&'static str>,
+}
+
+/// What came between the last measured pose and the frame sets since.
+#[derive(Clone, Copy)]
+pub(super) enum Interruption {
+    Gap(Duration),
+    /// With the stamp of the first set after it.
+    TimeWentBack {
+        stamp_ns: i64,
+    },
+}
+
+/// The sets in a row that only `min_num_images` has dropped, and the time and size of the last.
+#[derive(Clone, Copy)]
+pub(super) struct ShortSets {
+    pub count: usize,
+    pub at: Duration,
+    pub images: usize,
 }
 
 /// Two images of one frame that fell into neighbouring sets.
@@ -44,6 +76,16 @@ pub(super) struct Watch {
     pub window_end: Duration,
     /// The last estimate, and when it was made.
     pub latest: Option<(Duration, Estimate)>,
+    pub interruption: Option<Interruption>,
+    /// For each pair of the rig, the estimates in a row in which it has not found its landmarks.
+    pub unmatched_sets: [usize; MAX_PAIRS],
+    pub short_sets: Option<ShortSets>,
+    /// Since when images have been arriving and giving no estimate.
+    pub stalled_since: Option<Duration>,
+    /// When the node last went on after standing still, and how long that had lasted.
+    pub stall: Option<(Duration, Duration)>,
+    /// Why the middleware may lose images, and the fix. `None` where there is none, as for a recording.
+    pub advice_on_loss: Option<String>,
     pub corrections: CorrectionWatch,
     pub last_skip: Option<Duration>,
     pub skipped_sets: u64,
@@ -65,10 +107,30 @@ impl Watch {
         self.corrections = CorrectionWatch::default();
     }
 
+    pub fn on_estimate(&mut self, estimate: &Estimate, interruption: Option<Interruption>, now: Duration) {
+        let is_measured = matches!(estimate.state, State::Tracking | State::Degraded);
+        self.interruption = self.interruption.or(interruption).filter(|_| !is_measured);
+        for (sets, pair) in self.unmatched_sets.iter_mut().zip(&estimate.pairs) {
+            *sets = if pair.condition == Condition::Unmatched { *sets + 1 } else { 0 };
+        }
+        self.latest = Some((now, estimate.clone()));
+    }
+
+    /// Whether the last estimate is the first since time went back, which has nothing to be measured from.
+    pub fn has_just_looped(&self) -> bool {
+        let latest_ns = self.latest.as_ref().map(|(_, estimate)| estimate.stamp_ns);
+        matches!(self.interruption, Some(Interruption::TimeWentBack { stamp_ns }) if Some(stamp_ns) == latest_ns)
+    }
+
+    pub fn on_short_set(&mut self, images: usize, now: Duration) {
+        self.short_sets =
+            Some(ShortSets { count: self.short_sets.map_or(0, |short| short.count) + 1, at: now, images });
+    }
+
     /// Keeps a pause from counting as anyone's silence.
-    pub fn leave_out(&mut self, pause: Duration) {
+    pub fn leave_out(&mut self, pause: Duration, now: Duration) {
         let heard = self.cameras.iter_mut().filter_map(|camera| camera.heard.as_mut());
-        heard.chain(self.latest.as_mut().map(|(at, _)| at)).for_each(|at| *at += pause);
+        heard.chain(self.latest.as_mut().map(|(at, _)| at)).for_each(|at| *at = now.min(*at + pause));
     }
 
     pub fn on_skip(&mut self, now: Duration) {

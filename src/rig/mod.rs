@@ -73,13 +73,23 @@ impl Camera {
         inside(pixel.x, x, width) && inside(pixel.y, y, height)
     }
 
+    /// With all of its image in use.
+    pub(crate) fn unmasked(&self) -> Self {
+        Self { region: Region { x: 0, y: 0, width: self.width, height: self.height }, ..self.clone() }
+    }
+
     /// The share of this camera's view that `other` sees too, for distant points.
     pub(crate) fn overlap(&self, other: &Camera) -> f64 {
+        self.overlap_of(self.unmasked().region, other)
+    }
+
+    /// The same for a part of the view.
+    pub(crate) fn overlap_of(&self, Region { x, y, width, height }: Region, other: &Camera) -> f64 {
         const SIDE: usize = 12;
         let other_from_self = other.base_from_camera.rotation.inverse() * self.base_from_camera.rotation;
         let along = |step: usize, length: usize| (step as f64 + 0.5) / SIDE as f64 * length as f64;
         let shared = (0..SIDE * SIDE)
-            .map(|cell| Vector2::new(along(cell % SIDE, self.width), along(cell / SIDE, self.height)))
+            .map(|cell| Vector2::new(x as f64 + along(cell % SIDE, width), y as f64 + along(cell / SIDE, height)))
             .filter_map(|pixel| other.lens.project(&(other_from_self * self.lens.unproject(&pixel)?)))
             .filter(|pixel| other.sees(pixel, 0.0));
         shared.count() as f64 / (SIDE * SIDE) as f64

@@ -26,7 +26,8 @@ fn reason_for_the_cpu(scratch: &Scratch) -> String {
 #[test]
 fn whatever_a_driver_answers_is_named_and_the_cpu_tracks() {
     let scratch = Scratch::simulated("");
-    let version = |version: u32| format!("{} int cuDriverGetVersion(int *v) {{ *v = {version}; return 0; }}", failing_with(0));
+    let version =
+        |version: u32| format!("{} int cuDriverGetVersion(int *v) {{ *v = {version}; return 0; }}", failing_with(0));
     let named = r#"int cuGetErrorName(int status, const char **name) { *name = "CUDA_ERROR_NEW"; return 0; }"#;
     for (source, words) in [
         (failing_with(100), "CUDA_VISIBLE_DEVICES"),

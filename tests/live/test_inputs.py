@@ -34,7 +34,7 @@ def test_with_no_input_the_node_says_what_it_waits_for(robot):
     assert (status.name, status.hardware_id) == ("Visual Slam Diagnostics", "visual_slam")
     assert values(listener.diagnostics[-1]).items() >= {"vo_status": "Lost", "backend": "cpu"}.items()
     robot.plug_in(cameras=2)
-    listener.wait_for_report("though it has a publisher", "config/fastdds.xml")
+    listener.wait_for_report("though it has a publisher", "docs/middleware.md")
     assert "no map is built" in robot.log()
 
 

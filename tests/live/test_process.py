@@ -5,10 +5,12 @@ import signal
 import subprocess
 
 import pytest
-from rcl_interfaces.msg import Parameter, ParameterType, ParameterValue
-from rcl_interfaces.srv import GetParameters, SetParameters
+from rcl_interfaces.msg import Log, Parameter, ParameterType, ParameterValue
+from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from std_srvs.srv import Trigger
 
-from live.node import PATIENCE_S, node_command
+from live.node import PATIENCE_S, node_command, values
 
 HEAD = "/**:\n  ros__parameters:\n"
 
@@ -59,6 +61,42 @@ def test_parameters_follow_wildcards_can_be_read_and_cannot_be_set(robot, tmp_pa
     coast, frame = call(GetParameters, "get_parameters", names=["max_coast_s", "base_frame"]).values
     assert (coast.double_value, frame.string_value) == (2.0, "base_link")
     assert "did you mean max_features?" in robot.log()
+
+    names = call(ListParameters, "list_parameters").result.names
+    described = {each.name: each for each in call(DescribeParameters, "describe_parameters", names=names).descriptors}
+    assert all(each.read_only and each.description for each in described.values())
+    assert [each.type for each in call(GetParameters, "get_parameters", names=names).values] == [
+        each.type for each in described.values()
+    ]
+    (cameras,), (coast,) = described["num_cameras"].integer_range, described["max_coast_s"].floating_point_range
+    assert (cameras.from_value, cameras.to_value, coast.from_value, coast.to_value) == (2, 8, 0, 3600)
+    assert described["backend"].additional_constraints == "one of auto, gpu, cpu"
+    assert described["stereo_pairs"].type == ParameterType.PARAMETER_INTEGER_ARRAY
+
+
+def test_the_log_is_on_rosout_once_even_for_a_late_subscriber(robot):
+    listener = robot.listen()
+    robot.start(colour="red")
+    listener.wait(lambda: listener.diagnostics)
+    lines, latched = [], QoSProfile(depth=1000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    listener.node.create_subscription(Log, "/rosout", lines.append, latched)
+    listener.wait(lambda: any("waiting for images" in line.msg for line in lines))
+    (line,) = (line for line in lines if "colour is not a parameter" in line.msg)
+    assert (line.name, line.level) == ("visual_slam", 30)
+
+
+def test_many_resets_at_once_are_all_answered_and_counted(robot):
+    listener = robot.ready()
+    client = listener.node.create_client(Trigger, "visual_slam/reset", qos_profile=QoSProfile(depth=200))
+    listener.wait(client.service_is_ready)
+    # The first answer shows that both directions are connected.
+    listener.wait(client.call_async(Trigger.Request()).done)
+    robot.node.send_signal(signal.SIGSTOP)
+    answers = [client.call_async(Trigger.Request()) for _ in range(200)]
+    robot.node.send_signal(signal.SIGCONT)
+    listener.wait(lambda: all(answer.done() for answer in answers))
+    robot.play(range(2))
+    assert values(listener.status[-1])["resets"] == "201"
 
 
 @pytest.mark.parametrize("verbosity", [1, 2])

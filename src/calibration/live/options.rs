@@ -31,7 +31,7 @@ pub(crate) struct Options {
 }
 
 /// Pixels to ignore at each edge of an even camera. Left and right are exchanged on odd ones.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Borders {
     pub top: usize,
     pub bottom: usize,

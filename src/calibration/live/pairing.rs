@@ -3,7 +3,7 @@
 use nalgebra::{Translation3, Vector3};
 
 use super::mounts::MountSource;
-use super::{Assembly, Calibrator, MAX_RECTIFICATION_RAD};
+use super::{Assembly, Borders, Calibrator, MAX_RECTIFICATION_RAD};
 use crate::rig::{baseline_m, check_pair};
 use crate::warning::Code;
 use crate::{Camera, Pair, Rig};
@@ -28,6 +28,11 @@ impl Calibrator {
             let Some(both @ [(left, _), (right, _)]) = placed(pair) else { continue };
             match self.check(pair, both) {
                 Ok(()) => pairs.push(pair),
+                Err(_)
+                    if check_pair(left, right).is_err() && check_pair(&left.unmasked(), &right.unmasked()).is_ok() =>
+                {
+                    found.refuse(Code::PairRefused, &pair, self.oversized_mask(left, right))
+                }
                 Err(_) if inferred && left.overlap(right) < CLEAR_OVERLAP && self.inputs.len() > 2 => free.extend(pair),
                 Err(problem) => found.refuse(Code::PairRefused, &pair, problem),
             }
@@ -106,6 +111,16 @@ impl Calibrator {
             ));
         }
         Ok(())
+    }
+
+    /// For a pair that would do without its masks.
+    fn oversized_mask(&self, left: &Camera, right: &Camera) -> String {
+        let [left_size, right_size] = [left, right].map(|it| format!("{}x{}", it.region.width, it.region.height));
+        let source = if self.options.mask == Borders::default() { "the roi of CameraInfo" } else { "img_mask_*" };
+        format!(
+            "{source} leaves only {left_size} pixels of {} and {right_size} of {}, too few in common: mask less",
+            left.name, right.name
+        )
     }
 
     fn describe(&self, pair: [usize; 2], [(left, left_source), (right, source)]: [&Placed; 2], found: &mut Assembly) {

@@ -26,6 +26,8 @@ use crate::{Input, Pipeline};
 
 /// The depth of both of tf2's listeners.
 const TF_DEPTH: usize = 100;
+/// Requests beyond this many at once are lost. rclcpp keeps as many for its parameter services, and ten for others.
+pub(super) const SERVICE_DEPTH: usize = 1000;
 
 type Messages<T> = LocalBoxStream<'static, T>;
 
@@ -87,7 +89,9 @@ impl Inputs {
                 subscribe(ros, "/tf", QosProfile::default().keep_last(TF_DEPTH))?,
             ],
             poses: subscribe(ros, "visual_slam/set_slam_pose", QosProfile::default())?,
-            resets: ros.create_service("visual_slam/reset", QosProfile::services_default())?.boxed_local(),
+            resets: ros
+                .create_service("visual_slam/reset", QosProfile::services_default().keep_last(SERVICE_DEPTH))?
+                .boxed_local(),
             reliable: params.image_qos == Qos::Default,
         };
         for camera in 0..params.num_cameras {

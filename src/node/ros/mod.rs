@@ -12,19 +12,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use inputs::{Inputs, Request};
 use outputs::Outputs;
+use parameters::ParameterServices;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
+use super::middleware::Middleware;
 use crate::Pipeline;
-use crate::pipeline::live::Level;
+use crate::pipeline::live::{Level, TICK};
+use crate::pipeline::params::table::Transport;
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
 use crate::warning::{Code, Warning};
 
-/// The longest wait for a message. It bounds how late a signal or a silence is noticed.
-const TICK: Duration = Duration::from_millis(100);
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
 
 /// Runs the node until SIGINT or SIGTERM.
@@ -33,8 +34,7 @@ pub(super) fn run(arguments: &Arguments, loaded: Loaded) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut ros = r2r::Node::create(create_context()?, NODE_NAME, "").context("cannot create the ROS node")?;
-        logging::start(ros.logger(), loaded.params.verbosity);
-        tokio::spawn(parameters::serve(&mut ros, &loaded.params)?);
+        logging::start(&mut ros, loaded.params.verbosity, arguments.logs_to_rosout)?;
         let mut node = Node::new(ros, arguments, loaded)?;
         tokio::select! {
             failure = node.serve() => return failure,
@@ -63,8 +63,12 @@ struct Node {
     pipeline: Pipeline,
     inputs: Inputs,
     outputs: Outputs,
+    parameter_services: ParameterServices,
+    middleware: Middleware,
     frames: Frames,
     timing: Timing,
+    /// How often the pose has restarted at the identity.
+    resets: u64,
     started: Instant,
     /// When the health was last checked.
     checked: Duration,
@@ -77,6 +81,11 @@ struct Node {
 impl Node {
     fn new(mut ros: r2r::Node, arguments: &Arguments, loaded: Loaded) -> Result<Self> {
         let params = loaded.params.clone();
+        let middleware = Middleware::new(params.image_transport == Transport::Compressed);
+        let parameter_services = ParameterServices::new(&mut ros, &params)?;
+        if params.use_sim_time {
+            ros.get_time_source().enable_sim_time(&mut ros)?;
+        }
         let pipeline = Pipeline::of_topics(inputs::topics(arguments, &params), loaded)?;
         let (outputs, inputs) = (Outputs::new(&mut ros)?, Inputs::new(&mut ros, arguments, &params)?);
         info!(
@@ -85,9 +94,28 @@ impl Node {
             params.num_cameras,
             diagnostics::backend_name(&pipeline).to_uppercase()
         );
-        let (frames, timing, started) = (Frames::default(), Timing::default(), Instant::now());
-        let (checked, reported) = (Duration::ZERO, (Duration::ZERO, Level::Warn));
-        Ok(Self { params, pipeline, inputs, outputs, frames, timing, started, checked, reported, ros })
+        Ok(Self {
+            params,
+            pipeline,
+            inputs,
+            outputs,
+            parameter_services,
+            middleware,
+            frames: Frames::default(),
+            timing: Timing::default(),
+            resets: 0,
+            started: Instant::now(),
+            checked: Duration::ZERO,
+            reported: (Duration::ZERO, Level::Warn),
+            ros,
+        })
+    }
+
+    /// The time since the start. The pipeline hears of each reading, and so notices when the node has stood still.
+    fn now(&mut self) -> Duration {
+        let now = self.started.elapsed();
+        self.pipeline.keep_time(now);
+        now
     }
 
     /// Returns only when the tracker or the middleware has failed.
@@ -122,12 +150,14 @@ impl Node {
     /// Takes at most one message of each topic. Returns whether an image was among them.
     fn receive(&mut self, timeout: Duration) -> Result<bool> {
         self.ros.spin_once(timeout);
-        let any_image = self.inputs.feed(&mut self.pipeline, self.started.elapsed())?;
+        let now = self.now();
+        let any_image = self.inputs.feed(&mut self.pipeline, now)?;
+        self.parameter_services.answer();
         while let Some(request) = self.inputs.next_request() {
             match request {
                 Request::Reset(request) => {
                     self.pipeline.reset();
-                    self.frames = Frames::default();
+                    (self.frames, self.resets) = (Frames::default(), self.resets + 1);
                     let message = "tracking restarts at the identity".to_owned();
                     info!("reset: {message}");
                     if let Err(error) =
@@ -152,9 +182,8 @@ impl Node {
 
     /// Tracks and publishes one frame set. Returns whether there was one.
     fn step(&mut self) -> Result<bool> {
-        let Self { params, pipeline, outputs, frames, timing, started, .. } = self;
-        let now = started.elapsed();
-        pipeline.advance_to(now);
+        let now = self.now();
+        let Self { params, pipeline, outputs, frames, timing, resets, started, .. } = self;
         pipeline.calibrate()?;
         pipeline.shed_load();
         let base_frame = pipeline.base_frame().to_owned();
@@ -172,8 +201,8 @@ impl Node {
         })?;
         let (Some(step), (stamp_ns, published)) = (step, published?) else { return Ok(false) };
 
-        let entries = diagnostics::of_set(&step.estimate, published.saturating_sub(step.arrived()), timing);
-        outputs.publish_status(stamp_ns, &pipeline.health(started.elapsed()), entries)?;
+        let entries = diagnostics::of_set(&step.estimate, published.saturating_sub(step.arrived()), timing, *resets);
+        outputs.publish_status(stamp_ns, &pipeline.health(now), entries)?;
         if let Some(motion) = &step.estimate.motion {
             frames.record(params, pipeline.epoch(), stamp_ns, motion.odom_from_base);
             outputs.publish_path(stamp_ns, &params.odom_frame, frames)?;
@@ -189,13 +218,14 @@ impl Node {
 
     /// Publishes `/diagnostics` once a second, and at once when the level changes.
     fn report(&mut self, stepped: bool) -> Result<()> {
-        let (now, (due, level)) = (self.started.elapsed(), self.reported);
+        let (now, (due, level)) = (self.now(), self.reported);
         if !stepped && now < due.min(self.checked + TICK) {
             return Ok(());
         }
         self.checked = now;
         if now >= due {
             self.inputs.query_graph(&self.ros, &mut self.pipeline)?;
+            self.pipeline.on_middleware(self.middleware.advice_on_loss());
         }
         let health = self.pipeline.health(now);
         if now >= due || health.level() != level {

@@ -1,62 +1,139 @@
-//! The parameter services, which show the values in force and change none.
+//! The parameter services, which show the values in force and their ranges, and change none.
+//!
+//! r2r's own give no ranges, and panic when a caller has gone.
 
-use std::sync::{Arc, Mutex};
+use futures::stream::LocalBoxStream;
+use futures::{FutureExt, StreamExt};
+use r2r::rcl_interfaces::msg::{
+    FloatingPointRange, IntegerRange, ListParametersResult, ParameterDescriptor, ParameterType, ParameterValue,
+    SetParametersResult,
+};
+use r2r::rcl_interfaces::srv::{
+    DescribeParameters, GetParameterTypes, GetParameters, ListParameters, SetParameters, SetParametersAtomically,
+};
+use r2r::{QosProfile, WrappedServiceTypeSupport};
 
-use r2r::indexmap::IndexMap;
-use r2r::{Error, Parameter, ParameterValue, RosParams};
-
+use super::inputs::SERVICE_DEPTH;
 use crate::pipeline::params::Params;
-use crate::pipeline::params::table::DEFINITIONS;
-use crate::pipeline::params::value::Value;
+use crate::pipeline::params::table::{DEFINITIONS, Definition};
+use crate::pipeline::params::value::{Kind, Value};
 
-/// Creates the services, and subscribes to `/clock` if `use_sim_time` is set. The future answers the requests.
-pub(super) fn serve(ros: &mut r2r::Node, params: &Params) -> r2r::Result<impl Future<Output = ()> + Send + use<>> {
-    let (services, _changes) = ros.make_derived_parameter_handler(Arc::new(Mutex::new(ReadOnly(params.clone()))))?;
-    Ok(services)
-}
+/// Each stream answers one request when it is polled.
+pub(super) struct ParameterServices(Vec<LocalBoxStream<'static, ()>>);
 
-struct ReadOnly(Params);
+impl ParameterServices {
+    pub fn new(ros: &mut r2r::Node, params: &Params) -> r2r::Result<Self> {
+        let mut services = Self(Vec::new());
+        let params = params.clone();
+        services.add::<GetParameters::Service>(ros, "get_parameters", move |request| {
+            let value_of = |name: &String| definition(name).map(|it| value(it, &params)).unwrap_or_default();
+            GetParameters::Response { values: request.names.iter().map(value_of).collect() }
+        })?;
+        services.add::<DescribeParameters::Service>(ros, "describe_parameters", |request| {
+            DescribeParameters::Response { descriptors: request.names.iter().map(|name| describe(name)).collect() }
+        })?;
+        services.add::<GetParameterTypes::Service>(ros, "get_parameter_types", |request| {
+            GetParameterTypes::Response { types: request.names.iter().map(|name| describe(name).type_).collect() }
+        })?;
+        services.add::<ListParameters::Service>(ros, "list_parameters", |request| {
+            // No name has a dot, so a prefix matches only a whole one.
+            let names = DEFINITIONS.iter().map(|definition| definition.name.to_owned());
+            let names = names.filter(|name| request.prefixes.is_empty() || request.prefixes.contains(name)).collect();
+            ListParameters::Response { result: ListParametersResult { names, prefixes: Vec::new() } }
+        })?;
+        services.add::<SetParameters::Service>(ros, "set_parameters", |request| SetParameters::Response {
+            results: vec![refusal(); request.parameters.len()],
+        })?;
+        services.add::<SetParametersAtomically::Service>(ros, "set_parameters_atomically", |_| {
+            SetParametersAtomically::Response { result: refusal() }
+        })?;
+        Ok(services)
+    }
 
-impl RosParams for ReadOnly {
-    /// Replaces what r2r has read from the arguments.
-    fn register_parameters(
+    /// Answers what the last spin has taken.
+    pub fn answer(&mut self) {
+        self.0.iter_mut().for_each(|service| _ = service.next().now_or_never());
+    }
+
+    fn add<S: WrappedServiceTypeSupport + 'static>(
         &mut self,
-        _: &str,
-        _: Option<Parameter>,
-        all: &mut IndexMap<String, Parameter>,
+        ros: &mut r2r::Node,
+        name: &str,
+        answer: impl Fn(&S::Request) -> S::Response + 'static,
     ) -> r2r::Result<()> {
-        all.clear();
-        for definition in DEFINITIONS {
-            let value = self.get_parameter(definition.name)?;
-            all.insert(definition.name.into(), Parameter { value, description: definition.meaning });
-        }
+        let qos = QosProfile::services_default().keep_last(SERVICE_DEPTH);
+        let requests = ros.create_service::<S>(&format!("~/{name}"), qos)?;
+        let answers = requests.map(move |request| {
+            let response = answer(&request.message);
+            // A caller that has gone has changed nothing.
+            request.respond(response).ok();
+        });
+        self.0.push(answers.boxed_local());
         Ok(())
     }
+}
 
-    fn get_parameter(&mut self, name: &str) -> r2r::Result<ParameterValue> {
-        let definition = DEFINITIONS.iter().find(|definition| definition.name == name);
-        let definition = definition.ok_or_else(|| Error::InvalidParameterName { name: name.into() })?;
-        Ok(match (definition.get)(&self.0) {
-            Value::Bool(value) => ParameterValue::Bool(value),
-            Value::Int(value) => ParameterValue::Integer(value),
-            Value::Double(value) => ParameterValue::Double(value),
-            Value::String(value) => ParameterValue::String(value),
-            // An empty list does not show its type.
-            _ if name == "camera_optical_frames" => ParameterValue::StringArray(self.0.camera_optical_frames.clone()),
-            _ if name == "readout_time_ms" => ParameterValue::DoubleArray(self.0.readout_time_ms.clone()),
-            _ if name == "stereo_pairs" => {
-                ParameterValue::IntegerArray(self.0.stereo_pairs.iter().map(|&camera| camera as i64).collect())
-            }
-            _ => ParameterValue::NotSet,
-        })
-    }
+fn definition(name: &str) -> Option<&'static Definition> {
+    DEFINITIONS.iter().find(|definition| definition.name == name)
+}
 
-    fn set_parameter(&mut self, name: &str, value: &ParameterValue) -> r2r::Result<()> {
-        self.check_parameter(name, value)
-    }
+fn refusal() -> SetParametersResult {
+    let reason = "rigodom reads its parameters at start, so restart it with the new value".into();
+    SetParametersResult { successful: false, reason }
+}
 
-    fn check_parameter(&self, name: &str, _: &ParameterValue) -> r2r::Result<()> {
-        let msg = "rigodom reads its parameters at start, so restart it with the new value".into();
-        Err(Error::ParameterValueConv { name: name.into(), msg })
+fn describe(name: &str) -> ParameterDescriptor {
+    let mut descriptor = ParameterDescriptor { name: name.into(), ..Default::default() };
+    let Some(definition) = definition(name) else { return descriptor };
+    let kind = (definition.kind)();
+    descriptor.type_ = type_of(&kind);
+    descriptor.description = definition.meaning.into();
+    descriptor.additional_constraints = (definition.domain)();
+    descriptor.read_only = true;
+    match kind {
+        Kind::Int(range) => {
+            let [from_value, to_value] = [*range.start() as i64, *range.end() as i64];
+            descriptor.integer_range.push(IntegerRange { from_value, to_value, step: 1 });
+        }
+        Kind::Double(range) => {
+            let (from_value, to_value) = range.into_inner();
+            descriptor.floating_point_range.push(FloatingPointRange { from_value, to_value, step: 0.0 });
+        }
+        Kind::Bool | Kind::String | Kind::List(_) => {}
     }
+    descriptor
+}
+
+fn type_of(kind: &Kind) -> u8 {
+    match kind {
+        Kind::Bool => ParameterType::PARAMETER_BOOL as u8,
+        Kind::Int(_) => ParameterType::PARAMETER_INTEGER as u8,
+        Kind::Double(_) => ParameterType::PARAMETER_DOUBLE as u8,
+        Kind::String => ParameterType::PARAMETER_STRING as u8,
+        Kind::List(item) => match **item {
+            Kind::Int(_) => ParameterType::PARAMETER_INTEGER_ARRAY as u8,
+            Kind::Double(_) => ParameterType::PARAMETER_DOUBLE_ARRAY as u8,
+            Kind::Bool => ParameterType::PARAMETER_BOOL_ARRAY as u8,
+            Kind::String | Kind::List(_) => ParameterType::PARAMETER_STRING_ARRAY as u8,
+        },
+    }
+}
+
+fn value(definition: &Definition, params: &Params) -> ParameterValue {
+    let mut message = ParameterValue { type_: type_of(&(definition.kind)()), ..Default::default() };
+    match (definition.get)(params) {
+        Value::Bool(value) => message.bool_value = value,
+        Value::Int(value) => message.integer_value = value,
+        Value::Double(value) => message.double_value = value,
+        Value::String(value) => message.string_value = value,
+        Value::List(items) => items.into_iter().for_each(|item| match item {
+            Value::Bool(value) => message.bool_array_value.push(value),
+            Value::Int(value) => message.integer_array_value.push(value),
+            Value::Double(value) => message.double_array_value.push(value),
+            Value::String(value) => message.string_array_value.push(value),
+            Value::Null | Value::List(_) | Value::Map(_) => {}
+        }),
+        Value::Null | Value::Map(_) => {}
+    }
+    message
 }

@@ -9,8 +9,9 @@ use super::{NODE_NAME, Params, file};
 use crate::warning::{Code, Warning};
 use crate::{Error, Result};
 
-/// An unknown name at least this like a known one is taken for a slip of it.
+/// An unknown name at least this like a known one may mean it. With one letter in five wrong at most, it surely does.
 const NEAR_MISS: f64 = 0.6;
+const SLIP: f64 = 0.8;
 
 /// The node's parameters, by the names and with the defaults that `docs/ros.md` lists.
 ///
@@ -190,12 +191,15 @@ fn is_known(name: &str) -> bool {
     known_names().any(|known| known == name)
 }
 
-/// Says that a name is unknown, and which one may be meant.
+/// Says that a name is unknown, and which one may be meant. One that has no effect is not worth the correction.
 fn unknown(name: &str) -> String {
-    let likeness =
-        |known| (strsim::normalized_damerau_levenshtein(&format!("{name:.80}").to_lowercase(), known), known);
-    match known_names().map(likeness).max_by(|(first, _), (second, _)| first.total_cmp(second)) {
-        Some((NEAR_MISS.., known)) => format!("{name:.80} is not a parameter: did you mean {known}?"),
+    let likeness = |known| strsim::normalized_damerau_levenshtein(&format!("{name:.80}").to_lowercase(), known);
+    let is_ignored = NO_EFFECT.iter().any(|ignored| likeness(ignored) >= SLIP);
+    let likenesses = DEFINITIONS.iter().map(|definition| (likeness(definition.name), definition.name));
+    match likenesses.max_by(|(first, _), (second, _)| first.total_cmp(second)) {
+        Some((likeness, known)) if likeness >= if is_ignored { SLIP } else { NEAR_MISS } => {
+            format!("{name:.80} is not a parameter: did you mean {known}?")
+        }
         _ => format!("{name:.80} is not a parameter: docs/ros.md lists them"),
     }
 }

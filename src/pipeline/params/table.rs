@@ -1,6 +1,6 @@
 //! The one definition of every parameter: its type, default, domain and meaning.
 
-use super::value::{Any, Domain, ListOf, OneOf, OneOrList, Value, ZeroOr};
+use super::value::{Any, Domain, Kind, ListOf, OneOf, OneOrList, Value, ZeroOr};
 use crate::rig::MAX_READOUT_TIME_S;
 use crate::{Backend, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
 
@@ -26,6 +26,8 @@ pub(crate) struct Definition {
     pub meaning: &'static str,
     /// Completes "it must be ...".
     pub domain: fn() -> String,
+    #[cfg_attr(not(feature = "ros"), allow(dead_code))]
+    pub kind: fn() -> Kind,
     pub get: fn(&Params) -> Value,
     /// `None`, with nothing changed, for a value outside the domain.
     pub(super) set: fn(&mut Params, &Value) -> Option<()>,
@@ -50,6 +52,7 @@ macro_rules! parameters {
             #[cfg(any(test, feature = "ros"))]
             meaning: concat!($($meaning),+).trim_ascii(),
             domain: || Domain::<$type>::describe(&$domain),
+            kind: || Domain::<$type>::kind(&$domain),
             get: |params| Domain::<$type>::write(&$domain, &params.$name),
             set: |params, value| Domain::<$type>::read(&$domain, value).map(|value| params.$name = value),
         },)+];

@@ -86,6 +86,17 @@ fn frames_and_pairs_must_fit_the_number_of_cameras() {
 }
 
 #[test]
+fn a_hint_offers_only_a_name_that_has_an_effect() {
+    let hint = |name: &str| Parameters::check_name(name).unwrap_err().to_string();
+    for ignored in table::NO_EFFECT {
+        let hint = hint(&format!("{ignored}x"));
+        assert!(!table::NO_EFFECT.iter().any(|name| hint.ends_with(&format!("mean {name}?"))), "{hint}");
+    }
+    assert!(hint("imu_buffer_sise").ends_with("docs/ros.md lists them"), "an IMU's parameter is not the images'");
+    assert!(hint("enable_ground_constraint").ends_with("did you mean enable_ground_constraint_in_odometry?"));
+}
+
+#[test]
 fn what_is_not_used_gets_a_warning() {
     let loaded = load_settings("num_camera=4 colour=red image_qos=fast imu_qos=7 tracking_mode=1").unwrap();
     let expected = [
@@ -188,7 +199,7 @@ fn parameter_files_written_for_isaac_ros_load() {
     assert!(logged(&drone).contains("stale_stream_timeout_ms") && !logged(&drone).contains("infra"));
     let zed = load("zed_wildcard.yaml").unwrap();
     assert!(!zed.params.publish_map_to_odom_tf && zed.params.settings().planar);
-    assert!(logged(&zed).contains("did you mean enable_observations_view?"));
+    assert!(logged(&zed).contains("is not a parameter") && !logged(&zed).contains("did you mean enable_obs"));
     assert!(load("multi_realsense.yaml").unwrap_err().to_string().contains("not a ROS parameter file"));
 }
 

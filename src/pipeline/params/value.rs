@@ -88,6 +88,16 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 }
 
+/// A parameter's type, and the bounds of a number, as ROS describes them.
+#[cfg_attr(not(feature = "ros"), allow(dead_code))]
+pub(crate) enum Kind {
+    Bool,
+    Int(RangeInclusive<usize>),
+    Double(RangeInclusive<f64>),
+    String,
+    List(Box<Kind>),
+}
+
 /// The values that a parameter of type `T` may take.
 pub(super) trait Domain<T> {
     /// `None` for a value of another type or outside the domain.
@@ -95,6 +105,7 @@ pub(super) trait Domain<T> {
     fn write(&self, value: &T) -> Value;
     /// Completes "it must be ...".
     fn describe(&self) -> String;
+    fn kind(&self) -> Kind;
 }
 
 /// Every value of the type.
@@ -124,6 +135,10 @@ impl Domain<bool> for Any {
     fn describe(&self) -> String {
         "true or false".into()
     }
+
+    fn kind(&self) -> Kind {
+        Kind::Bool
+    }
 }
 
 impl Domain<String> for Any {
@@ -138,6 +153,10 @@ impl Domain<String> for Any {
 
     fn describe(&self) -> String {
         "a string".into()
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::String
     }
 }
 
@@ -154,6 +173,10 @@ impl Domain<usize> for RangeInclusive<usize> {
     fn describe(&self) -> String {
         format!("an integer from {} to {}", self.start(), self.end())
     }
+
+    fn kind(&self) -> Kind {
+        Kind::Int(self.clone())
+    }
 }
 
 impl Domain<usize> for ZeroOr {
@@ -167,6 +190,10 @@ impl Domain<usize> for ZeroOr {
 
     fn describe(&self) -> String {
         format!("0, or {}", self.0.describe())
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Int(0..=*self.0.end())
     }
 }
 
@@ -186,6 +213,10 @@ impl Domain<f64> for RangeInclusive<f64> {
 
     fn describe(&self) -> String {
         format!("a number from {} to {}", self.start(), self.end())
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Double(self.clone())
     }
 }
 
@@ -208,6 +239,10 @@ impl<T: Copy + PartialEq> Domain<T> for OneOf<T> {
     fn describe(&self) -> String {
         format!("one of {}", self.0.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
     }
+
+    fn kind(&self) -> Kind {
+        Kind::String
+    }
 }
 
 impl<T, D: Domain<T>> Domain<Vec<T>> for ListOf<D> {
@@ -223,6 +258,10 @@ impl<T, D: Domain<T>> Domain<Vec<T>> for ListOf<D> {
     fn describe(&self) -> String {
         format!("a list, each item {}", self.0.describe())
     }
+
+    fn kind(&self) -> Kind {
+        Kind::List(self.0.kind().into())
+    }
 }
 
 impl Domain<Vec<f64>> for OneOrList {
@@ -236,5 +275,9 @@ impl Domain<Vec<f64>> for OneOrList {
 
     fn describe(&self) -> String {
         format!("{}, or a list of them", self.0.describe())
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::List(self.0.kind().into())
     }
 }

@@ -5,11 +5,13 @@
 //! The rig has one *timeline*. An image far from it is held back as a *detour*, which is dropped when the camera
 //! returns, and becomes the new timeline when the other cameras take it too.
 
+mod gaps;
 mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 pub(crate) use stream::Counts;
 use stream::Stream;
@@ -20,6 +22,8 @@ use crate::warning::{Code, Warning};
 /// A step forward of up to this long, or of `LEAP_FRAMES` frames, is a gap. A longer one may be a wrong stamp.
 const LEAP_NS: i64 = 1_000_000_000;
 const LEAP_FRAMES: i64 = 4;
+/// A longer step of all cameras may be one of their clock. It moves no time, and no image is missed in it.
+pub(crate) const MAX_GAP: Duration = Duration::from_secs(10);
 /// Frames that every live camera must deliver before the timeline follows them forward, or back.
 const FORWARD_FRAMES: usize = 2;
 const BACKWARD_FRAMES: usize = 3;
@@ -163,6 +167,16 @@ impl<T> Synchronizer<T> {
         self.streams.iter().filter_map(|stream| stream.interval_ns).min()
     }
 
+    /// A camera's interval, or until that is known its shortest step.
+    pub fn usual_step_ns(&self, camera: usize) -> Option<i64> {
+        self.streams[camera].usual_step_ns()
+    }
+
+    /// How many of the images that count as out of order may yet turn out to start a new timeline.
+    pub fn undecided_images(&self, camera: usize) -> u64 {
+        self.streams[camera].undecided_images()
+    }
+
     /// The longest of a camera's last steps between stamps.
     pub fn longest_step_ns(&self, camera: usize) -> Option<i64> {
         self.streams[camera].longest_step_ns()
@@ -183,7 +197,8 @@ impl<T> Synchronizer<T> {
     }
 
     fn leap_ns(&self) -> i64 {
-        LEAP_NS.max(self.interval_ns().unwrap_or(0).saturating_mul(LEAP_FRAMES))
+        let interval_ns = self.interval_ns().or(self.streams.iter().filter_map(Stream::repeated_step_ns).min());
+        LEAP_NS.max(interval_ns.unwrap_or(0).saturating_mul(LEAP_FRAMES))
     }
 
     /// Whether another camera has delivered many images since this one's last.
@@ -292,6 +307,6 @@ impl<T> Synchronizer<T> {
             self.epoch = self.epoch.wrapping_add(1);
         }
         self.closed_ns = Some(start_ns - 1);
-        self.streams.iter_mut().zip(shares).for_each(|(stream, shares)| stream.restart(shares));
+        self.streams.iter_mut().zip(shares).for_each(|(stream, shares)| stream.restart(shares, leap_ns));
     }
 }

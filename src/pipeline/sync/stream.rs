@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 
-use super::{BACKWARD_FRAMES, Limits, Stamped};
+use super::gaps::{GapCounter, Missed};
+use super::{BACKWARD_FRAMES, Limits, MAX_GAP, Stamped};
 use crate::MAX_CAMERAS;
 
 /// The frame interval is the median of this many steps between stamps, and unknown below the second number.
-const INTERVAL_STEPS: usize = 15;
+pub(super) const INTERVAL_STEPS: usize = 15;
 const MIN_INTERVAL_STEPS: usize = 3;
 /// A camera's next stamp may come this share of its shortest step early.
 const EARLY_SHARE: f64 = 0.1;
 /// A camera that was late is waited for until this many of its images in a row have been less so: ten seconds at 30 Hz.
 const LAG_MEMORY_FRAMES: usize = 300;
+const MAX_GAP_NS: i64 = MAX_GAP.as_nanos() as i64;
 
 /// What became of one camera's images.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub(crate) struct Counts {
     /// All that arrived.
     pub received: u64,
     /// Never arrived, going by the gaps between stamps.
-    pub missed: u64,
+    pub missed: Missed,
     /// Malformed, or of another size than the calibration.
     pub bad: u64,
     /// No newer than the previous one, or stamped far from the other cameras.
@@ -72,6 +74,8 @@ pub(super) struct Stream<T> {
     detour: VecDeque<Stamped<T>>,
     /// The last stamps on the timeline, one more than the capacity.
     recent_ns: VecDeque<i64>,
+    /// Before and after its last image, which may yet be taken back.
+    gaps: [GapCounter; 2],
     steps_ns: VecDeque<i64>,
     /// The shortest and the longest of those steps.
     step_range_ns: Option<[i64; 2]>,
@@ -93,6 +97,7 @@ impl<T> Stream<T> {
             counts: Counts::default(),
             detour: VecDeque::new(),
             recent_ns: VecDeque::new(),
+            gaps: Default::default(),
             steps_ns: VecDeque::new(),
             step_range_ns: None,
             lag: (0, 0),
@@ -114,6 +119,19 @@ impl<T> Stream<T> {
     /// The longest of its last steps, once there are enough of them to rule out a burst.
     pub fn longest_step_ns(&self) -> Option<i64> {
         self.step_range_ns.filter(|_| self.steps_ns.len() == INTERVAL_STEPS).map(|[_, longest_ns]| longest_ns)
+    }
+
+    pub fn usual_step_ns(&self) -> Option<i64> {
+        self.interval_ns.or(self.step_range_ns.map(|[shortest_ns, _]| shortest_ns))
+    }
+
+    /// The same once it has made two steps, as one may be that to a stray stamp.
+    pub fn repeated_step_ns(&self) -> Option<i64> {
+        self.usual_step_ns().filter(|_| self.steps_ns.len() > 1)
+    }
+
+    pub fn undecided_images(&self) -> u64 {
+        self.detour.len() as u64
     }
 
     /// Whether it takes an image within `threshold_ns` of this stamp, going by its rate and its phase.
@@ -160,7 +178,8 @@ impl<T> Stream<T> {
             return;
         };
         if stamp_ns > before_ns && last.stamp_ns - stamp_ns > interval_ns {
-            self.counts.missed = self.counts.missed.saturating_sub(self.frames_between(before_ns, last.stamp_ns));
+            self.gaps[1] = self.gaps[0];
+            self.counts.missed = self.gaps[1].missed;
             self.counts.out_of_order += 1;
             self.queue.pop_back();
             self.recent_ns.pop_back();
@@ -169,8 +188,10 @@ impl<T> Stream<T> {
 
     /// Counts the images that should have come before this stamp. A longer gap than a leap is an outage, not a loss.
     pub fn count_missed(&mut self, stamp_ns: i64, leap_ns: i64) {
-        if let Some(newest_ns) = self.newest_ns().filter(|newest_ns| stamp_ns - newest_ns <= leap_ns) {
-            self.counts.missed += self.frames_between(newest_ns, stamp_ns);
+        self.gaps[0] = self.gaps[1];
+        if let Some(newest_ns) = self.newest_ns() {
+            self.gaps[1].add(stamp_ns - newest_ns, self.interval_ns, leap_ns);
+            self.counts.missed = self.gaps[1].missed;
         }
     }
 
@@ -207,11 +228,16 @@ impl<T> Stream<T> {
     }
 
     /// Moves to a new timeline, which this camera's detour may be part of.
-    pub fn restart(&mut self, on_detour: bool) {
+    pub fn restart(&mut self, on_detour: bool, leap_ns: i64) {
+        let ends = self.newest_ns().zip(self.detour_start_ns().filter(|_| on_detour));
+        if let Some((_, start_ns)) = ends.filter(|(end_ns, start_ns)| (1..=MAX_GAP_NS).contains(&(start_ns - end_ns))) {
+            self.count_missed(start_ns, leap_ns);
+        }
         self.recent_ns.clear();
         if on_detour {
             for image in std::mem::take(&mut self.detour) {
                 self.counts.out_of_order -= 1;
+                self.count_missed(image.stamp_ns, leap_ns);
                 self.accept(image, None);
             }
         }
@@ -238,11 +264,6 @@ impl<T> Stream<T> {
     fn end_detour(&mut self) {
         self.detour.clear();
         self.detour_frames = 0;
-    }
-
-    fn frames_between(&self, earlier_ns: i64, later_ns: i64) -> u64 {
-        let steps = self.interval_ns.map_or(1.0, |interval_ns| (later_ns - earlier_ns) as f64 / interval_ns as f64);
-        (steps.round() as u64).saturating_sub(1)
     }
 }
 

@@ -77,7 +77,7 @@ fn the_threshold_is_capped_at_half_the_frame_interval() {
     bench.push(0, 5, 0);
     bench.all(6..8);
     bench.expect(&[(0..5, "01", 0), (5..6, "0", 0), (6..8, "01", 0)]);
-    assert_eq!((bench.sync.counts(0).missed, bench.sync.counts(1).missed), (0, 1));
+    assert_eq!((bench.sync.counts(0).missed.images, bench.sync.counts(1).missed.images), (0, 1));
 }
 
 #[test]
@@ -244,6 +244,18 @@ fn most_cameras_outvote_a_pair_whose_clock_is_behind_from_the_start() {
     bench.play(0..100, |camera| Some(if camera < 2 { -HOUR } else { 0 }));
     assert_eq!(bench.sets.last(), Some(&(99, "2345".into(), 0)));
     assert_eq!(bench.sync.offset_ns(0), Some(-HOUR));
+}
+
+#[test]
+fn missed_images_are_counted_from_the_first_step_but_not_in_a_step_of_the_clock() {
+    for (first, gap, missed) in
+        [(1, 20, 20), (2, 7, 7), (3, 24, 24), (30, 20, 20), (1, 60, 60), (30, 240, 240), (30, 9000, 0)]
+    {
+        let mut bench = Bench::new(2);
+        bench.all(0..first);
+        bench.all(first + gap..first + gap + 30);
+        assert_eq!([0, 1].map(|camera| bench.sync.counts(camera).missed.images), [missed; 2], "{first}, {gap}");
+    }
 }
 
 #[test]

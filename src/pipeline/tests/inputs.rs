@@ -19,6 +19,7 @@ fn with_no_input_the_health_says_what_to_check_and_the_log_says_it_every_five_se
     let mut robot = bare(1);
     robot.pipeline.on_publishers(0, [Publishers::None, Publishers::Unreliable]);
     robot.pipeline.on_publishers(1, [Publishers::Matched; 2]);
+    robot.pipeline.on_middleware("use config/fastdds.xml".into());
     robot.healths = (0..110).map(|tick| robot.pipeline.health(Duration::from_millis(100 * tick))).collect();
     assert_eq!((robot.healths[0].level(), robot.health().state), (Level::Warn, State::Waiting));
     robot.expect(Level::Error, &["/image_0", "no publisher"]);
@@ -91,7 +92,7 @@ fn tracking_goes_on_through_dropped_images_and_a_gap() {
         assert!((motion.twist.fixed_rows::<3>(0).norm() - 1.0).abs() < 0.1, "{stamp_ns}: {}", motion.twist);
     }
     let counts = robot.pipeline.counts(0);
-    assert!(counts.missed > 5 && counts.unpaired > 5);
+    assert!(counts.missed.images > 5 && counts.unpaired > 5);
     assert!(counts.received - counts.unpaired - robot.estimates.len() as u64 <= 1, "{counts:?}");
     robot.expect(Level::Warn, &["/image_0", "did not arrive"]);
     assert_eq!((robot.logged("on /image_0 did not arrive"), robot.logged("image_jitter_threshold_ms")), (1, 1));
@@ -101,6 +102,7 @@ fn tracking_goes_on_through_dropped_images_and_a_gap() {
 fn when_most_images_are_lost_on_the_way_every_report_points_to_the_dds_profile() {
     let (mut robot, mut random) = (Robot::new(3), Pcg64::seed_from_u64(7));
     (0..6).for_each(|camera| robot.pipeline.on_publishers(camera, [Publishers::Matched; 2]));
+    robot.pipeline.on_middleware("use config/fastdds.xml".into());
     let images = robot.images(0);
     for frame in 0..150 {
         let mut images = images.clone();

@@ -1,6 +1,7 @@
 //! Simulated robots, as messages, through the whole pipeline.
 
 mod arbitrary;
+mod causes;
 mod formats;
 mod inputs;
 mod library;
@@ -87,8 +88,9 @@ impl Robot {
     fn uncalibrated(rig: Rig, params: Params) -> Self {
         let log = Log::default();
         let writer = log.clone();
-        let logging =
-            tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(move || writer.clone()).finish());
+        let logging = tracing::subscriber::set_default(
+            tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).finish(),
+        );
         Self {
             simulator: Simulator::new(&rig, 1),
             path: standard_path,

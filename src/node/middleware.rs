@@ -1,0 +1,138 @@
+//! Why the middleware may lose images, going by what this process has of it and not by what it was told to use.
+
+use std::collections::BTreeMap;
+
+const MIB: u64 = 1 << 20;
+/// The segment that `config/fastdds.xml` gives a publisher.
+const PROFILE_SEGMENT: u64 = 128 * MIB;
+/// Fast DDS's default segment has half a MiB, so one of this size comes from a profile for images.
+const LARGE_SEGMENT: u64 = 8 * MIB;
+const SHARED_MEMORY: &str = "/dev/shm";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Vendor {
+    FastDds,
+    CycloneDds,
+    Zenoh,
+    Other,
+}
+
+/// What a process has mapped into its memory.
+#[derive(Debug)]
+struct Mappings {
+    vendor: Vendor,
+    /// The size of each shared-memory segment of Fast DDS, by its file: the process's own, and one for each sender.
+    segments: BTreeMap<String, u64>,
+}
+
+impl Mappings {
+    fn of_this_process() -> Self {
+        Self::parse(&String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()))
+    }
+
+    fn parse(maps: &str) -> Self {
+        let libraries = [
+            ("librmw_fastrtps", Vendor::FastDds),
+            ("librmw_cyclonedds", Vendor::CycloneDds),
+            ("librmw_zenoh", Vendor::Zenoh),
+        ];
+        let vendor = libraries.into_iter().find(|(name, _)| maps.contains(name)).map_or(Vendor::Other, |(_, it)| it);
+        let segment = |line: &str| {
+            let (_, file) = line.split_once(" /dev/shm/fastrtps_").or(line.split_once(" /dev/shm/fastdds_"))?;
+            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+            let bytes = u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?;
+            (!file.starts_with("port")).then(|| (file.to_owned(), bytes))
+        };
+        Self { vendor, segments: maps.lines().filter_map(segment).collect() }
+    }
+}
+
+pub(super) struct Middleware {
+    at_start: Mappings,
+    are_images_compressed: bool,
+}
+
+impl Middleware {
+    /// Call it once the node exists, and before it subscribes.
+    pub fn new(are_images_compressed: bool) -> Self {
+        Self { at_start: Mappings::of_this_process(), are_images_compressed }
+    }
+
+    /// Completes "images did not arrive: ...".
+    pub fn advice_on_loss(&self) -> String {
+        let free_bytes = rustix::fs::statvfs(SHARED_MEMORY).map_or(0, |space| space.f_bavail * space.f_frsize);
+        self.advice(&Mappings::of_this_process(), free_bytes)
+    }
+
+    fn advice(&self, now: &Mappings, free_bytes: u64) -> String {
+        let is_of_a_sender = |file| !self.at_start.segments.contains_key(file);
+        let has_large_sender = now.segments.iter().any(|(file, &bytes)| bytes >= LARGE_SEGMENT && is_of_a_sender(file));
+        let advice = match now.vendor {
+            _ if self.are_images_compressed => {
+                "the network or the decoding cannot keep up, so lower their rate or size"
+            }
+            Vendor::CycloneDds => {
+                "Cyclone DDS needs a larger socket buffer for large images, so raise net.core.rmem_max and its \
+                 SocketReceiveBufferSize"
+            }
+            Vendor::Zenoh => "Zenoh drops large images under load, so turn on its shared memory, at both ends",
+            Vendor::Other => "large images need larger buffers than a middleware has by default",
+            Vendor::FastDds if has_large_sender => {
+                "a large shared-memory buffer is in use, so check that the driver sends them all, and the load on the CPU"
+            }
+            Vendor::FastDds if free_bytes < PROFILE_SEGMENT => {
+                return format!(
+                    "{SHARED_MEMORY} has {} MiB free, and a publisher of large images needs {} there, so clear it or, \
+                     in Docker, raise --shm-size (docs/middleware.md)",
+                    free_bytes / MIB,
+                    PROFILE_SEGMENT / MIB
+                );
+            }
+            Vendor::FastDds if now.segments.is_empty() => {
+                "this node has no shared-memory transport, as under a UDP-only profile, so start it without \
+                 FASTRTPS_DEFAULT_PROFILES_FILE and FASTDDS_BUILTIN_TRANSPORTS"
+            }
+            Vendor::FastDds => {
+                "large images need a larger DDS buffer, so start their publisher with FASTRTPS_DEFAULT_PROFILES_FILE \
+                 set to rigodom's config/fastdds.xml"
+            }
+        };
+        format!("{advice} (docs/middleware.md)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mappings(library: &str, segments: &[(&str, u64)]) -> Mappings {
+        let line = |file: &str, bytes: u64| {
+            format!("7f00000000-{:x} rw-s 00000000 00:1c 12    {file}\n", 0x7f00000000 + bytes)
+        };
+        let segments = segments.iter().map(|(name, bytes)| line(&format!("/dev/shm/{name}"), *bytes));
+        Mappings::parse(&segments.chain([line(&format!("/opt/ros/lib/{library}.so"), MIB)]).collect::<String>())
+    }
+
+    #[test]
+    fn the_profile_is_advised_only_where_it_is_missing_and_would_help() {
+        let (own, port) = (("fastrtps_0a", MIB / 2), ("fastrtps_port7411", 9 * MIB));
+        let (small, large) = (("fastrtps_0b", MIB / 2), ("fastdds_0c", PROFILE_SEGMENT));
+        let fast = "librmw_fastrtps_cpp";
+        for (library, at_start, senders, free_mib, words) in [
+            (fast, &[own][..], &[small, port][..], 4000, "config/fastdds.xml"),
+            (fast, &[large], &[small], 4000, "config/fastdds.xml"),
+            (fast, &[own], &[large], 4000, "check that the driver sends them all"),
+            (fast, &[own], &[large], 10, "check that the driver sends them all"),
+            (fast, &[own], &[], 63, "/dev/shm has 63 MiB free"),
+            (fast, &[], &[], 0, "/dev/shm has 0 MiB free"),
+            (fast, &[], &[], 4000, "UDP-only"),
+            ("librmw_cyclonedds_cpp", &[], &[], 0, "net.core.rmem_max"),
+            ("librmw_zenoh_cpp", &[], &[], 0, "Zenoh"),
+        ] {
+            let middleware = Middleware { at_start: mappings(library, at_start), are_images_compressed: false };
+            let advice = middleware.advice(&mappings(library, &[at_start, senders].concat()), free_mib * MIB);
+            assert!(advice.contains(words), "{advice}");
+            assert_eq!(advice.contains("config/fastdds.xml"), words == "config/fastdds.xml", "{advice}");
+        }
+    }
+}

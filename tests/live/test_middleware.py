@@ -1,0 +1,50 @@
+"""What the node says of images that the middleware loses."""
+
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from live.node import PROFILE, image_profile, node_command
+
+ADVICE = "config/fastdds.xml"
+
+
+def test_a_node_with_a_udp_only_profile_is_told_so(robot, tmp_path):
+    profile = Path(image_profile()).read_text().replace("<transport_id>large_shm</transport_id>\n          ", "")
+    (tmp_path / "udp.xml").write_text(profile)
+    robot.run(["env", f"{PROFILE}={tmp_path / 'udp.xml'}", *node_command(backend="cpu")])
+    robot.plug_in(cameras=2)
+    robot.listener.wait_for_report("though it has a publisher", "UDP-only")
+    assert ADVICE not in robot.listener.report()
+
+
+def test_a_publisher_that_has_the_profile_is_not_told_to_take_it(robot):
+    robot.ready(cameras=2)
+    robot.listener.wait_for_report("though it has a publisher", "a large shared-memory buffer is in use")
+    assert ADVICE not in robot.listener.report()
+
+
+def test_a_dev_shm_with_too_little_room_is_named(robot):
+    as_in_docker = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"', "sh"]
+    if subprocess.run([*as_in_docker, "true"], check=False).returncode:
+        pytest.skip("the kernel gives the node no /dev/shm of its own")
+    robot.run([*as_in_docker, *node_command(backend="cpu")])
+    robot.plug_in(cameras=2)
+    robot.listener.wait_for_report("though it has a publisher", "MiB free", "--shm-size")
+    assert ADVICE not in robot.listener.report()
+
+
+def test_a_node_that_was_stopped_says_so_and_blames_no_camera(robot):
+    robot.ready(cameras=2)
+    robot.play(range(10))
+    robot.node.send_signal(signal.SIGSTOP)
+    robot.play(range(10, 35), answered=False)
+    time.sleep(1.5)
+    robot.node.send_signal(signal.SIGCONT)
+    robot.listener.wait(lambda: "[node_stalled]" in robot.log())
+    robot.listener.wait(lambda: "no camera has delivered" in robot.log())
+    assert not re.search(f"{ADVICE}|ERROR|light", robot.log().partition("baseline")[2])
