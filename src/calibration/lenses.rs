@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use crate::Distortion;
 
 /// The most coefficients that a model has.
-const MAX_TERMS: usize = 8;
+const MAX_TERMS: usize = 14;
 
 /// One row of the table.
 pub struct LensModel {
@@ -29,14 +29,18 @@ const MODELS: &[LensModel] = &[
         build: |_| Distortion::None,
     },
     LensModel {
-        names: &["plumb_bob", "rational_polynomial", "radtan", "radial-tangential", "rational", "pinhole-radtan8"],
+        names: &["plumb_bob", "rational_polynomial", "rational"],
+        terms: &["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4", "tau_x", "tau_y"],
+        needed: 4,
+        is_projection: false,
+        build: of_opencv,
+    },
+    LensModel {
+        names: &["radtan", "radial-tangential", "pinhole-radtan8"],
         terms: &["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"],
         needed: 4,
         is_projection: false,
-        build: |terms @ [k1, k2, p1, p2, k3, k4, k5, k6]| match terms == [0.0; MAX_TERMS] {
-            true => Distortion::None,
-            false => Distortion::RadialTangential { k: [k1, k2, k3, k4, k5, k6], p: [p1, p2] },
-        },
+        build: of_opencv,
     },
     LensModel {
         names: &["equidistant", "equi", "fisheye", "kb4"],
@@ -82,6 +86,16 @@ const MODELS: &[LensModel] = &[
     },
 ];
 
+/// The simplest model that has OpenCV's coefficients.
+fn of_opencv(terms @ [k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tau_x, tau_y]: [f64; MAX_TERMS]) -> Distortion {
+    let (k, p) = ([k1, k2, k3, k4, k5, k6], [p1, p2]);
+    match terms.iter().rposition(|&term| term != 0.0) {
+        None => Distortion::None,
+        Some(..8) => Distortion::RadialTangential { k, p },
+        Some(_) => Distortion::ThinPrismTilted { k, p, s: [s1, s2, s3, s4], tau: [tau_x, tau_y] },
+    }
+}
+
 /// The model of this name, of either kind.
 pub fn named(name: &str) -> Result<&'static LensModel> {
     find(name, |_| true)
@@ -123,8 +137,7 @@ impl LensModel {
         let is_zero_from = |first| coefficients.iter().skip(first).all(|&coefficient| coefficient == 0.0);
         ensure!(
             is_zero_from(most),
-            "{name} has {count} coefficients, but rigodom takes {most} for it: check the model's name, and calibrate \
-             without thin-prism or tilt terms"
+            "{name} has {count} coefficients, but rigodom takes {most} for it: check the model's name"
         );
         let distortion = (self.build)(std::array::from_fn(|term| coefficients.get(term).copied().unwrap_or(0.0)));
         ensure!(

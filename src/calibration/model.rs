@@ -1,6 +1,6 @@
 //! What a calibration states, whichever file or message it came in.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nalgebra::{Isometry3, UnitQuaternion};
 
 use crate::warning::{Code, Refusal, Warning};
@@ -49,6 +49,8 @@ pub struct CameraModel {
     pub readout_time_s: f64,
     /// The image topic that it was calibrated on.
     pub topic: Option<String>,
+    /// The same camera at the other image sizes that the source describes. Its images then decide.
+    pub other_sizes: Vec<CameraModel>,
 }
 
 /// The ideal camera that a rectified image seems to come from.
@@ -73,6 +75,21 @@ impl Calibration {
             ..CameraModel::new(&camera.name, "", camera.lens.clone())
         });
         Self::new(RigFrame::Body, cameras.collect())
+    }
+
+    /// The pose of camera 0.
+    pub fn first_mount(&self) -> Option<Isometry3<f64>> {
+        self.cameras.first()?.rig_from_camera
+    }
+
+    /// Moves the whole rig, so that camera 0 has this pose.
+    pub fn with_first_at(mut self, base_from_first: Isometry3<f64>) -> Self {
+        let base_from_rig = base_from_first * self.first_mount().unwrap_or_default().inverse();
+        for CameraModel { rig_from_camera, other_sizes, .. } in &mut self.cameras {
+            let others = other_sizes.iter_mut().flat_map(|other| &mut other.rig_from_camera);
+            others.chain(rig_from_camera).for_each(|mount| *mount = base_from_rig * *mount);
+        }
+        self
     }
 
     /// Refuses a calibration that has faults.
@@ -106,7 +123,30 @@ impl CameraModel {
             rig_from_camera: None,
             readout_time_s: 0.0,
             topic: None,
+            other_sizes: Vec::new(),
         }
+    }
+
+    /// One camera from its models at each of its sizes. The first stands for it until an image is seen.
+    pub fn of_sizes(models: Vec<Self>) -> Option<Self> {
+        let mut models = models.into_iter();
+        models.next().map(|first| Self { other_sizes: models.collect(), ..first })
+    }
+
+    /// The size that its images must have, if the source leaves no choice.
+    pub fn only_size(&self) -> Option<[usize; 2]> {
+        self.size.filter(|_| self.other_sizes.is_empty())
+    }
+
+    /// The camera for images of this size.
+    pub fn at_size(&self, size @ [width, height]: [usize; 2]) -> Result<Self> {
+        let models = || std::iter::once(self).chain(&self.other_sizes);
+        let Some(model) = models().find(|model| model.size.is_none_or(|own| own == size)) else {
+            let sizes = models().filter_map(|model| model.size).map(|[width, height]| format!("{width}x{height}"));
+            let sizes = sizes.collect::<Vec<_>>().join(" or ");
+            bail!("its images are {width}x{height}, but its calibration is for {sizes}: calibrate at this size");
+        };
+        Ok(Self { size: Some(size), other_sizes: Vec::new(), ..model.clone() })
     }
 
     fn has_distortion(&self) -> bool {

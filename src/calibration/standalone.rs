@@ -12,7 +12,9 @@ impl Calibration {
     pub fn assemble_alone(&self, options: Options) -> Assembly {
         let topics = self.cameras.iter().map(|camera| Topics::without_info(&camera.name)).collect();
         let options = Options { base_frame: "base".into(), ..options };
-        Calibrator::new(options, topics, Self { frame: RigFrame::Body, ..self.clone() }).assemble()
+        let mut stated = Self { frame: RigFrame::Body, ..self.clone() };
+        stated.cameras.iter_mut().for_each(|camera| camera.other_sizes.clear());
+        Calibrator::new(options, topics, stated).assemble()
     }
 
     /// Keeps the cameras in their order, where an assembly has them pair by pair.
@@ -38,13 +40,14 @@ impl Calibration {
 }
 
 impl Rig {
-    /// Reads one calibration from its files or their folder: Kalibr, ROS `camera_info`, EuRoC, OpenCV, Basalt or KITTI.
+    /// Reads one calibration from its files or their folder, in any format of `docs/inputs.md`.
     ///
     /// The cameras keep their order, and are paired as the node pairs them. The base is the frame that the files place
     /// them on: EuRoC's body, an IMU, or else the first camera.
     ///
     /// Where the files describe both raw and rectified images, this gives the raw ones, unless those have no distortion.
-    /// For the others, give a [`Pipeline`](crate::Pipeline) the parameters `rig_file` and `rectified_images`.
+    /// Of several image sizes it gives the first. For the others, give a [`Pipeline`](crate::Pipeline) the parameters
+    /// `rig_file` and `rectified_images`.
     pub fn from_files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
         let rig = Calibration::read(&paths).and_then(Calibration::trusted).and_then(|calibration| calibration.to_rig());

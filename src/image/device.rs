@@ -35,7 +35,7 @@ impl DeviceImage<'_> {
     /// The rows must lie in device memory or in mapped pinned memory. That memory must stay allocated, and be written
     /// by nothing after the ready event, until the lease ends.
     pub unsafe fn new(address: u64, width: usize, height: usize, pitch: usize, encoding: Encoding) -> Result<Self> {
-        let bytes = bytes_spanned(width, height, pitch, encoding)?;
+        let bytes = bytes_spanned(width, height, pitch, encoding.pixel_bytes())?;
         if address == 0 || address.checked_add(bytes as u64).is_none() {
             return Err(Error::Image(format!("a device image of {bytes} bytes cannot start at address {address:#x}")));
         }

@@ -2,40 +2,38 @@
 
 use multiversion::multiversion;
 
+use super::window::Window;
 use super::{Encoding, Image};
 
-/// One row in this many is looked at to find how many bits of a 16-bit image are in use.
-const DEPTH_ROW_STEP: usize = 8;
+/// Rec. 601 weights in eight bits. They sum to 256, so grey stays what it is.
+pub(super) const RGB_WEIGHTS: [u16; 3] = [77, 150, 29];
 
 /// Reads an image as 8-bit luma.
 pub(crate) struct Luma<'a> {
     image: Image<'a>,
-    /// The low bits of a 16-bit value that are dropped.
-    shift: u32,
+    /// For 16-bit values.
+    window: Window,
 }
 
 impl<'a> Luma<'a> {
     pub fn new(image: Image<'a>) -> Self {
-        let shift = match image.encoding {
-            Encoding::Mono16 { big_endian } | Encoding::Bayer16 { big_endian, .. } => {
-                bits_in_use(&image, big_endian) - 8
-            }
-            _ => 0,
+        let window = match image.encoding {
+            Encoding::Mono16 { big_endian } => Window::of(&image, big_endian, 1),
+            Encoding::Bayer16 { big_endian, .. } => Window::of(&image, big_endian, 2),
+            _ => Window::default(),
         };
-        Self { image, shift }
+        Self { image, window }
     }
 
     /// Writes row `y` to `luma`, which is as long as the image is wide.
     pub fn write_row(&self, y: usize, luma: &mut [u8]) {
-        let (row, shift) = (self.image.row(y), self.shift);
+        let (row, window) = (self.image.row(y), self.window);
         match self.image.encoding {
             Encoding::Mono8 | Encoding::Nv12 => luma.copy_from_slice(row),
             Encoding::Mono16 { big_endian: false } => {
-                convert(row, luma, |bytes| narrow(u16::from_le_bytes(bytes), shift))
+                convert(row, luma, |bytes| window.luma(u16::from_le_bytes(bytes)))
             }
-            Encoding::Mono16 { big_endian: true } => {
-                convert(row, luma, |bytes| narrow(u16::from_be_bytes(bytes), shift))
-            }
+            Encoding::Mono16 { big_endian: true } => convert(row, luma, |bytes| window.luma(u16::from_be_bytes(bytes))),
             Encoding::Rgb8 => convert(row, luma, |[r, g, b]| weigh(r, g, b)),
             Encoding::Bgr8 => convert(row, luma, |[b, g, r]| weigh(r, g, b)),
             Encoding::Rgba8 => convert(row, luma, |[r, g, b, _]| weigh(r, g, b)),
@@ -44,10 +42,10 @@ impl<'a> Luma<'a> {
             Encoding::Yuyv => convert(row, luma, |[y, _]| y),
             Encoding::Bayer8(_) => demosaic(self.rows_around(y), luma, |[value]| value),
             Encoding::Bayer16 { big_endian: false, .. } => {
-                demosaic(self.rows_around(y), luma, |bytes| narrow(u16::from_le_bytes(bytes), shift))
+                demosaic(self.rows_around(y), luma, |bytes| window.luma(u16::from_le_bytes(bytes)))
             }
             Encoding::Bayer16 { big_endian: true, .. } => {
-                demosaic(self.rows_around(y), luma, |bytes| narrow(u16::from_be_bytes(bytes), shift))
+                demosaic(self.rows_around(y), luma, |bytes| window.luma(u16::from_be_bytes(bytes)))
             }
         }
     }
@@ -57,23 +55,10 @@ impl<'a> Luma<'a> {
     }
 }
 
-/// 8, 10, 12, 14 or 16: the least depth that holds the image's values.
-fn bits_in_use(image: &Image, big_endian: bool) -> u32 {
-    let values = (0..image.height()).step_by(DEPTH_ROW_STEP).flat_map(|y| image.row(y).as_chunks().0);
-    let bits = values.fold(0, |bits, &bytes| bits | u16::from_le_bytes(bytes));
-    let bits = if big_endian { bits.swap_bytes() } else { bits };
-    (16 - bits.leading_zeros()).max(8).next_multiple_of(2)
-}
-
-#[inline(always)]
-fn narrow(value: u16, shift: u32) -> u8 {
-    (value >> shift).min(255) as u8
-}
-
-/// Rec. 601 weights in eight bits. They sum to 256, so grey stays what it is.
 #[inline(always)]
 fn weigh(r: u8, g: u8, b: u8) -> u8 {
-    ((77 * u16::from(r) + 150 * u16::from(g) + 29 * u16::from(b) + 128) >> 8) as u8
+    let [red, green, blue] = RGB_WEIGHTS;
+    ((red * u16::from(r) + green * u16::from(g) + blue * u16::from(b) + 128) >> 8) as u8
 }
 
 #[multiversion(targets("x86_64+avx2"))]

@@ -4,6 +4,9 @@ mod device;
 mod frame_set;
 mod luma;
 mod owned;
+#[cfg(any(test, feature = "recording"))]
+pub(crate) mod samples;
+mod window;
 
 pub use device::DeviceImage;
 pub use frame_set::FrameSet;
@@ -49,7 +52,7 @@ pub enum Bayer {
 pub enum Encoding {
     /// One byte of grey.
     Mono8,
-    /// Two bytes of grey, of which any number of bits may be in use.
+    /// Two bytes of grey, of which any range may be in use.
     Mono16 {
         /// The high byte comes first.
         big_endian: bool,
@@ -66,7 +69,7 @@ pub enum Encoding {
     Uyvy,
     /// 4:2:2, luma first.
     Yuyv,
-    /// A luma plane, then a chroma plane, which is not read. It serves NV21 too.
+    /// A luma plane, then a chroma plane, which is not read. It serves NV21 and NV24 too.
     Nv12,
     /// A colour mosaic of one byte a pixel.
     Bayer8(Bayer),
@@ -104,13 +107,7 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     /// An image whose rows start `stride` bytes apart. Fails if `data` is too short for it.
     pub fn new(data: &'a [u8], width: usize, height: usize, stride: usize, encoding: Encoding) -> Result<Self> {
-        let needed = bytes_spanned(width, height, stride, encoding)?;
-        if data.len() < needed {
-            let found = data.len();
-            return Err(Error::Image(format!(
-                "the image has {found} bytes, but {width}x{height} pixels with a stride of {stride} need {needed}"
-            )));
-        }
+        check_shape(data, width, height, stride, encoding.pixel_bytes())?;
         Ok(Self { data, width, height, stride, encoding })
     }
 
@@ -149,13 +146,24 @@ impl std::fmt::Debug for Image<'_> {
 }
 
 /// The bytes from an image's first pixel to its last, or why no image has this shape.
-pub(crate) fn bytes_spanned(width: usize, height: usize, stride: usize, encoding: Encoding) -> Result<usize> {
+fn bytes_spanned(width: usize, height: usize, stride: usize, pixel_bytes: usize) -> Result<usize> {
     if !(1..=MAX_IMAGE_SIDE).contains(&width) || !(1..=MAX_IMAGE_SIDE).contains(&height) {
         return Err(Error::Image(format!("the image is {width}x{height}: each side must be 1 to {MAX_IMAGE_SIDE}")));
     }
-    let row_bytes = width * encoding.pixel_bytes();
+    let row_bytes = width * pixel_bytes;
     if stride < row_bytes {
         return Err(Error::Image(format!("the stride is {stride} bytes, but a row of {width} pixels has {row_bytes}")));
     }
     Ok(stride.saturating_mul(height - 1).saturating_add(row_bytes))
+}
+
+/// Refuses bytes that are no image of this shape.
+fn check_shape(data: &[u8], width: usize, height: usize, stride: usize, pixel_bytes: usize) -> Result<()> {
+    let (found, needed) = (data.len(), bytes_spanned(width, height, stride, pixel_bytes)?);
+    if found < needed {
+        return Err(Error::Image(format!(
+            "the image has {found} bytes, but {width}x{height} pixels with a stride of {stride} need {needed}"
+        )));
+    }
+    Ok(())
 }

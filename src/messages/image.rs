@@ -6,9 +6,10 @@ use image::ImageFormat;
 use serde::{Deserialize, Serialize};
 
 use super::Header;
+use super::image_encoding::{self, Layout};
 use super::image_file::decode_image;
-use crate::image::OwnedImage;
-use crate::{Bayer, Encoding, Error, Result};
+use crate::image::{OwnedImage, Pixels};
+use crate::{Error, Result};
 
 /// `sensor_msgs/Image`. `D` owns the bytes, so that they can stay where the middleware put them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,45 +26,27 @@ pub(crate) struct RawImage<D = Vec<u8>> {
 }
 
 impl<D: AsRef<[u8]> + Send + 'static> RawImage<D> {
-    /// Takes over the pixels, or says why the message is malformed.
-    pub fn into_image(self) -> Result<OwnedImage<D>> {
+    /// Takes over the pixels, or converts those that the tracker cannot read. Or says why the message is malformed.
+    pub fn into_image(self) -> Result<OwnedImage<Pixels>> {
         let Self { data, width, height, step, encoding: name, is_bigendian, .. } = self;
-        let encoding = encoding_named(&name, is_bigendian != 0).ok_or_else(|| {
-            Error::Image(format!("the encoding {name:.40} is not supported: publish one of {ENCODING_NAMES}"))
-        })?;
-        let image =
-            OwnedImage { data, width: width as usize, height: height as usize, stride: step as usize, encoding };
-        image.view()?;
-        Ok(image)
-    }
-}
-
-const ENCODING_NAMES: &str = "mono8, mono16, 8UC1, 16UC1, rgb8, bgr8, rgba8, bgra8, uyvy, yuyv, nv12, nv21 and bayer_*";
-
-/// The encoding with this name in `sensor_msgs/image_encodings.hpp`.
-fn encoding_named(name: &str, big_endian: bool) -> Option<Encoding> {
-    if let Some(mosaic) = name.strip_prefix("bayer_") {
-        let (colours, bits) = mosaic.split_at_checked(4)?;
-        let patterns = [("rggb", Bayer::Rggb), ("bggr", Bayer::Bggr), ("gbrg", Bayer::Gbrg), ("grbg", Bayer::Grbg)];
-        let (_, pattern) = patterns.into_iter().find(|&(name, _)| name == colours)?;
-        return match bits {
-            "8" => Some(Encoding::Bayer8(pattern)),
-            "16" => Some(Encoding::Bayer16 { pattern, big_endian }),
-            _ => None,
+        let (width, height, stride) = (width as usize, height as usize, step as usize);
+        let image = match image_encoding::named(&name, is_bigendian != 0)? {
+            Layout::Tracked(encoding) => {
+                let image = OwnedImage { data, width, height, stride, encoding };
+                image.view().map(drop).map(|()| image.erased())
+            }
+            Layout::Converted(samples) => {
+                samples.to_mono16(data.as_ref(), [width, height], stride).map(OwnedImage::erased)
+            }
         };
+        image.map_err(|problem| Error::Image(format!("{problem} ({name})")))
     }
-    Some(match name {
-        "mono8" | "8UC1" => Encoding::Mono8,
-        "mono16" | "16UC1" => Encoding::Mono16 { big_endian },
-        "rgb8" => Encoding::Rgb8,
-        "bgr8" => Encoding::Bgr8,
-        "rgba8" => Encoding::Rgba8,
-        "bgra8" => Encoding::Bgra8,
-        "yuv422" | "uyvy" => Encoding::Uyvy,
-        "yuv422_yuy2" | "yuyv" => Encoding::Yuyv,
-        "nv12" | "nv21" => Encoding::Nv12,
-        _ => return None,
-    })
+
+    /// Whether its numbers are signed or floating-point, as those of depth and disparity are.
+    #[cfg(feature = "recording")]
+    pub fn may_be_measurements(&self) -> bool {
+        matches!(image_encoding::named(&self.encoding, false), Ok(Layout::Converted(samples)) if samples.is_signed())
+    }
 }
 
 /// `sensor_msgs/CompressedImage`.
@@ -85,6 +68,20 @@ impl CompressedImage {
             )));
         };
         let broken = |error| Error::Image(format!("the {format:?} image cannot be decoded: {error:#}"));
-        decode_image(Cursor::new(&self.data), self.header.clone()).map_err(broken)
+        let mut image = decode_image(Cursor::new(&self.data), self.header.clone()).map_err(broken)?;
+        if let (Some(mosaic), Some(bits)) = (self.mosaic(), image.encoding.strip_prefix("mono")) {
+            image.encoding = format!("{mosaic}{bits}");
+        }
+        Ok(image)
+    }
+
+    /// Such as `bayer_rggb`, if the compressed pixels are a mosaic, which the file itself cannot say.
+    ///
+    /// `compressed_image_transport` writes `SOURCE; png compressed TARGET`, with no target if it converted nothing.
+    fn mosaic(&self) -> Option<&str> {
+        let (source, rest) = self.format.split_once(';').unwrap_or((&self.format, ""));
+        let target = rest.split_once("compressed").map(|(_, target)| target.trim()).filter(|target| !target.is_empty());
+        let name = target.unwrap_or(source.trim());
+        image_encoding::mosaic(name).map(|_| name.trim_end_matches(char::is_numeric))
     }
 }

@@ -4,6 +4,8 @@ pub(crate) mod cdr;
 #[cfg(any(test, feature = "recording"))]
 mod image;
 #[cfg(any(test, feature = "recording"))]
+mod image_encoding;
+#[cfg(any(test, feature = "recording"))]
 pub(crate) mod image_file;
 pub(crate) mod stamp_unit;
 

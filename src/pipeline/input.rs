@@ -72,7 +72,7 @@ impl Input {
     pub(crate) fn of_image(camera: usize, message: Result<RawImage<impl AsRef<[u8]> + Send + 'static>>) -> Self {
         let image = message.and_then(|mut message| {
             let (stamp_ns, frame) = (message.header.stamp.ns(), std::mem::take(&mut message.header.frame_id));
-            Ok(CameraImage { stamp_ns, frame, pixels: message.into_image()?.erased() })
+            Ok(CameraImage { stamp_ns, frame, pixels: message.into_image()? })
         });
         Self { message: Message::Image { camera, image }, at: None }
     }

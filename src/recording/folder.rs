@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nalgebra::Isometry3;
 use tracing::info;
 
 use crate::calibration::{Calibration, RigFrame};
@@ -45,9 +44,10 @@ impl Folder {
                 warn(Warning::new(Code::UncalibratedCamera, message).of_cameras([camera]));
                 continue;
             };
-            if calibration.size.is_none() {
+            if calibration.only_size().is_none() {
                 let first = read_image(&images[0].1, Header::default())?;
-                calibration.size = Some([first.width as usize, first.height as usize]);
+                let size = [first.width as usize, first.height as usize];
+                *calibration = calibration.at_size(size).with_context(|| path.display().to_string())?;
             }
             folder.names.push(path.file_name().unwrap_or_default().to_string_lossy().into());
             folder.images.extend(images.into_iter().map(|(stamp_ns, content)| Shot { camera, stamp_ns, content }));
@@ -85,27 +85,15 @@ impl Folder {
 
 /// Only `sensor.yaml` knows the base. Any other calibration keeps camera 0 where the folder's own one has it.
 fn on_base(given: Calibration, own: Result<Calibration>) -> Calibration {
-    match own.map(|own| first_mount(&own)) {
+    match own.map(|own| own.first_mount()) {
         _ if given.frame == RigFrame::Body => given,
-        Ok(base_from_first) => with_first_at(given, base_from_first.unwrap_or_default()),
+        Ok(base_from_first) => given.with_first_at(base_from_first.unwrap_or_default()),
         Err(error) => {
             let base = if given.frame == RigFrame::Imu { "the IMU" } else { "camera 0" };
             info!("poses are those of {base}, as the folder's own calibration cannot be read: {error:#}");
             given
         }
     }
-}
-
-/// Moves the whole rig, so that camera 0 has this pose.
-pub(super) fn with_first_at(mut file: Calibration, base_from_first: Isometry3<f64>) -> Calibration {
-    let base_from_rig = base_from_first * first_mount(&file).unwrap_or_default().inverse();
-    let mounts = file.cameras.iter_mut().flat_map(|camera| &mut camera.rig_from_camera);
-    mounts.for_each(|mount| *mount = base_from_rig * *mount);
-    file
-}
-
-fn first_mount(file: &Calibration) -> Option<Isometry3<f64>> {
-    file.cameras.first()?.rig_from_camera
 }
 
 /// Refuses a path that is not there, in the words of the operating system.

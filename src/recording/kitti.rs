@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nalgebra::Isometry3;
 
-use super::folder::{Folder, Listing, with_first_at};
-use super::table::{check_unit, read_table, stamp_from_seconds};
+use super::columns::{Column, Quantity};
+use super::folder::{Folder, Listing};
+use super::stamps::{Unit, check_unit};
+use super::table::read_table;
 use crate::calibration::{Calibration, RigFrame};
 use crate::text::names::{files_in, has_extension};
 use crate::warning::Warning;
@@ -26,7 +28,7 @@ pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut
     };
     // The base is a camera, even with no `calib.txt` to say so.
     let without_imu = |file: Calibration| match file.frame {
-        RigFrame::Imu => Calibration { frame: RigFrame::Camera, ..with_first_at(file, Isometry3::identity()) },
+        RigFrame::Imu => Calibration { frame: RigFrame::Camera, ..file.with_first_at(Isometry3::identity()) },
         _ => file,
     };
     let stamps = stamps(root)?;
@@ -41,12 +43,16 @@ pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut
 
 /// The stamp of each frame number.
 pub(super) fn stamps(root: &Path) -> Result<Vec<i64>> {
-    let table = root.join("times.txt");
-    let stamps_ns = read_table(&table, |cells| {
-        ensure!(cells.len() == 1, "it has {} numbers: write one time on each line, as 0.1", cells.len());
-        stamp_from_seconds(cells[0])
-    })?;
-    check_unit(&table, stamps_ns.clone(), "seconds", 1.0).map(|()| stamps_ns)
+    read_table(&root.join("times.txt"), |table| {
+        let [named] = table.columns([Quantity::Stamp]);
+        let (column, width) = named.map_or((Column::at(0), 1), |column| (column, table.typical_row.len()));
+        let unit = column.unit.unwrap_or(Unit::Seconds);
+        let stamps_ns = table.rows(|cells| {
+            ensure!(cells.len() == width, "it has {} numbers: write one time on each line, as 0.1", cells.len());
+            unit.stamp_ns(column.cell(cells)?)
+        })?;
+        check_unit(stamps_ns.clone(), unit).map(|()| stamps_ns)
+    })
 }
 
 /// An image's name is its frame number.

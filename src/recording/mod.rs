@@ -5,13 +5,17 @@ mod asl;
 pub(crate) mod asl_writer;
 pub(crate) mod bag;
 mod bag_source;
+mod columns;
 #[cfg(feature = "cli")]
 mod facts;
 pub(crate) mod folder;
 mod kitti;
 mod play;
+#[cfg(feature = "cli")]
+mod pose_table;
 pub(crate) mod prefetch;
 mod stamp_order;
+mod stamps;
 mod table;
 #[cfg(feature = "cli")]
 pub(crate) mod trajectory;

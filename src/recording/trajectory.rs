@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use nalgebra::Isometry3;
 
-use super::table::{MAX_TABLE_MIB, parse_table, stamp_from_nanoseconds, stamp_from_seconds};
-use crate::geometry::checked::{pose, rigid_from_rows};
-use crate::text::{numbers, read_text};
+use super::pose_table::poses;
+use super::table::read_table;
 
 /// No pose is interpolated between samples further apart than this.
 const MAX_GAP_NS: i64 = 500_000_000;
@@ -28,26 +27,9 @@ impl Trajectory {
         Self { poses }
     }
 
-    /// Reads a TUM, ASL or KITTI file. KITTI's rows have no stamps, so they take those of the `frames`.
+    /// Reads a table of poses. KITTI's rows have no stamps, so they take those of the `frames`.
     pub fn read(path: &Path, frames: impl FnOnce() -> Result<Vec<i64>>) -> Result<Self> {
-        let text = read_text(path, MAX_TABLE_MIB);
-        text.and_then(|text| Self::parse(&text, frames)).with_context(|| path.display().to_string())
-    }
-
-    fn parse(text: &str, frames: impl FnOnce() -> Result<Vec<i64>>) -> Result<Self> {
-        let mut layout = None;
-        let rows = parse_table(text, |cells| layout.get_or_insert_with(|| Layout::of(text, cells)).row(cells))?;
-        if layout != Some(Layout::Kitti) {
-            return Ok(Self::new(rows));
-        }
-        let stamps = frames()?;
-        ensure!(
-            rows.len() == stamps.len(),
-            "it has {} poses for {} frames: a KITTI file needs one for each",
-            rows.len(),
-            stamps.len()
-        );
-        Ok(Self::new(stamps.into_iter().zip(rows).map(|(stamp_ns, (_, pose))| (stamp_ns, pose)).collect()))
+        read_table(path, |table| poses(table, frames)).map(Self::new)
     }
 
     /// The pose at a stamp, interpolated. `None` outside the trajectory and in its gaps.
@@ -65,50 +47,6 @@ impl Trajectory {
     }
 }
 
-/// What the columns of a file mean.
-#[derive(Clone, Copy, PartialEq)]
-enum Layout {
-    /// Seconds, x, y, z, qx, qy, qz, qw.
-    Tum,
-    /// Nanoseconds, x, y, z, qw, qx, qy, qz, and any further columns.
-    Asl,
-    /// A 3x4 matrix.
-    Kitti,
-}
-
-impl Layout {
-    /// Whole nanoseconds tell ASL from TUM. A recording that starts at zero has only its header or its width to tell.
-    fn of(text: &str, first_row: &[&str]) -> Self {
-        let header = text.split(first_row[0]).next().unwrap_or_default().to_lowercase();
-        let says_asl = first_row.len() > 8 && first_row.len() != 12
-            || ["[ns]", "q_w", "q_rs_w"].iter().any(|mark| header.contains(mark));
-        match stamp_from_nanoseconds(first_row[0]) {
-            _ if Self::Kitti.row(first_row).is_ok() => Self::Kitti,
-            Ok(stamp) if says_asl || stamp > 10_000_000_000 => Self::Asl,
-            _ if first_row.len() == 12 => Self::Kitti,
-            _ => Self::Tum,
-        }
-    }
-
-    fn row(self, cells: &[&str]) -> Result<(i64, Isometry3<f64>)> {
-        let count = cells.len();
-        match self {
-            Self::Kitti => Ok((0, rigid_from_rows(&numbers::<12>(cells)?)?)),
-            Self::Asl if count >= 8 => {
-                let [x, y, z, qw, qx, qy, qz] = numbers(&cells[1..8])?;
-                Ok((stamp_from_nanoseconds(cells[0])?, pose([x, y, z], [qx, qy, qz, qw])?))
-            }
-            Self::Tum if count == 8 => {
-                let [x, y, z, qx, qy, qz, qw] = numbers(&cells[1..])?;
-                Ok((stamp_from_seconds(cells[0])?, pose([x, y, z], [qx, qy, qz, qw])?))
-            }
-            _ => bail!(
-                "it has {count} columns: TUM has 8, KITTI 12, and ASL 8 or more that start with whole nanoseconds"
-            ),
-        }
-    }
-}
-
 /// One line of a TUM file: `stamp x y z qx qy qz qw`.
 pub fn tum_line(stamp_ns: i64, pose: &Isometry3<f64>) -> impl Display {
     let sign = if stamp_ns < 0 { "-" } else { "" };
@@ -123,10 +61,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::recording::table::Table;
     use crate::testing::seeded;
 
     fn parse(text: &str) -> Result<Trajectory> {
-        Trajectory::parse(text, || Ok(vec![1_500_000_000_000_000_000, 1_500_000_000_100_000_000]))
+        poses(&Table::new(text)?, || Ok(vec![1_500_000_000_000_000_000, 1_500_000_000_100_000_000]))
+            .map(Trajectory::new)
     }
 
     #[test]
@@ -137,6 +77,30 @@ mod tests {
         assert_eq!(parse(tum).unwrap(), parse(asl).unwrap());
         assert_eq!(parse(tum).unwrap(), parse(kitti).unwrap());
         assert!(format!("{:#}", parse(&kitti.repeat(2)).unwrap_err()).contains("4 poses for 2 frames"));
+    }
+
+    #[test]
+    fn columns_are_found_by_their_names_and_read_in_their_units() {
+        let expected = parse("1500000000.25 1 2 3 0.1 0.5 0.7 0.5").unwrap();
+        for text in [
+            "# timestamp tx ty tz qx qy qz qw\n1500000000.25 1 2 3 0.1 0.5 0.7 0.5",
+            "# format: time x y z qw qx qy qz\n1500000000.25 1 2 3 0.5 0.1 0.5 0.7",
+            "# Columns time [s] x [m] y [m] z [m] qw qx qy qz\n1500000000.25 1 2 3 0.5 0.1 0.5 0.7",
+            "Lap 2\nQW;QX;QY;QZ;Z (mm);Y (mm);X (mm);Time (ms)\n0.5;0.1;0.5;0.7;3000;2000;1000;1500000000250",
+            "timestamp_ns\tp x\tp y\tp z\tq x\tq y\tq z\tq w\n1500000000250000000\t1\t2\t3\t0.1\t0.5\t0.7\t0.5",
+            ",t,vx,vy,vz,x,y,z,q_x,q_y,q_z,q_w\n0,1500000000.25,9,9,9,1,2,3,0.1,0.5,0.7,0.5",
+            "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [], \
+             v_RS_R_x [m s^-1]\n1500000000250000000,1,2,3,0.5,0.1,0.5,0.7",
+            "sec,nanosec,x,y,z,qx,qy,qz,qw\n1500000000,250000000,1,2,3,0.1,0.5,0.7,0.5",
+            "%time,field.header.stamp,field.header.frame_id,field.pose.position.x,field.pose.position.y,\
+             field.pose.position.z,field.pose.orientation.x,field.pose.orientation.y,field.pose.orientation.z,\
+             field.pose.orientation.w\n1500000000290000000,1500000000250000000,map,1,2,3,0.1,0.5,0.7,0.5",
+            "time x y z a b c d\n1500000000.25 1 2 3 0.1 0.5 0.7 0.5",
+        ] {
+            assert_eq!(parse(text).unwrap(), expected, "{text}");
+        }
+        let refusal = parse("time x y z scalar qx qy qz\n1 1 2 3 0.5 0.1 0.5 0.7").unwrap_err().to_string();
+        assert!(refusal.contains("no column for qw"), "{refusal}");
     }
 
     #[test]

@@ -53,6 +53,17 @@ pub enum Distortion {
         /// In radians, between 0 and pi.
         w: f64,
     },
+    /// `rational_polynomial` with all of OpenCV's 14 coefficients: a thin prism, and a sensor that is tilted.
+    ThinPrismTilted {
+        /// k1 to k6. The last three are the denominator's.
+        k: [f64; 6],
+        /// p1 and p2.
+        p: [f64; 2],
+        /// s1 to s4.
+        s: [f64; 4],
+        /// The sensor's rotations about x and y, in radians. Each is within an eighth of a turn.
+        tau: [f64; 2],
+    },
 }
 
 impl Distortion {
@@ -66,6 +77,9 @@ impl Distortion {
             Self::ExtendedUnified { alpha, beta } => (0.0..=1.0).contains(alpha) && *beta > 0.0 && beta.is_finite(),
             Self::Omni { xi, k, p } => *xi >= 0.0 && xi.is_finite() && finite(k) && finite(p),
             Self::FieldOfView { w } => *w > 0.0 && *w < std::f64::consts::PI,
+            Self::ThinPrismTilted { k, p, s, tau } => {
+                finite(k) && finite(p) && finite(s) && tau.iter().all(|tau| tau.abs() < std::f64::consts::FRAC_PI_4)
+            }
         };
         let problem = || format!("{self:?} has a coefficient that is not finite or out of range: check their order");
         valid.then_some(()).ok_or_else(|| Error::Calibration(problem()))
@@ -74,7 +88,7 @@ impl Distortion {
     /// The angle from the axis beyond which the model means nothing, whatever its coefficients.
     pub(super) fn max_angle(&self) -> f64 {
         match self {
-            Self::None | Self::RadialTangential { .. } => 85f64.to_radians(),
+            Self::None | Self::RadialTangential { .. } | Self::ThinPrismTilted { .. } => 85f64.to_radians(),
             _ => 135f64.to_radians(),
         }
     }
@@ -92,6 +106,12 @@ impl Distortion {
                 radial_tangential(&[*k1, *k2, 0.0, 0.0, 0.0, 0.0], p, divide(point, depth, depth_by_point))
             }
             Self::FieldOfView { w } => field_of_view(*w, point),
+            Self::ThinPrismTilted { k, p, s, tau } => {
+                let ideal = perspective(point);
+                let ((plane, by_point), (shift, shift_by_point)) =
+                    (radial_tangential(k, p, ideal), thin_prism(s, ideal));
+                tilted(tau, (plane + shift, by_point + shift_by_point))
+            }
         }
     }
 }
@@ -115,6 +135,22 @@ fn radial_tangential(k: &[f64; 6], &[p1, p2]: &[f64; 2], (plane, by_point): Proj
     let by_plane = Matrix2::new(gain + 2.0 * p1 * y + 6.0 * p2 * x, cross, cross, gain + 6.0 * p1 * y + 2.0 * p2 * x)
         + 2.0 * gain_by_r2 * plane * plane.transpose();
     (gain * plane + tangential, by_plane * by_point)
+}
+
+/// The shift `(s1 r^2 + s2 r^4, s3 r^2 + s4 r^4)`.
+fn thin_prism(&[s1, s2, s3, s4]: &[f64; 4], (plane, by_point): Projection) -> Projection {
+    let (second, fourth, r2) = (Vector2::new(s1, s3), Vector2::new(s2, s4), plane.norm_squared());
+    (r2 * (second + r2 * fourth), (second + 2.0 * r2 * fourth) * (2.0 * plane.transpose() * by_point))
+}
+
+/// Where the ray `(x, y, 1)` meets a sensor that is rotated by `Ry(tau_y) Rx(tau_x)`, from where the axis meets it.
+///
+/// That is the homography `[[cx, 0, 0], [-sx sy, cy, 0], [sy, -sx cy, cx cy]]`, of the sines and cosines of both angles.
+fn tilted(&[tau_x, tau_y]: &[f64; 2], (plane, by_point): Projection) -> Projection {
+    let ((sx, cx), (sy, cy)) = (tau_x.sin_cos(), tau_y.sin_cos());
+    let homography = Matrix3::new(cx, 0.0, 0.0, -sx * sy, cy, 0.0, sy, -sx * cy, cx * cy);
+    let (on_sensor, by_ray) = perspective(&(homography * plane.push(1.0)));
+    (on_sensor, by_ray * homography.fixed_columns::<2>(0) * by_point)
 }
 
 fn equidistant(k: &[f64; 4], point: &Vector3<f64>) -> Projection {

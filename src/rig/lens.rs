@@ -129,12 +129,18 @@ mod tests {
     use super::*;
     use crate::testing::{assert_jacobian, numeric_jacobian};
 
+    fn tilted() -> Distortion {
+        let (k, p) = ([-0.1, 0.03, 0.002, 0.05, -0.01, 0.001], [1e-3, -2e-3]);
+        Distortion::ThinPrismTilted { k, p, s: [4e-3, -1e-3, -3e-3, 2e-3], tau: [0.08, -0.05] }
+    }
+
     fn lenses() -> Vec<Lens> {
         let rational = Distortion::RadialTangential { k: [0.5, -2.6, 1.5, 0.4, -2.4, 1.45], p: [7e-4, -3e-4] };
         [
             (320.0, Distortion::None),
             (400.0, Distortion::RadialTangential { k: [-0.28, 0.074, 0.0, 0.0, 0.0, 0.0], p: [2e-4, 2e-5] }),
             (500.0, rational),
+            (400.0, tilted()),
             (200.0, Distortion::Equidistant { k: [-0.012, 0.02, -0.008, 0.001] }),
         ]
         .map(|(focal, distortion)| Lens::new([focal, 1.01 * focal], [319.5, 239.5], distortion).unwrap())
@@ -165,6 +171,13 @@ mod tests {
                 assert_jacobian(&lens.project_with_jacobian(&point).unwrap().1, &numeric);
             }
         }
+    }
+
+    #[test]
+    fn a_thin_prism_and_a_tilted_sensor_give_the_pixel_of_opencv() {
+        let lens = Lens::new([400.0, 404.0], [319.5, 239.5], tilted()).unwrap();
+        let by_project_points = Vector2::new(541.3370974, 72.0737286);
+        assert!((lens.project(&Vector3::new(1.2, -0.9, 2.0)).unwrap() - by_project_points).norm() < 1e-6);
     }
 
     #[test]

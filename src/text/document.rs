@@ -1,4 +1,4 @@
-//! YAML and JSON files as one tree, and the numbers and matrices in it.
+//! YAML, JSON and XML files as one tree, and the numbers and matrices in it.
 
 use std::path::Path;
 
@@ -12,20 +12,25 @@ use crate::geometry::checked::{rigid_from_rows, rotation_from_matrix};
 /// The largest calibration or metadata file. The metadata of a bag with a thousand topics has 1 MiB.
 pub const MAX_DOCUMENT_MIB: u64 = 8;
 /// The deepest nesting. Real files reach 7.
-const MAX_DEPTH: usize = 32;
+pub(super) const MAX_DEPTH: usize = 32;
 
-/// Reads a YAML or JSON file.
+/// Reads a YAML, JSON or XML file.
 pub fn read_document(path: &Path) -> Result<Value> {
     parse_document(&read_text(path, MAX_DOCUMENT_MIB)?)
 }
 
-/// Parses YAML, JSON (which is YAML) and OpenCV's dialect of YAML.
+/// Parses YAML, JSON (which is YAML) and OpenCV's dialects of YAML and XML.
 pub fn parse_document(text: &str) -> Result<Value> {
+    if text.trim_start().starts_with('<') {
+        return super::xml::parse(text);
+    }
     let standard: Vec<_> = lines(text).map(from_opencv_dialect).collect();
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
         with_snippet: false,
         strict_booleans: true,
+        // They are refused where a number is needed, and are harmless anywhere else.
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
     };
     serde_saphyr::from_str_with_options(&standard.join("\n"), options)
         .map_err(|error| anyhow!("it cannot be read as YAML or JSON: {error}"))

@@ -2,6 +2,7 @@
 
 pub mod document;
 pub mod names;
+mod xml;
 
 use std::fs::File;
 use std::io::Read;
@@ -11,9 +12,20 @@ use anyhow::{Context, Result, ensure};
 
 /// The text of a file of at most `limit_mib`.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_at_most(open_at_most(path, limit_mib)?, limit_mib)?).0.into_owned())
+}
+
+/// Opens a file, unless its length is known to be beyond `limit_mib`.
+pub fn open_at_most(path: &Path, limit_mib: u64) -> Result<File> {
     let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= limit_mib << 20, TooLarge(limit_mib));
-    Ok(encoding_rs::UTF_8.decode(&read_at_most(file, limit_mib)?).0.into_owned())
+    check_length(file.metadata()?.len(), limit_mib)?;
+    Ok(file)
+}
+
+/// Refuses a length beyond `limit_mib`.
+pub fn check_length(bytes: u64, limit_mib: u64) -> Result<()> {
+    ensure!(bytes <= limit_mib << 20, TooLarge(limit_mib));
+    Ok(())
 }
 
 /// All the bytes of a source whose length may not be known, such as a pipe or a decompressor.

@@ -118,6 +118,35 @@ fn a_rig_file_replaces_the_folders_calibration_and_keeps_its_base() {
 }
 
 #[test]
+fn a_folder_with_the_camchain_of_tum_vi_has_the_poses_of_its_imu() {
+    let scratch = folder("");
+    scratch.write("imu.yaml", camchain_with_imu());
+    (0..2)
+        .for_each(|camera| std::fs::remove_file(scratch.path(format!("folder/mav0/cam{camera}/sensor.yaml"))).unwrap());
+    let of_imu = scratch.track("folder --rig imu.yaml");
+    scratch.run("folder").refused(&["cam0/sensor.yaml", "No such file"]);
+    scratch.write("folder/dso/camchain.yaml", camchain_with_imu());
+    scratch.write("camchain.yaml", CAMCHAIN);
+    for input in ["folder", "folder/mav0", "folder --rig camchain.yaml"] {
+        assert_same_path(&scratch.track(input), &of_imu);
+    }
+}
+
+#[test]
+fn the_columns_of_a_listing_are_found_by_their_names() {
+    let scratch = folder("");
+    let clean = scratch.track("folder");
+    for camera in 0..2 {
+        scratch.edit(&format!("folder/mav0/cam{camera}/data.csv"), |text| {
+            let rows = text.lines().skip(1).map(|row| row.split_once(',').unwrap()).enumerate();
+            let rows = rows.map(|(frame, (stamp, file))| format!("{frame},{file},{}.{}\n", &stamp[..10], &stamp[10..]));
+            format!("2026 test run\nframe,File name,Time [s]\n{}", rows.collect::<String>())
+        });
+    }
+    assert_eq!(scratch.track("folder"), clean);
+}
+
+#[test]
 fn what_is_broken_is_named_and_earlier_results_stay_whole() {
     let scratch = folder("");
     let clean = scratch.track("folder");

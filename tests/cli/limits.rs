@@ -9,6 +9,7 @@ fn documents_that_are_too_large_or_too_deep() {
     std::fs::File::create(scratch.path("huge.yaml")).unwrap().set_len(20 << 30).unwrap();
     scratch.write("deep.json", "{\"a\":".repeat(100_000));
     scratch.write("deep.yaml", "- ".repeat(100_000));
+    scratch.write("deep.xml", "<a>".repeat(100_000));
     let doubling = (1..60).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
     scratch.write("aliases.yaml", format!("a0: &a0 [1]\n{}", doubling.collect::<String>()));
     let (_, second) = CAMCHAIN.split_once("cam1").unwrap();
@@ -17,6 +18,7 @@ fn documents_that_are_too_large_or_too_deep() {
         ("huge.yaml", "8 MiB"),
         ("deep.json", "YAML"),
         ("deep.yaml", "YAML"),
+        ("deep.xml", "32 deep"),
         ("aliases.yaml", "YAML"),
         ("many.yaml", "9 cameras"),
     ] {
@@ -33,6 +35,12 @@ fn images_and_tables_that_are_too_large() {
     for header in ["P5 20000 100 255 ", "P6 16000 16000 65535 "] {
         scratch.write(&image_path(0, 0), header);
         run("").refused(&[&image_path(0, 0), "limit"]);
+    }
+    // Reading either up to the limit would take more memory than this.
+    for (header, mib, words) in [("P5 320 240 255 ", 300, "256 MiB"), ("P5 20000 12000 255 ", 240, "20000x12000")] {
+        scratch.write(&image_path(0, 0), header);
+        std::fs::File::options().write(true).open(scratch.path(image_path(0, 0))).unwrap().set_len(mib << 20).unwrap();
+        scratch.limited("ulimit -d 220000", "run folder --out out --backend cpu").refused(&[&image_path(0, 0), words]);
     }
 }
 

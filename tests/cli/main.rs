@@ -8,6 +8,8 @@ mod containers;
 mod drivers;
 mod findings;
 mod folders;
+mod format_samples;
+mod formats;
 mod layout;
 mod library;
 mod limits;

@@ -103,6 +103,15 @@ fn calibration_files() {
 }
 
 #[test]
+fn the_calibration_files_of_other_programs() {
+    let scratch = crate::formats::scratch();
+    for (file, text) in crate::format_samples::all() {
+        survives(&scratch, file, &format!("check {file}"), 60, reworded(text));
+    }
+    survives(&scratch, "lenses/0.yaml", "check vins.yaml", 40, reworded(scratch.read("lenses/0.yaml")));
+}
+
+#[test]
 fn the_text_files_of_recordings() {
     let scratch = Scratch::new();
     for form in ["folder", "bag --bag"] {

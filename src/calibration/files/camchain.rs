@@ -51,6 +51,9 @@ fn models(distortion: &Distortion) -> (Model, Model) {
             (pinhole, ("radtan", vec![k1, k2, p1, p2]))
         }
         Distortion::RadialTangential { k, p } => (pinhole, ("rational_polynomial", [&k[..2], &p, &k[2..]].concat())),
+        Distortion::ThinPrismTilted { k, p, s, tau } => {
+            (pinhole, ("rational_polynomial", [&k[..2], &p, &k[2..], &s, &tau].concat()))
+        }
         Distortion::Equidistant { k } => (pinhole, ("equidistant", k.into())),
         Distortion::FieldOfView { w } => (pinhole, ("fov", vec![w])),
         Distortion::DoubleSphere { xi, alpha } => (("ds", vec![xi, alpha]), none),
@@ -70,6 +73,12 @@ mod tests {
     #[test]
     fn each_lens_model_comes_back_with_its_mount_on_the_base_and_its_readout_time() {
         let distortions = [
+            Distortion::ThinPrismTilted {
+                k: [0.01; 6],
+                p: [1e-4, 2e-4],
+                s: [1e-3, 2e-3, 3e-3, 4e-3],
+                tau: [0.02, -0.03],
+            },
             Distortion::None,
             Distortion::RadialTangential { k: [-0.2, 0.05, 0.0, 0.0, 0.0, 0.0], p: [2e-5, -3e-4] },
             Distortion::RadialTangential { k: [0.4, 0.03, 0.001, 0.6, 0.1, 0.004], p: [4e-4, -3e-4] },
@@ -79,9 +88,13 @@ mod tests {
             Distortion::ExtendedUnified { alpha: 0.6, beta: 1.1 },
             Distortion::Omni { xi: 0.9, k: [-0.1, 0.02], p: [1e-4, 2e-4] },
         ];
+        distortions.windows(8).for_each(assert_comes_back);
+    }
+
+    fn assert_comes_back(distortions: &[Distortion]) {
         let mut cameras = standard_rig(4, [640, 480], LensKind::Pinhole).unwrap().cameras().to_vec();
         for (index, (camera, distortion)) in cameras.iter_mut().zip(distortions).enumerate() {
-            camera.lens = Lens::new([320.1, 1e3 / 3.0], [318.7, 241.3], distortion).unwrap();
+            camera.lens = Lens::new([320.1, 1e3 / 3.0], [318.7, 241.3], distortion.clone()).unwrap();
             camera.base_from_camera *= Isometry3::rotation(Vector3::new(0.01, -0.02, 0.005) * index as f64);
             camera.readout_time_s = 0.004 * index as f64 - 0.008;
         }

@@ -45,3 +45,12 @@ pub fn camera_folders(root: &Path) -> Result<Vec<PathBuf>> {
     }
     Ok(folders)
 }
+
+/// The `sensor.yaml` of each camera. TUM VI has none, but a Kalibr camchain in `dso`.
+pub fn calibration_files(root: &Path) -> Result<Vec<PathBuf>> {
+    let sensors: Vec<_> = camera_folders(root)?.iter().map(|camera| camera.join("sensor.yaml")).collect();
+    let above = root.parent().filter(|_| root.ends_with("mav0")).map_or_else(|| root.join(".."), PathBuf::from);
+    let chains = [above.join("dso"), root.into()].map(|folder| folder.join("camchain.yaml"));
+    let chain = chains.into_iter().find(|chain| chain.is_file() && !sensors.iter().any(|sensor| sensor.exists()));
+    Ok(chain.map_or(sensors, |chain| vec![chain]))
+}

@@ -1,25 +1,33 @@
-//! Calibration files of Kalibr, ROS, EuRoC, OpenCV, Basalt and KITTI. The keys in a file tell its format.
+//! Calibration files, with a module for each format. What a file holds tells its format.
 
 mod basalt;
 #[cfg(feature = "cli")]
 pub(crate) mod camchain;
+mod depthai;
+mod document;
+mod edex;
 pub(crate) mod euroc;
 mod kalibr;
 mod kitti;
 mod opencv;
+mod orb_slam;
+mod ost;
 mod ros;
+mod vins;
+mod zed;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use document::{Document, Sections};
 use serde_json::Value;
 
-use super::Calibration;
+use super::{Calibration, lenses};
 use crate::rig::MAX_READOUT_TIME_S;
-use crate::text::document::{Fields, MAX_DOCUMENT_MIB, read_document};
+use crate::text::document::{Fields, MAX_DOCUMENT_MIB};
 use crate::text::names::{camera_order, files_in, has_extension};
 use crate::text::read_text;
-use crate::{MAX_CAMERAS, MAX_IMAGE_SIDE};
+use crate::{Distortion, MAX_CAMERAS, MAX_IMAGE_SIDE};
 
 /// A folder with more candidates than this is not one calibration.
 const MAX_FILES: usize = 32;
@@ -38,38 +46,23 @@ impl Calibration {
             "{source}: {} files are not one calibration: name the right ones",
             files.len()
         );
-        let calibration = match &files[..] {
-            [file] if has_extension(file, &["txt"]) => {
-                read_text(file, MAX_DOCUMENT_MIB).and_then(|text| kitti::parse(&text)).with_context(|| name(file))?
-            }
-            _ => {
-                let read = |file: &PathBuf| {
-                    Ok(Document { tree: read_document(file).with_context(|| name(file))?, path: file.clone() })
-                };
-                from_documents(&files.iter().map(read).collect::<Result<Vec<_>>>()?, &source)?
-            }
-        };
+        let calibration = from_files(&files, &source)?;
         let count = calibration.cameras.len();
         ensure!((1..=MAX_CAMERAS).contains(&count), "{source}: it has {count} cameras: keep 1 to {MAX_CAMERAS}");
         Ok(Self { source, ..calibration })
     }
 }
 
-/// A parsed YAML or JSON file.
-struct Document {
-    path: PathBuf,
-    tree: Value,
-}
-
-impl Document {
-    fn has(&self, key: &str) -> bool {
-        self.tree.get(key).is_some()
+fn from_files(files: &[PathBuf], source: &str) -> Result<Calibration> {
+    let mut documents = Vec::new();
+    for file in files {
+        let text = read_text(file, MAX_DOCUMENT_MIB).with_context(|| name(file))?;
+        if files.len() == 1 && has_extension(file, &["txt"]) && Sections::of(&text).is_none() {
+            return kitti::parse(&text).with_context(|| name(file));
+        }
+        documents.extend(Document::all_in(file, &text)?);
     }
-
-    /// Runs a parser on it, and names the file in the error.
-    fn parse<T>(&self, parser: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
-        parser(&self.tree).with_context(|| name(&self.path))
-    }
+    from_documents(&documents, source)
 }
 
 fn name(path: &Path) -> String {
@@ -81,18 +74,27 @@ fn from_documents(documents: &[Document], source: &str) -> Result<Calibration> {
     if let Some(empty) = documents.iter().find(|document| document.tree.is_null()) {
         bail!("{}: it is empty", name(&empty.path));
     }
+    let not_lenses: Vec<_> = documents.iter().filter(|document| !document.has(vins::LENS_KEY)).collect();
+    match not_lenses[..] {
+        [] => return vins::parse_lenses(documents),
+        [config] if config.has(vins::CONFIG_KEY) => return vins::parse(config, documents),
+        _ => {}
+    }
     match documents {
         [chain] if chain.has("cam0") => chain.parse(kalibr::parse),
         [file] if file.has("value0") => file.parse(basalt::parse),
-        [settings] if settings.has("LEFT.K") => settings.parse(opencv::parse_orb_slam),
+        [dump] if dump.has("cameraData") => dump.parse(depthai::parse),
+        [file] if edex::cameras(&file.tree).is_some() => file.parse(edex::parse),
+        [file] if zed::is_factory_file(&file.tree) => file.parse(zed::parse),
+        [settings] if orb_slam::is_settings(settings) => settings.parse(orb_slam::parse),
         _ if all_have("camera_matrix") => ros::parse(documents),
         _ if all_have("T_BS") => euroc::parse(documents),
         _ if documents.iter().any(opencv::is_stereo_calibration) => {
             opencv::parse_stereo_calibration(documents).with_context(|| source.to_owned())
         }
         [_] => bail!(
-            "{source}: it is not a calibration (Kalibr, ROS camera_info, EuRoC, OpenCV, Basalt or KITTI), and not a \
-             ROS parameter file (it has no ros__parameters)"
+            "{source}: it is not a calibration (Kalibr, ROS camera_info, OpenCV or another of docs/inputs.md), and not \
+             a ROS parameter file (it has no ros__parameters)"
         ),
         _ => {
             bail!("{source}: these files are not one calibration, as left.yaml and right.yaml are: name the right ones")
@@ -100,13 +102,20 @@ fn from_documents(documents: &[Document], source: &str) -> Result<Calibration> {
     }
 }
 
-/// The `sensor.yaml` of each camera of an ASL folder, else the folder's own calibration files.
+/// The calibration of an ASL folder, else the folder's own calibration files.
 fn files_of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     if let Some(root) = euroc::root(folder) {
-        return Ok(euroc::camera_folders(&root)?.iter().map(|camera| camera.join("sensor.yaml")).collect());
+        return euroc::calibration_files(&root);
     }
+    // `camera_calibration` saves one calibration both as YAML and as `ost.txt`, so the later kinds are a fallback.
+    let kinds: [fn(&Path) -> bool; 3] = [
+        |file| has_extension(file, &["yaml", "yml", "json"]) || file.ends_with("calib.txt"),
+        |file| has_extension(file, &["xml", "conf", "edex", "ini"]),
+        |file| file.ends_with("ost.txt"),
+    ];
     let mut files = files_in(folder)?;
-    files.retain(|file| has_extension(file, &["yaml", "yml", "json"]) || file.ends_with("calib.txt"));
+    let kind = kinds.into_iter().find(|is_kind| files.iter().any(|file| is_kind(file)));
+    files.retain(|file| kind.is_some_and(|is_kind| is_kind(file)));
     ensure!(!files.is_empty(), "{}: it holds no recording and no calibration file", folder.display());
     files.sort_by_cached_key(|file| camera_order(&file.file_name().unwrap_or_default().to_string_lossy()));
     Ok(files)
@@ -119,6 +128,13 @@ fn image_size([width, height]: [f64; 2]) -> Result<[usize; 2]> {
         "the image size is {width}x{height}: each side must be a whole number from 1 to {MAX_IMAGE_SIDE}"
     );
     Ok([width as usize, height as usize])
+}
+
+/// A distortion whose coefficients each have a key: their name after `prefix`. One that is left out is zero.
+fn named_terms(model: &str, tree: &Value, prefix: &str) -> Result<Distortion> {
+    let keys = lenses::named(model)?.terms.iter().map(|term| format!("{prefix}{term}"));
+    let terms = keys.map(|key| tree.get(&key).map_or(Ok(0.0), |_| tree.number(&key)));
+    lenses::distortion(model, &terms.collect::<Result<Vec<_>>>()?)
 }
 
 /// From the line delay of a camera whose images have this size. Zero if it states none.

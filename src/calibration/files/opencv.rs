@@ -1,22 +1,13 @@
-//! OpenCV's FileStorage YAML: the output of its `stereo_calib` sample, and ORB-SLAM's stereo settings.
+//! OpenCV's FileStorage files, in YAML or XML, as its `stereo_calib` sample writes them.
 
 use anyhow::{Result, ensure};
 use nalgebra::{Isometry3, Vector3};
 use serde_json::Value;
 
-use super::ros::{Matrices, place_first_pair};
+use super::ros::Matrices;
 use super::{Document, image_size};
 use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::text::document::Fields;
-
-pub(super) fn parse_orb_slam(settings: &Value) -> Result<Calibration> {
-    let camera = |side: &str| {
-        let [k, d, r, p, width, height] = ["K", "D", "R", "P", "width", "height"].map(|key| format!("{side}.{key}"));
-        let size = Some(image_size(settings.numbers([&width, &height])?)?);
-        anyhow::Ok(matrices(&side.to_lowercase(), settings, [&k, &d, &r, &p])?.sized(size))
-    };
-    place_first_pair(vec![camera("LEFT")?, camera("RIGHT")?])
-}
 
 pub(super) fn is_stereo_calibration(document: &Document) -> bool {
     ["M1", "K1", "T"].iter().any(|key| document.has(key))
@@ -63,7 +54,7 @@ pub(super) fn parse_stereo_calibration(documents: &[Document]) -> Result<Calibra
 }
 
 /// OpenCV names no model. The number of coefficients tells it, unless the user adds `distortion_model`.
-fn matrices(name: &str, tree: &Value, keys @ [_, d, ..]: [&str; 4]) -> Result<Matrices> {
+pub(super) fn matrices(name: &str, tree: &Value, keys @ [_, d, ..]: [&str; 4]) -> Result<Matrices> {
     let by_count = if tree.list(d)?.len() > 5 { "rational" } else { "plumb_bob" };
     Matrices::read(name, tree, tree.text("distortion_model").unwrap_or(by_count), keys)
 }

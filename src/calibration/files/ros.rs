@@ -44,10 +44,9 @@ impl Matrices {
 
 pub(super) fn parse(files: &[Document]) -> Result<Calibration> {
     let cameras = files.iter().map(|file| {
-        let name = file.path.file_stem().unwrap_or_default().to_string_lossy();
         file.parse(|tree| {
             let model = tree.model("distortion_model").unwrap_or("plumb_bob".into());
-            let matrices = Matrices::read(&name, tree, &model, KEYS)?;
+            let matrices = Matrices::read(&file.camera, tree, &model, KEYS)?;
             Ok(matrices.sized(Some(image_size(tree.numbers(["image_width", "image_height"])?)?)))
         })
     });

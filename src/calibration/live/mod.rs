@@ -11,7 +11,6 @@ mod pairing;
 pub(crate) mod tests;
 mod tf;
 
-use anyhow::anyhow;
 pub(crate) use assembly::Assembly;
 pub(crate) use motion::MovingMount;
 use nalgebra::Isometry3;
@@ -189,13 +188,7 @@ impl Calibrator {
             let Received { topics, info, .. } = &self.inputs[camera];
             return Some(info.as_ref()?.camera(&topics.image, self.options.rectified_images, seen));
         };
-        let size @ [width, height] = stated.size.or(seen)?;
-        Some(match seen.filter(|&seen| seen != size) {
-            None => Ok(CameraModel { size: Some(size), ..stated.clone() }),
-            Some([seen_width, seen_height]) => Err(anyhow!(
-                "its images are {seen_width}x{seen_height}, but its calibration is for {width}x{height}: calibrate at this size"
-            )),
-        })
+        Some(stated.at_size(seen.or(stated.only_size())?))
     }
 
     fn checked_model(&self, camera: usize, found: &mut Assembly) -> Option<CameraModel> {

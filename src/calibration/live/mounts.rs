@@ -88,7 +88,7 @@ impl Calibrator {
     fn own_mount(&self, camera: usize, model: &CameraModel) -> Option<Mount> {
         let (_, raw_from_image) = model.optics(self.options.rectified_images);
         let from_tf = |camera: usize| self.inputs[camera].mount.as_ref().ok().copied();
-        let Some(rig_from_camera) = self.stated_mount(camera) else {
+        let Some(rig_from_camera) = model.rig_from_camera else {
             return Some((from_tf(camera)? * raw_from_image, MountSource::Tf));
         };
         let base_from_rig = match self.file_knows_base() {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::cli::terminal;
-use crate::image::Shot;
+use crate::image::{OwnedImage, Shot};
 use crate::pipeline::Findings;
 use crate::pipeline::sync::{Stamped, Synchronizer};
 use crate::recording::Event;
@@ -34,7 +34,7 @@ pub fn load(
         let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
         let stamped = image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?)));
         let (stamp_ns, image) = stamped.with_context(|| recording.cameras[input].image.clone())?;
-        synchronizer.push(camera, stamp_ns, store.insert(image)?);
+        synchronizer.push(camera, stamp_ns, store.insert(OwnedImage::copy_of(image.view()?))?);
         synchronizer.warnings.drain(..).for_each(|warning| findings.add(warning));
         sets.extend(std::iter::from_fn(|| synchronizer.pop()));
         bar.set_position(sets.len() as u64);

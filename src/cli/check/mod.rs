@@ -18,11 +18,10 @@ use crate::calibration::{Calibration, CameraModel, Options};
 use crate::pipeline::Findings;
 use crate::pipeline::checks::implausible_calibration;
 use crate::pipeline::params::table::DEFINITIONS;
-use crate::pipeline::params::{Loaded, Params};
+use crate::pipeline::params::{Loaded, Params, is_parameter_file};
 use crate::recording::Recording;
 use crate::recording::folder::require;
 use crate::rig::plausibility::doubt;
-use crate::text::document::read_document;
 use crate::warning::{Code, Refusal, Warning};
 
 /// Cameras whose axes are further apart than this are no attempt at a stereo pair.
@@ -63,7 +62,7 @@ fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) ->
     arguments.paths.iter().try_for_each(|path| require(path))?;
     let (recordings, files): (Vec<_>, Vec<_>) =
         arguments.paths.iter().cloned().partition(|path| Recording::is_at(path));
-    let (params_files, mut rig): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_params_file(path));
+    let (params_files, mut rig): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_parameter_file(path));
     ensure!(recordings.len() <= 1 && params_files.len() <= 1, "check one recording and one parameter file at a time");
     let params = params_files.first().map(|path| parameters(path, facts, findings)).transpose()?;
     if let Some(path) = recordings.first() {
@@ -84,13 +83,6 @@ fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) ->
         calibration(Calibration::read(&rig)?, &params.unwrap_or_default(), facts, findings)?;
     }
     Ok(())
-}
-
-fn is_params_file(path: &Path) -> bool {
-    fn has_section(tree: &serde_json::Value) -> bool {
-        tree.as_object().is_some_and(|keys| keys.contains_key("ros__parameters") || keys.values().any(has_section))
-    }
-    path.is_file() && read_document(path).is_ok_and(|tree| has_section(&tree))
 }
 
 fn parameters(path: &Path, facts: &mut Facts, findings: &mut Findings) -> Result<Params> {

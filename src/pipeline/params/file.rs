@@ -19,17 +19,38 @@ pub(super) struct Section {
 
 /// Reads YAML text. Its errors give the line.
 pub(super) fn parse(text: &str) -> Result<Value, String> {
-    // ROS takes a repeated key, and lets the later value win.
-    let options =
-        serde_saphyr::options! { with_snippet: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
-    serde_saphyr::from_str_with_options(text, options)
-        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    serde_saphyr::from_str_with_options(text, as_in_rcl()).map_err(rendered)
+}
+
+/// What rcl takes beyond strict YAML, so that no other node's section makes a file unreadable.
+fn as_in_rcl() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        with_snippet: false,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
+        null_as_string: true,
+        ignore_binary_tag_for_string: true,
+    }
+}
+
+fn rendered(error: serde_saphyr::Error) -> String {
+    error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+}
+
+/// Whether a file is meant as a parameter file, even if it is a broken one.
+#[cfg(feature = "cli")]
+pub(crate) fn is_parameter_file(path: &Path) -> bool {
+    let has_key = |line: &str| line.split('#').next().is_some_and(|code| code.contains(PARAMETERS_KEY));
+    let limit_mib = crate::text::document::MAX_DOCUMENT_MIB;
+    path.is_file() && read_text(path, limit_mib).is_ok_and(|text| crate::text::lines(&text).any(has_key))
 }
 
 pub(super) fn read_sections(path: &Path) -> Result<Vec<Section>, String> {
     let text = read_text(path, MAX_FILE_MIB).map_err(|error| format!("cannot read it: {error}"))?;
     let mut sections = Vec::new();
-    collect_sections("", parse(&text)?, &mut sections)?;
+    // rcl reads on through `---`, as where two files were joined.
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(&text, as_in_rcl()).map_err(rendered)?;
+    documents.into_iter().try_for_each(|document| collect_sections("", document, &mut sections))?;
     if sections.is_empty() {
         return Err(format!("it is not a ROS parameter file: put the parameters under `/**:` and `{PARAMETERS_KEY}:`"));
     }

@@ -7,6 +7,8 @@ pub(crate) mod table;
 mod tests;
 pub(crate) mod value;
 
+#[cfg(feature = "cli")]
+pub(crate) use file::is_parameter_file;
 pub(crate) use loader::Loaded;
 pub use loader::Parameters;
 pub(crate) use table::Params;

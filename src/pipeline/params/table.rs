@@ -130,7 +130,7 @@ parameters! {
     /// The number of poses in `tracking/vo_path`.
     path_max_size: usize = 1024, 0..=1_000_000;
     /// 0 logs the start, the calibration and every fault, 1 adds the tracker's notes, 2 and above its details.
-    verbosity: usize = 1, 0..=100;
+    verbosity: usize = 1, 0..=i32::MAX as usize;
 
     /// Where the image work runs. `auto` prefers the GPU and warns when it takes the CPU. `gpu` exits without one.
     backend: Backend = Settings::default().backend,

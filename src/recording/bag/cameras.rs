@@ -57,6 +57,11 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
         }
     }
     if named.is_empty() {
+        let measures = |camera: &Topics| scan.images[&camera.image].as_ref().is_ok_and(|it| it.may_be_measurements);
+        if cameras.iter().any(|camera| !measures(camera)) {
+            let passed_over = cameras.extract_if(.., |camera| measures(camera));
+            left_out.extend(passed_over.map(|camera| format!("{} has signed numbers, as depth does", camera.image)));
+        }
         cameras = choose(cameras, wishes.rectified, &mut left_out);
     }
     if cameras.len() < named.len().max(2) {

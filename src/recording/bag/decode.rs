@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::{MAX_MESSAGE_MIB, Topic};
 use crate::messages::{CompressedImage, RawImage, cdr};
-use crate::text::{TooLarge, read_at_most};
+use crate::text::{TooLarge, check_length, read_at_most};
 use crate::warning::{Code, Warning};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
@@ -22,7 +22,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if !bytes.starts_with(&ZSTD_MAGIC) {
         return cdr::decode(bytes);
     }
-    let expanded = read_at_most(zstd::Decoder::with_buffer(bytes)?, MAX_MESSAGE_MIB as u64);
+    let stated_bytes = zstd::zstd_safe::get_frame_content_size(bytes).ok().flatten().unwrap_or(0);
+    let expanded = check_length(stated_bytes, MAX_MESSAGE_MIB as u64)
+        .and_then(|()| read_at_most(zstd::Decoder::with_buffer(bytes)?, MAX_MESSAGE_MIB as u64));
     cdr::decode(&expanded.context("a compressed message cannot be expanded")?)
 }
 

@@ -23,6 +23,8 @@ const TF_WAIT_NS: i64 = 2_000_000_000;
 pub struct FirstImage {
     pub size: [usize; 2],
     pub frame: String,
+    /// Whether they have the numbers of a depth or disparity image.
+    pub may_be_measurements: bool,
 }
 
 #[derive(Default)]
@@ -131,6 +133,6 @@ fn plain(frame: &str) -> &str {
 
 fn first_image(topic: &Topic, data: &[u8]) -> Result<FirstImage> {
     let message = decode_image(topic, data)?;
-    let frame = message.header.frame_id.clone();
-    Ok(FirstImage { size: message.into_image()?.size(), frame })
+    let (frame, may_be_measurements) = (message.header.frame_id.clone(), message.may_be_measurements());
+    Ok(FirstImage { size: message.into_image()?.size(), frame, may_be_measurements })
 }
