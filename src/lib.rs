@@ -62,6 +62,8 @@ mod sim;
 #[cfg(test)]
 mod testing;
 mod text;
+#[cfg(feature = "cli")]
+mod vis;
 mod warning;
 
 pub use cuda::Release;

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod input;
+mod mcap;
 mod output;
 mod replay;
 mod report;

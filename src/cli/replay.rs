@@ -4,33 +4,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use nalgebra::Isometry3;
 
-use super::report::frames::Sample;
-use super::report::score::{self, Match};
+use super::report::Evidence;
+use super::report::samples::{Sample, Samples};
 use super::report::summary::Summary;
+use super::report::truth::{Comparison, TruePoses};
 use super::terminal::Interrupt;
 use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
 use crate::pipeline::stepwise::Step;
 use crate::player::input_of;
 use crate::recording::Event;
-use crate::recording::trajectory::Trajectory;
 use crate::recording::truth::Truth;
 use crate::warning::{Code, Warning};
-use crate::{Odometry, Pipeline, Player};
+use crate::{Pipeline, Player};
 
 /// What came of a recording.
 pub struct Run {
-    pub samples: Vec<Sample>,
-    pub matches: Vec<Match>,
+    pub samples: Samples,
+    pub comparison: Comparison,
     pub summary: Summary,
     /// As the recording has left it.
     pub pipeline: Pipeline,
 }
 
 /// Sees each frame set once it is tracked.
-pub type Observer<'a> = dyn FnMut(&Step, &Sample, &Odometry) -> Result<()> + 'a;
+pub type Observer<'a> = dyn FnMut(&Step, &Sample, &Pipeline) -> Result<()> + 'a;
 
 /// One pass over a recording.
 pub struct Replay<'a> {
@@ -44,49 +43,52 @@ pub struct Replay<'a> {
 }
 
 #[derive(Default)]
-struct Played {
-    samples: Vec<Sample>,
-    true_poses: Vec<(i64, Isometry3<f64>)>,
+struct Played<'a> {
+    samples: Samples,
+    true_poses: TruePoses,
     is_partial: bool,
+    evidence: Option<&'a mut Evidence>,
 }
 
 impl Replay<'_> {
     /// Tracks the recording to its end, or until the user interrupts. `findings` grows even if that fails.
-    pub fn run(mut self, findings: &mut Findings) -> Result<Run> {
+    pub fn run(self, findings: &mut Findings) -> Result<Run> {
+        self.run_with(None, findings)
+    }
+
+    /// As [`run`](Self::run), and shows each frame set and each new finding to `evidence`.
+    pub fn run_with(mut self, evidence: Option<&mut Evidence>, findings: &mut Findings) -> Result<Run> {
         let mut pipeline = self.player.pipeline_with(self.params.clone(), findings.clone())?;
-        let played = self.play(&mut pipeline);
+        let played = self.play(&mut pipeline, Played { evidence, ..Played::default() });
         pipeline.check_unused_images();
         *findings = std::mem::take(pipeline.findings_mut());
-        let Played { samples, true_poses, is_partial } = played?;
+        let Played { samples, true_poses, is_partial, .. } = played?;
 
         let (_, inputs) = &self.player.start;
         let has_images = inputs.iter().any(|&camera| pipeline.counts(camera).received > 0);
         let fix =
             if has_images { "`rigodom check` shows the cameras' rates and skew" } else { "is --start beyond its end?" };
         ensure!(
-            is_partial || !samples.is_empty(),
+            is_partial || samples.count > 0,
             "{}: no frame set has both images of a stereo pair: {fix}",
             self.player.recording.path.display()
         );
 
         let truth = match self.truth {
             Some(Truth::File(trajectory)) => Some(trajectory),
-            _ => (!true_poses.is_empty()).then(|| Trajectory::new(true_poses)),
+            _ => true_poses.into_trajectory(),
         };
-        let misses_the_images = |truth: &Trajectory| samples.iter().all(|sample| truth.at(sample.stamp_ns).is_none());
-        if truth.as_ref().is_some_and(misses_the_images) && !is_partial {
+        let comparison = truth.as_ref().map(|truth| Comparison::new(&samples, truth)).unwrap_or_default();
+        if truth.is_some() && comparison.true_path.iter().all(Option::is_none) && !is_partial {
             let message = "the truth has no pose at the images' stamps: check that both use one clock";
             findings.add_overall(Warning::new(Code::NoTruthAtStamps, message));
         }
-        let with_truth = truth.map(|truth| score::with_truth(&samples, &truth)).unwrap_or_default();
-        let frames_with_truth = with_truth.len();
-        let matches = score::align(with_truth);
-        let summary = Summary::new(pipeline.backend(), is_partial, &samples, frames_with_truth, &matches);
-        Ok(Run { samples, matches, summary, pipeline })
+        let summary = Summary::new(pipeline.backend(), is_partial, &samples, &comparison);
+        Ok(Run { samples, comparison, summary, pipeline })
     }
 
-    fn play(&mut self, pipeline: &mut Pipeline) -> Result<Played> {
-        let (recording, cameras, mut played) = (&self.player.recording, self.params.num_cameras, Played::default());
+    fn play<'a>(&mut self, pipeline: &mut Pipeline, mut played: Played<'a>) -> Result<Played<'a>> {
+        let (recording, cameras) = (&self.player.recording, self.params.num_cameras);
         let events = match &self.truth {
             Some(Truth::Topic(topic)) => recording.play_with_truth(cameras, topic)?,
             _ => recording.play(cameras)?,
@@ -97,32 +99,32 @@ impl Replay<'_> {
             }
             let (event, offered) = (event?, Instant::now());
             if let Event::Truth(stamp_ns, pose) = event {
-                played.true_poses.push((stamp_ns, pose));
+                played.true_poses.push(stamp_ns, pose, &played.samples);
             } else if let Some(input) = input_of(event)
                 && pipeline.take(input)?
             {
-                self.track(pipeline, offered, &mut played.samples)?;
+                self.track(pipeline, offered, &mut played)?;
             }
         }
         pipeline.close_sets();
-        self.track(pipeline, Instant::now(), &mut played.samples)?;
+        self.track(pipeline, Instant::now(), &mut played)?;
         Ok(played)
     }
 
     /// Tracks the sets that are ready. The first one's latency runs from `offered`.
-    fn track(&mut self, pipeline: &mut Pipeline, mut offered: Instant, samples: &mut Vec<Sample>) -> Result<()> {
+    fn track(&mut self, pipeline: &mut Pipeline, mut offered: Instant, played: &mut Played) -> Result<()> {
         let mut latency = Duration::ZERO;
-        while let (Some(step), Some(odometry)) = (pipeline.step(|_| latency = offered.elapsed())?, pipeline.odometry())
-        {
-            let sample = Sample::new(&step.estimate, 1e3 * latency.as_secs_f64());
-            (self.observe)(&step, &sample, odometry)?;
+        while let Some(step) = pipeline.step(|_| latency = offered.elapsed())? {
+            let sample = Sample::new(&step.estimate, pipeline.now_s(), 1e3 * latency.as_secs_f64());
+            (self.observe)(&step, &sample, pipeline)?;
             self.bar.set_message(sample.state.name());
             self.bar.inc(1);
-            samples.push(sample);
+            played.samples.push(sample);
+            played.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_set(step, pipeline))?;
             offered = Instant::now();
         }
         pipeline.check();
-        Ok(())
+        played.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_check(pipeline))
     }
 }
 

@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::input::{InputArguments, Setting, setting};
+use super::mcap;
 use super::replay::{Replay, Run, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::cli::output::{self, Staged};
+use crate::cli::report::Evidence;
 use crate::cli::report::frames;
 use crate::cli::report::page::Page;
-use crate::cli::report::views::Views;
+use crate::cli::report::stretches::Stretches;
 use crate::pipeline::Findings;
 use crate::recording::trajectory::tum_line;
 
@@ -25,32 +27,43 @@ pub struct Arguments {
     /// One parameter. It wins over --params
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<Setting>,
+    /// Also write results.mcap: odometry, TF, landmarks and debug images, for Foxglove, Rerun or RViz
+    #[arg(long)]
+    mcap: bool,
 }
 
-pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { out, input, set, mcap }: &Arguments) -> Result<ExitCode> {
+    // Opening a compressed bag already makes a temporary file.
+    let interrupt = Interrupt::catch()?;
     let mut findings = Findings::default();
     let player = input.open(set, &mut findings)?;
     let truth = input.truth(&player)?;
-    let interrupt = Interrupt::catch()?;
     let mut trajectory = Staged::create(out, "trajectory.tum")?;
     let columns = frames::Table(player.rig());
     let mut table = Staged::with_text(out, "frames.csv", &columns.header())?;
-    let mut views = Views::default();
+    let mut results = mcap.then(|| mcap::Results::create(out, &player.params)).transpose()?;
+    let (mut evidence, mut stretches) = (Evidence::new(&player), Stretches::default());
     let replay = Replay {
         player: &player,
         params: input.on_backend(&player.params),
         truth,
         interrupt: &interrupt,
         bar: terminal::progress("tracking", player.recording.expected_sets()),
-        observe: &mut |step, sample, odometry| {
-            if let Some(motion) = &step.estimate.motion {
+        observe: &mut |step, sample, pipeline| {
+            let (estimate, rig) = (&step.estimate, pipeline.odometry().map_or(player.rig(), |odometry| odometry.rig()));
+            if let Some(motion) = &estimate.motion {
                 trajectory.line(tum_line(sample.stamp_ns, &motion.odom_from_base))?;
             }
-            views.consider(step, odometry);
-            table.line(columns.row(&step.estimate, odometry.rig(), sample.latency_ms))
+            table.line(columns.row(estimate, rig, sample.latency_ms))?;
+            let speed_m_s = estimate.motion.as_ref().map(|motion| motion.twist.xyz().norm());
+            stretches.push(sample, speed_m_s, &columns.pair_inliers(estimate, rig));
+            results.as_mut().map_or(Ok(()), |results| results.add(step, pipeline))
         },
     };
-    let Run { samples, matches, mut summary, pipeline } = replay.run(&mut findings)?;
+    let Run { samples, comparison, mut summary, pipeline } = replay.run_with(Some(&mut evidence), &mut findings)?;
+    if summary.frames == 0 {
+        return terminal::conclude("interrupted before the first frame set", true);
+    }
 
     warn_of_scant_truth(&summary, &mut findings);
     summary.findings = findings.list();
@@ -58,15 +71,24 @@ pub fn run(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
         title: &input.input.display().to_string(),
         summary: &summary,
         samples: &samples,
-        matches: &matches,
-        views: &views,
-        params: &player.params.to_yaml(),
+        stretches: &stretches.all,
+        comparison: &comparison,
+        evidence: &evidence,
+        odometry: pipeline.odometry(),
+        params: &player.params,
     };
-    let json = Staged::with_text(out, "summary.json", &serde_json::to_string_pretty(&summary)?)?;
     let camchain = pipeline.refined_camchain(player.recording.bag().is_some());
-    let calibration = Staged::with_text(out, "calibration.yaml", &camchain)?;
-    output::commit([trajectory, table, calibration, Staged::with_text(out, "report.html", &page.to_html()?)?, json])?;
+    let files = [
+        trajectory,
+        table,
+        Staged::with_text(out, "calibration.yaml", &camchain)?,
+        Staged::with_text(out, "report.html", &page.to_html()?)?,
+        Staged::with_text(out, "summary.json", &serde_json::to_string_pretty(&summary)?)?,
+    ];
+    output::commit(results.map(mcap::Results::finish).transpose()?.into_iter().chain(files))?;
     let interrupted = if summary.partial { "interrupted after " } else { "" };
-    terminal::print(format!("{interrupted}{summary}\nreport: {}", out.join("report.html").display()))?;
-    Ok(if summary.partial { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS })
+    terminal::conclude(
+        format!("{interrupted}{summary}\nreport: {}", out.join("report.html").display()),
+        summary.partial,
+    )
 }

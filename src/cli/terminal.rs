@@ -1,13 +1,14 @@
-//! The log, the progress bar and Ctrl-C. Results go to standard output, and everything else to standard error.
+//! The log, the progress bar and signals. Results go to standard output, and everything else to standard error.
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXCPU};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
@@ -30,13 +31,21 @@ fn is_news(line: &str) -> bool {
 
 /// Sends the log to standard error, above any progress bar.
 pub fn start_log() {
-    tracing_subscriber::fmt().event_format(Plain).with_writer(|| AboveBars).init();
+    // A failed write would be reported with `eprintln!`, which panics once the terminal has closed.
+    tracing_subscriber::fmt().log_internal_errors(false).event_format(Plain).with_writer(|| AboveBars).init();
 }
 
 /// Prints one result. A closed pipe is an error, where `println!` would panic.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
     BARS.suspend(|| writeln!(std::io::stdout(), "{}", printable(&text.to_string())))
         .context("cannot write to standard output")
+}
+
+/// Prints the last words of a command whose files are written, and gives its exit status.
+pub fn conclude(text: impl std::fmt::Display, was_interrupted: bool) -> Result<ExitCode> {
+    let printed = print(text);
+    // The interruption may have been the terminal's closing.
+    if was_interrupted { Ok(INTERRUPTED.into()) } else { printed.map(|()| ExitCode::SUCCESS) }
 }
 
 /// Prints the error that ends the command.
@@ -64,23 +73,33 @@ pub fn progress(action: impl Into<String>, steps: usize) -> ProgressBar {
     BARS.add(bar)
 }
 
-/// Whether the user has asked the command to stop.
+/// Whether the command has been asked to stop.
 pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
-    /// Catches the first SIGINT or SIGTERM. A second one ends the process at once.
+    /// Catches Ctrl-C, `kill`, a closed terminal and the end of a CPU quota.
+    ///
+    /// Only a second Ctrl-C ends the process at once: shells, `timeout` and systemd send the others more than once.
     pub fn catch() -> Result<Self> {
-        let flag = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), flag.clone())?;
-            signal_hook::flag::register(signal, flag.clone())?;
+        let [is_raised, was_pressed] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+        signal_hook::flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), was_pressed.clone())?;
+        signal_hook::flag::register(SIGINT, was_pressed)?;
+        for signal in [SIGINT, SIGTERM, SIGXCPU].into_iter().chain((!is_under_nohup()).then_some(SIGHUP)) {
+            signal_hook::flag::register(signal, is_raised.clone())?;
         }
-        Ok(Self(flag))
+        Ok(Self(is_raised))
     }
 
     pub fn is_raised(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
+}
+
+/// Whether SIGHUP is ignored, so that the command is to outlive its terminal.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & (1 << (SIGHUP - 1)) != 0)
 }
 
 struct AboveBars;

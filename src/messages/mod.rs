@@ -7,6 +7,8 @@ mod image;
 mod image_encoding;
 #[cfg(any(test, feature = "recording"))]
 pub(crate) mod image_file;
+#[cfg(feature = "cli")]
+pub(crate) mod outputs;
 pub(crate) mod stamp_unit;
 
 use nalgebra::{Isometry3, Quaternion, UnitQuaternion, Vector3};
@@ -46,6 +48,13 @@ impl Time {
 pub(crate) struct Header {
     pub stamp: Time,
     pub frame_id: String,
+}
+
+#[cfg(feature = "cli")]
+impl Header {
+    pub fn new(stamp_ns: i64, frame: &str) -> Self {
+        Self { stamp: Time::from_ns(stamp_ns), frame_id: frame.into() }
+    }
 }
 
 /// `sensor_msgs/RegionOfInterest`.

@@ -1,7 +1,6 @@
 //! The ROS 2 node. Only [`ros`] knows ROS types; the rest is tested without them.
 
 mod arguments;
-mod debug_image;
 mod diagnostics;
 mod frames;
 mod middleware;

@@ -111,11 +111,6 @@ impl Pipeline {
         }
     }
 
-    /// The frame whose motion is estimated.
-    pub(crate) fn base_frame(&self) -> &str {
-        &self.assembly.base_frame
-    }
-
     /// How often time has gone back.
     pub(crate) fn epoch(&self) -> u32 {
         self.epoch

@@ -30,6 +30,17 @@ impl Pipeline {
         self.odometry().map(|odometry| odometry.backend()).or(of_opener).unwrap_or(self.params.backend)
     }
 
+    /// The frame whose motion is estimated.
+    pub(crate) fn base_frame(&self) -> &str {
+        &self.assembly.base_frame
+    }
+
+    /// The pipeline's time, by which findings are dated.
+    #[cfg(feature = "cli")]
+    pub(crate) fn now_s(&self) -> f64 {
+        self.now.as_secs_f64()
+    }
+
     pub(crate) fn counts(&self, camera: usize) -> &Counts {
         self.sync.counts(camera)
     }

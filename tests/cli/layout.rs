@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "error",
     "settings",
     "warning",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 21] = [
     "recording",
     "pipeline",
     "player",
+    "vis",
     "sim",
     "selftest",
     "cli",

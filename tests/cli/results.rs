@@ -1,9 +1,7 @@
 //! The files that a run leaves.
 
-use std::process::{Command, Stdio};
-
 use crate::containers::{mcap, messages};
-use crate::support::{FRAMES, Outcome, Scratch, image_path};
+use crate::support::{FRAMES, Scratch, image_path};
 
 #[test]
 fn each_frame_set_has_a_pose_and_a_row() {
@@ -37,12 +35,12 @@ fn the_report_is_one_offline_page_in_which_names_stay_text() {
     scratch.run("<i>.mcap").ok();
     let page = scratch.read("out/report.html");
     assert!(page.split("<h1>").nth(1).unwrap().starts_with("Tracked throughout"));
-    assert!(page.contains("<figcaption>/&lt;script&gt;&quot;&amp;/image_1<") && page.contains("<p>&lt;i&gt;.mcap</p>"));
-    assert!(page.contains("<td>/&lt;script&gt;") && !page.contains("<script") && !page.contains("<i>"));
-    assert_eq!(
-        [page.matches("href=").count(), page.matches("href=\"data:image/jpeg").count(), page.matches("src=").count()],
-        [2, 2, 0]
+    assert!(
+        page.contains("<figcaption>1: /&lt;script&gt;&quot;&amp;/image_1<") && page.contains("<p>&lt;i&gt;.mcap</p>")
     );
+    assert!(page.contains("<td>/&lt;script&gt;") && !page.contains("<script") && !page.contains("<i>"));
+    let is_within = |link: &str| link.starts_with("\"#") || link.starts_with("\"data:image/jpeg");
+    assert!(page.split("href=").skip(1).all(is_within) && !page.contains("src=") && !page.contains("url("));
 }
 
 #[test]
@@ -62,42 +60,15 @@ fn blind_frames_have_rows_but_no_poses_and_the_verdict_says_so() {
 }
 
 #[test]
-fn ctrl_c_keeps_the_poses_so_far_and_marks_the_run_as_partial() {
-    let scratch = Scratch::new();
-    scratch.rigodom("simulate folder --pairs 1 --size 160x120 --rate 10 --frames 60").ok();
-    let clean = scratch.track("folder");
-    // A pipe in place of an image holds the run there. It is opened only once the run is well under way.
-    let pipe = scratch.path(image_path(0, 40));
-    std::fs::remove_file(&pipe).unwrap();
-    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    let child = scratch
-        .command("run folder --out out --backend cpu")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let writer = std::fs::File::create(&pipe).unwrap();
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
-    drop(writer);
-
-    let outcome = Outcome::from(child.wait_with_output().unwrap());
-    assert_eq!(outcome.code, Some(130), "{}", outcome.stderr);
-    let partial = scratch.read("out/trajectory.tum");
-    assert!(clean.starts_with(&partial) && (25..=40).contains(&partial.lines().count()), "{partial}");
-    assert_eq!(
-        (&scratch.summary()["partial"], &scratch.summary()["frames"]),
-        (&true.into(), &partial.lines().count().into())
-    );
-    assert!(scratch.read("out/report.html").contains("<h1>Interrupted"));
-}
-
-#[test]
 fn a_write_that_fails_is_an_error_and_replaces_nothing() {
     let scratch = Scratch::simulated("");
     let before = (scratch.track("folder --duration 1"), scratch.list("out"));
     // Files may hold 8 KiB, as on a disk that is nearly full: the trajectory fits and the report does not.
     let nearly_full = "trap '' XFSZ; ulimit -f 16";
     scratch.limited(nearly_full, "run folder --out out --backend cpu").refused(&["cannot write", "report.html"]);
+    scratch
+        .limited(nearly_full, "run folder --out out --backend cpu --mcap")
+        .refused(&["cannot write", "results.mcap"]);
     assert_eq!((scratch.read("out/trajectory.tum"), scratch.list("out")), before);
     for form in ["", "--bag"] {
         scratch.limited(nearly_full, &format!("simulate more --frames 3 {form}")).refused(&["cannot write more"]);

@@ -1,5 +1,7 @@
 //! `--params`, `--set` and `rigodom sweep`.
 
+use serde_json::json;
+
 use crate::support::{CAMCHAIN, Scratch};
 
 #[test]
@@ -35,16 +37,39 @@ fn a_sweep_ranks_every_combination_and_its_best_file_gives_that_run_again() {
 }
 
 #[test]
-fn without_truth_a_sweep_goes_by_residuals_and_its_cells_stay_text() {
+fn without_truth_a_sweep_passes_over_a_budget_that_is_too_small_and_its_cells_stay_text() {
     let scratch = Scratch::simulated("--lens radtan");
     std::fs::remove_dir_all(scratch.path("folder/mav0/state_groundtruth_estimate0")).unwrap();
     scratch
-        .rigodom("sweep folder --out tuned --backend cpu --set odom_frame==cmd() --set max_features=50,100,300")
+        .rigodom("sweep folder --out tuned --backend cpu --set odom_frame==cmd() --set max_features=40,100,300")
         .ok();
     let mut table = csv::Reader::from_path(scratch.path("tuned/sweep.csv")).unwrap();
     let rows: Vec<_> = table.records().map(Result::unwrap).collect();
     assert!(rows.len() == 3 && rows.iter().all(|row| &row[0] == "'=cmd()" && row[2].is_empty()), "{rows:?}");
-    assert!(rows.iter().map(|row| row[4].parse::<f64>().unwrap()).is_sorted(), "{rows:?}");
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| (&row[1], &row[8] == "0"))),
+        [("300", true), ("100", true), ("40", false)]
+    );
+}
+
+#[test]
+fn the_best_file_suits_a_robot_unless_the_user_has_said_otherwise() {
+    let scratch = Scratch::simulated("");
+    let best = |arguments: &str| {
+        scratch.rigodom(&format!("sweep bag --out tuned --backend cpu --set max_features=100 {arguments}")).ok();
+        let file: serde_json::Value = serde_saphyr::from_str(&scratch.read("tuned/best.yaml")).unwrap();
+        let value = |name| file["/**"]["ros__parameters"][name].clone();
+        json!(["publish_map_to_odom_tf", "image_jitter_threshold_ms", "rig_file"].map(value))
+    };
+    scratch.write("rig.yaml", CAMCHAIN);
+    let rig = scratch.path("rig.yaml").canonicalize().unwrap();
+    assert_eq!(best("--set rig_file=rig.yaml"), json!([false, 150.0, rig]));
+    assert_eq!(
+        best("--set publish_map_to_odom_tf=true --set image_jitter_threshold_ms=120"),
+        json!([null, 120.0, null])
+    );
+    scratch.write("node.yaml", "/**:\n  ros__parameters:\n    rig_file: rig.yaml\n");
+    assert_eq!(best("--params node.yaml"), json!([null, null, rig]));
 }
 
 #[test]

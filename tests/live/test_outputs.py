@@ -1,15 +1,20 @@
 """The topics, the transforms and the service."""
 
+import subprocess
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import Path
+from rclpy.serialization import deserialize_message
+from rosbags.rosbag2 import Reader
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
-from live.node import PROFILE, image_profile, node_command, position, stamp_ns, values
+from live.node import BIN, PROFILE, image_profile, node_command, position, stamp_ns, values
 
 
 def links(message):
@@ -55,6 +60,26 @@ def test_every_topic_carries_the_same_pose_and_the_image_stamp(robot):
     pixels = np.frombuffer(picture.data, np.uint8).reshape(picture.height, picture.width, 3)
     assert (picture.encoding, pixels.shape) == ("rgb8", (480, 640, 3))
     assert (pixels[..., 0] != pixels[..., 1]).sum() > 1000, "the tracks are drawn in colour"
+
+
+def test_the_cloud_has_each_frame_sets_landmarks_where_results_mcap_has_them(robot, tmp_path):
+    listener = robot.ready()
+    robot.play(range(10))
+    clouds = listener.listen(PointCloud2, "visual_slam/vis/observations_cloud")
+    # The node learns of a late subscriber at some time of its own.
+    for frame in range(10, 60):
+        robot.play([frame])
+        with suppress(TimeoutError):
+            listener.wait(lambda: clouds, patience_s=1.0)
+            break
+    cloud = clouds[0]
+
+    subprocess.run([BIN / "rigodom", "run", robot.bag, "--out", tmp_path, "--backend", "cpu", "--mcap"], check=True)
+    with Reader(tmp_path / "results.mcap") as reader:
+        of_clouds = [each for each in reader.connections if each.topic.endswith("observations_cloud")]
+        written = {at_ns: serialized for _, at_ns, serialized in reader.messages(of_clouds)}
+    assert cloud.header.frame_id == "odom" and cloud.width > 100
+    assert cloud == deserialize_message(bytes(written[stamp_ns(cloud)]), PointCloud2)
 
 
 def test_set_slam_pose_moves_the_map_and_reset_restarts_at_the_identity(robot):

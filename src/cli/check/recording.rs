@@ -124,7 +124,8 @@ fn check_images(input: &InputArguments, player: &Player, facts: &mut Facts, find
         truth: input.truth(player)?,
         interrupt: &Interrupt::catch()?,
         bar: terminal::progress("tracking", player.recording.expected_sets()),
-        observe: &mut |step, _, odometry| {
+        observe: &mut |step, _, pipeline| {
+            let Some(odometry) = pipeline.odometry() else { return Ok(()) };
             odometry.rig().pairs().iter().zip(&mut matches).for_each(|(pair, it)| it.observe(step, odometry, pair));
             Ok(())
         },

@@ -1,8 +1,6 @@
-//! `frames.csv`, and the little that is kept of each frame set.
+//! `frames.csv`.
 
-use nalgebra::Point3;
-
-use crate::{Estimate, Motion, Rig, State};
+use crate::{Estimate, Motion, Rig};
 
 const FIRST_COLUMNS: &str = "stamp_ns,state,cameras,inliers,residual_px,latency_ms,vx,vy,vz,wx,wy,wz,\
                              sigma_vx,sigma_vy,sigma_vz,sigma_wx,sigma_wy,sigma_wz,\
@@ -26,35 +24,19 @@ impl Table<'_> {
             twist.iter().chain(sigmas.iter().flatten()).map(|value| format!(",{value:.6}")).collect()
         };
         let motion = estimate.motion.as_ref().map_or(",".repeat(MOTION_COLUMNS), cells);
-        let inliers_of =
-            |name| left_names(rig).zip(&estimate.pairs).find(|(left, _)| *left == name).map(|(_, it)| it.inliers);
-        let pairs: String = left_names(self.0).map(|name| format!(",{}", inliers_of(name).unwrap_or(0))).collect();
+        let pairs: String = self.pair_inliers(estimate, rig).iter().map(|count| format!(",{count}")).collect();
         let state = estimate.state.name();
         format!("{stamp_ns},{state},{cameras},{inliers},{residual_px:.4},{latency_ms:.3}{motion}{pairs}")
+    }
+
+    /// For each pair that the recording starts with.
+    pub fn pair_inliers(&self, estimate: &Estimate, rig: &Rig) -> Vec<usize> {
+        let inliers_of =
+            |name| left_names(rig).zip(&estimate.pairs).find(|(left, _)| *left == name).map(|(_, it)| it.inliers);
+        left_names(self.0).map(|name| inliers_of(name).unwrap_or(0)).collect()
     }
 }
 
 fn left_names(rig: &Rig) -> impl Iterator<Item = &str> {
     rig.pairs().iter().map(|pair| rig.cameras()[pair.left].name.as_str())
-}
-
-/// What the scores and plots need of one frame set.
-#[derive(Debug, Clone)]
-pub struct Sample {
-    pub stamp_ns: i64,
-    pub state: State,
-    pub position: Option<Point3<f64>>,
-    pub speed_m_s: f64,
-    pub inliers: usize,
-    pub residual_px: f64,
-    pub latency_ms: f64,
-}
-
-impl Sample {
-    pub fn new(estimate: &Estimate, latency_ms: f64) -> Self {
-        let Estimate { stamp_ns, state, inliers, residual_px, .. } = *estimate;
-        let position = estimate.motion.as_ref().map(|motion| motion.odom_from_base.translation.vector.into());
-        let speed_m_s = estimate.motion.as_ref().map_or(0.0, |motion| motion.twist.xyz().norm());
-        Self { stamp_ns, state, position, speed_m_s, inliers, residual_px, latency_ms }
-    }
 }

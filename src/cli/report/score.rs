@@ -1,44 +1,63 @@
 //! Error against the truth, and the statistics of timings.
 
-use nalgebra::{Isometry3, Matrix3, Point3, Rotation3, Vector3};
+use nalgebra::{Isometry3, Matrix3, Point3, Rotation3, UnitQuaternion, Vector3};
 use serde::Serialize;
 
-use super::frames::Sample;
-use crate::recording::trajectory::Trajectory;
+use super::samples::Sample;
 
 /// A truth that moves less than this shows neither a scale nor a drift.
 const MIN_MOTION_M: f64 = 0.001;
 /// Drift is measured over this share of the path: long enough to outgrow the truth's noise, at any size of path.
-const STRETCH_SHARE: f64 = 0.25;
+pub const STRETCH_SHARE: f64 = 0.25;
+/// A truth whose first orientation puts the path off by more than this share of its reach has not the base's axes.
+const MAX_START_ERROR_SHARE: f64 = 0.1;
 
-/// An estimated position, and the true one at its stamp.
+/// An estimated pose, and the true one at its stamp.
 #[derive(Debug, Clone)]
 pub struct Match {
-    pub stamp_ns: i64,
+    pub time_s: f64,
     pub estimated: Point3<f64>,
     pub truth: Point3<f64>,
+    /// The rotation that takes the true orientation to the estimated one.
+    turn: UnitQuaternion<f64>,
+    /// A truth of positions alone has the identity throughout.
+    has_orientation: bool,
+    sigmas: [f64; 2],
 }
 
 impl Match {
-    pub fn error_m(&self) -> f64 {
+    /// `None` for a frame set with no pose.
+    pub fn new(sample: &Sample, world_from_base: &Isometry3<f64>) -> Option<Self> {
+        Some(Self {
+            time_s: sample.time_s,
+            estimated: sample.position()?,
+            truth: world_from_base.translation.vector.into(),
+            turn: sample.odom_from_base?.rotation * world_from_base.rotation.inverse(),
+            has_orientation: world_from_base.rotation != UnitQuaternion::identity(),
+            sigmas: sample.sigmas,
+        })
+    }
+
+    fn error_m(&self) -> f64 {
         (self.estimated - self.truth).norm()
+    }
+
+    /// The error of the displacement from `start`, with the true one turned by `turn`.
+    fn error_since_m(&self, start: &Self, turn: UnitQuaternion<f64>) -> f64 {
+        ((self.estimated - start.estimated) - turn * (self.truth - start.truth)).norm()
     }
 }
 
-/// The poses that have a truth.
-pub fn with_truth(samples: &[Sample], truth: &Trajectory) -> Vec<Match> {
-    let pair = |sample: &Sample| {
-        let truth = truth.at(sample.stamp_ns)?.translation.vector.into();
-        Some(Match { stamp_ns: sample.stamp_ns, estimated: sample.position?, truth })
+/// Moves the truth rigidly onto the poses, and returns that move. Under three matches fix none, and are removed.
+pub fn align(matches: &mut Vec<Match>) -> Option<Isometry3<f64>> {
+    let Some(odom_from_world) = best_fit(matches) else {
+        matches.clear();
+        return None;
     };
-    samples.iter().filter_map(pair).collect()
-}
-
-/// Moves the truth rigidly onto the poses. Empty if there are under three.
-pub fn align(mut matches: Vec<Match>) -> Vec<Match> {
-    let Some(odom_from_world) = best_fit(&matches) else { return Vec::new() };
-    matches.iter_mut().for_each(|pair| pair.truth = odom_from_world * pair.truth);
-    matches
+    for pair in matches {
+        (pair.truth, pair.turn) = (odom_from_world * pair.truth, pair.turn * odom_from_world.rotation.inverse());
+    }
+    Some(odom_from_world)
 }
 
 /// The rotation and translation, with no scale, that bring the truth closest to the estimates (Kabsch).
@@ -75,25 +94,56 @@ pub fn scale_error(matches: &[Match]) -> Option<f64> {
     (spread > count * MIN_MOTION_M.powi(2)).then(|| shared / spread - 1.0)
 }
 
-/// The mean error of the displacement over each stretch of the aligned path, in percent of the stretch's true length.
-pub fn drift_percent(matches: &[Match]) -> Option<f64> {
+/// The length of this share of the aligned true path, and the mean error of the displacement over each such stretch, in
+/// percent of its length.
+pub fn drift(matches: &[Match], share_of_path: f64) -> Option<(f64, f64)> {
     let mut along_m = vec![0.0];
     for step in matches.windows(2) {
         along_m.push(along_m[along_m.len() - 1] + (step[1].truth - step[0].truth).norm());
     }
-    let stretch_m = Some(STRETCH_SHARE * along_m.last()?).filter(|&stretch_m| stretch_m > MIN_MOTION_M)?;
+    let stretch_m = Some(share_of_path * along_m.last()?).filter(|&stretch_m| stretch_m > MIN_MOTION_M)?;
     let share = |(start, first): (usize, &Match)| {
         let end = along_m.partition_point(|&at_m| at_m < along_m[start] + stretch_m);
         let last = matches.get(end)?;
-        Some(((last.estimated - first.estimated) - (last.truth - first.truth)).norm() / (along_m[end] - along_m[start]))
+        Some(last.error_since_m(first, UnitQuaternion::identity()) / (along_m[end] - along_m[start]))
     };
     let shares: Vec<_> = matches.iter().enumerate().map_while(share).collect();
-    Some(100.0 * shares.iter().sum::<f64>() / shares.len() as f64)
+    Some((stretch_m, 100.0 * shares.iter().sum::<f64>() / shares.len() as f64))
 }
 
-/// The length of the line through these points.
-pub fn path_m(points: impl Iterator<Item = Point3<f64>> + Clone) -> f64 {
-    points.clone().zip(points.skip(1)).fold(0.0, |length, (from, to)| length + (to - from).norm())
+/// An error, and the RMS error that the covariance expects.
+#[derive(Debug, Clone, Copy)]
+pub struct Deviation {
+    pub time_s: f64,
+    pub error: f64,
+    pub sigma: f64,
+}
+
+/// The move that puts the first true pose of the aligned matches onto the first estimated one.
+///
+/// `None` for a truth of positions alone, or in other axes than the base's, such as a marker's.
+pub fn onto_start(matches: &[Match]) -> Option<Isometry3<f64>> {
+    let start = matches.first().filter(|_| matches.iter().any(|pair| pair.has_orientation))?;
+    let total_m = |turn| matches.iter().map(|pair| pair.error_since_m(start, turn)).sum::<f64>();
+    let reach_m: f64 = matches.iter().map(|pair| (pair.truth - start.truth).norm()).sum();
+    let excess_m = total_m(start.turn) - total_m(UnitQuaternion::identity());
+    (excess_m <= MAX_START_ERROR_SHARE * reach_m)
+        .then(|| Isometry3::from_parts((start.estimated - start.turn * start.truth).into(), start.turn))
+}
+
+/// The errors of the position and of the orientation since the first match, which is what a pose's covariance describes.
+///
+/// Without [`onto_start`] the position keeps the alignment's rotation, and the orientation has none.
+pub fn deviations(matches: &[Match]) -> (Vec<Deviation>, Option<Vec<Deviation>>) {
+    let Some(start) = matches.first() else { return (Vec::new(), None) };
+    let each = |kind: usize, error: &dyn Fn(&Match) -> f64| {
+        let sigma = |pair: &Match| (pair.sigmas[kind].powi(2) - start.sigmas[kind].powi(2)).max(0.0).sqrt();
+        let deviation = |pair: &Match| Deviation { time_s: pair.time_s, error: error(pair), sigma: sigma(pair) };
+        Vec::from_iter(matches.iter().map(deviation))
+    };
+    let turn = onto_start(matches).map(|onto_start| onto_start.rotation);
+    let positions = each(0, &|pair| pair.error_since_m(start, turn.unwrap_or_default()));
+    (positions, turn.map(|turn| each(1, &|pair| pair.turn.angle_to(&turn))))
 }
 
 /// The median, the 99th percentile and the largest of some values. All are zero if there are none.
@@ -105,17 +155,20 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    /// Interpolates between ranks, as numpy does.
     pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
-        let mut sorted: Vec<_> = values.into_iter().collect();
-        sorted.sort_by(f64::total_cmp);
-        let Some(&max) = sorted.last() else { return Self::default() };
-        let at = |share: f64| {
-            let rank = share * (sorted.len() - 1) as f64;
-            sorted[rank as usize] * (1.0 - rank.fract()) + sorted[rank.ceil() as usize] * rank.fract()
-        };
-        Self { p50: at(0.5), p99: at(0.99), max }
+        let values = Vec::from_iter(values);
+        let [p50, p99, max] = [0.5, 0.99, 1.0].map(|share| quantile(values.iter().copied(), share));
+        Self { p50, p99, max }
     }
+}
+
+/// Interpolates between ranks, as numpy does. It is zero if there are no values.
+pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    let Some(last) = sorted.len().checked_sub(1) else { return 0.0 };
+    let rank = share * last as f64;
+    sorted[rank as usize] * (1.0 - rank.fract()) + sorted[rank.ceil() as usize] * rank.fract()
 }
 
 #[cfg(test)]
@@ -124,27 +177,50 @@ mod tests {
     use crate::State;
     use crate::sim::standard_path;
 
+    type Pose = Isometry3<f64>;
+
     fn ate(estimate: impl Fn(Point3<f64>) -> Point3<f64>) -> f64 {
         ate_rmse_m(&aligned(estimate)).unwrap()
     }
 
     fn aligned(estimate: impl Fn(Point3<f64>) -> Point3<f64>) -> Vec<Match> {
-        let poses: Vec<_> =
-            (0..190).map(|step| (step * 100_000_000, standard_path(step as f64 / 10.0 + 1.0))).collect();
-        let sample = |&(stamp_ns, pose): &(i64, Isometry3<f64>)| {
-            let position = Some(estimate(pose.translation.vector.into()));
-            Sample {
-                stamp_ns,
-                state: State::Tracking,
-                position,
-                speed_m_s: 0.0,
-                inliers: 0,
-                residual_px: 0.0,
-                latency_ms: 0.0,
-            }
+        lap(|_, pose| [estimate(pose * Point3::origin()).into(), pose])
+    }
+
+    /// `poses` makes the estimate and the truth of each frame of one lap.
+    fn lap(poses: impl Fn(usize, Pose) -> [Pose; 2]) -> Vec<Match> {
+        let pair = |frame| {
+            let [estimate, truth] = poses(frame, standard_path(frame as f64 / 10.0 + 1.0));
+            let sigmas = [0.03, 0.04].map(|sigma| if frame == 0 { sigma } else { 0.05 });
+            Match::new(&Sample { sigmas, ..Sample::at(frame, State::Tracking, estimate) }, &truth).unwrap()
         };
-        let samples: Vec<_> = poses.iter().map(sample).collect();
-        align(with_truth(&samples, &Trajectory::new(poses)))
+        let mut matches = (0..190).map(pair).collect();
+        align(&mut matches).unwrap();
+        matches
+    }
+
+    #[test]
+    fn a_slip_of_the_heading_counts_in_full_from_the_start_on() {
+        let start = standard_path(1.0);
+        let slip =
+            Pose::rotation_wrt_point(UnitQuaternion::from_euler_angles(0.0, 0.0, 0.01), start * Point3::origin());
+        let world = Pose::new(Vector3::new(5.0, -2.0, 1.0), Vector3::new(0.3, 1.0, -2.0));
+        let (positions, orientations) =
+            deviations(&lap(|frame, pose| [if frame == 0 { pose } else { slip * pose }, world * pose]));
+        // Half a lap on, the start is 6 m away.
+        let (position, orientation) = (positions[95], orientations.unwrap()[95]);
+        assert!((position.error - 0.06).abs() < 1e-3 && (orientation.error - 0.01).abs() < 1e-6, "{position:?}");
+        assert!((position.sigma - 0.04).abs() < 1e-9 && (orientation.sigma - 0.03).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_truth_in_other_axes_or_with_no_orientation_adds_no_error() {
+        let truths: [fn(Pose) -> Pose; 2] =
+            [|pose| pose * Pose::rotation(Vector3::z()), |pose| pose.translation.into()];
+        for truth in truths {
+            let (positions, orientations) = deviations(&lap(|_, pose| [pose, truth(pose)]));
+            assert!(orientations.is_none() && positions.iter().all(|position| position.error < 1e-9));
+        }
     }
 
     #[test]
@@ -161,9 +237,11 @@ mod tests {
         let matches = aligned(|point| Isometry3::new(Vector3::x(), Vector3::z()) * (point * 0.98));
         assert!((scale_error(&matches).unwrap() + 0.02).abs() < 1e-9);
         // The chord of a quarter circle is 0.9 of its arc.
-        assert!((drift_percent(&matches).unwrap() - 1.8).abs() < 0.05);
+        assert!((drift(&matches, STRETCH_SHARE).unwrap().1 - 1.8).abs() < 0.05);
+        let (half_m, percent) = drift(&matches, 0.5).unwrap();
+        assert!((half_m - 9.4).abs() < 0.1 && (percent - 1.27).abs() < 0.05, "{half_m} {percent}");
         for still in [vec![], vec![matches[0].clone(); 5]] {
-            assert_eq!((scale_error(&still), drift_percent(&still)), (None, None));
+            assert_eq!((scale_error(&still), drift(&still, STRETCH_SHARE)), (None, None));
         }
     }
 

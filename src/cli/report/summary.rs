@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::frames::Sample;
-use super::score::{self, Match, Percentiles};
+use super::samples::Samples;
+use super::score::{self, Percentiles};
+use super::truth::Comparison;
 use crate::{Backend, Finding, State};
 
 /// A truth for less than this share of the poses does not speak for the run.
@@ -42,32 +43,25 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(
-        backend: Backend,
-        partial: bool,
-        samples: &[Sample],
-        frames_with_truth: usize,
-        matches: &[Match],
-    ) -> Self {
-        let mut states = BTreeMap::new();
-        samples.iter().for_each(|sample| *states.entry(sample.state.name()).or_default() += 1);
-        let measured = || samples.iter().filter(|sample| sample.inliers > 0);
+    pub fn new(backend: Backend, partial: bool, samples: &Samples, comparison: &Comparison) -> Self {
+        let Comparison { matches, frames_with_truth, .. } = comparison;
+        let measured = || samples.kept().filter(|sample| sample.inliers > 0);
+        let latency_ms = Percentiles::of(samples.kept().map(|sample| sample.latency_ms));
         Self {
             backend: if backend == Backend::Gpu { "gpu" } else { "cpu" },
             partial,
-            frames: samples.len(),
-            lost_frames: samples.iter().filter(|sample| sample.position.is_none()).count(),
-            states,
-            duration_s: samples.windows(2).map(|step| (step[1].stamp_ns - step[0].stamp_ns).max(0) as f64).sum::<f64>()
-                / 1e9,
-            path_m: score::path_m(samples.iter().filter_map(|sample| sample.position)),
+            frames: samples.count,
+            lost_frames: samples.without_pose,
+            states: samples.states.clone(),
+            duration_s: samples.duration_ns as f64 / 1e9,
+            path_m: samples.path_m,
             ate_rmse_m: score::ate_rmse_m(matches),
             scale_error: score::scale_error(matches),
-            drift_percent: score::drift_percent(matches),
-            frames_with_truth,
+            drift_percent: score::drift(matches, score::STRETCH_SHARE).map(|(_, percent)| percent),
+            frames_with_truth: *frames_with_truth,
             median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
-            latency_ms: Percentiles::of(samples.iter().map(|sample| sample.latency_ms)),
+            latency_ms: Percentiles { max: samples.max_latency_ms, ..latency_ms },
             findings: Vec::new(),
         }
     }
@@ -99,5 +93,15 @@ impl std::fmt::Display for Summary {
             self.truth_coverage().map_or(Ok(()), |coverage| write!(formatter, " over {coverage}"))?;
         }
         write!(formatter, ", median latency {:.2} ms on the {}", self.latency_ms.p50, backend.to_uppercase())
+    }
+}
+
+#[cfg(test)]
+impl Summary {
+    /// Of a run with this many frame sets in each state.
+    pub fn of_states(states: &[(State, usize)]) -> Self {
+        let sample = |state| super::samples::Sample::at(0, state, nalgebra::Isometry3::identity());
+        let samples = states.iter().flat_map(|&(state, count)| vec![sample(state); count]).collect();
+        Self::new(Backend::Cpu, false, &samples, &Comparison::default())
     }
 }

@@ -6,6 +6,7 @@ use r2r::sensor_msgs::msg as sensor;
 use r2r::std_msgs::msg as standard;
 
 use super::memory::Received;
+use crate::messages::outputs::{PointCloud, PointField};
 use crate::messages::{
     CameraInfo, CompressedImage, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped,
 };
@@ -72,6 +73,19 @@ pub(super) fn plain_transform(
 pub(super) fn header(stamp_ns: i64, frame: &str) -> standard::Header {
     let Time { sec, nanosec } = Time::from_ns(stamp_ns);
     standard::Header { stamp: r2r::builtin_interfaces::msg::Time { sec, nanosec }, frame_id: frame.into() }
+}
+
+pub(super) fn cloud(cloud: PointCloud) -> sensor::PointCloud2 {
+    let PointCloud { height, width, fields, is_bigendian, point_step, row_step, data, is_dense, .. } = cloud;
+    let field = |PointField { name, offset, datatype, count }| sensor::PointField {
+        name: name.into(),
+        offset,
+        datatype,
+        count,
+    };
+    let (header, fields) =
+        (header(cloud.header.stamp.ns(), &cloud.header.frame_id), fields.into_iter().map(field).collect());
+    sensor::PointCloud2 { header, height, width, fields, is_bigendian, point_step, row_step, data, is_dense }
 }
 
 pub(super) fn vector([x, y, z]: [f64; 3]) -> geometry::Vector3 {

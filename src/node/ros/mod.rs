@@ -208,10 +208,8 @@ impl Node {
             outputs.publish_path(stamp_ns, &params.odom_frame, frames)?;
         }
         if let Some(odometry) = pipeline.odometry() {
-            outputs.publish_debug_image(stamp_ns, &base_frame, || {
-                let images: Vec<_> = (0..odometry.rig().cameras().len()).map(|camera| step.image(camera)).collect();
-                super::debug_image::render(odometry.rig(), &images, &odometry.tracks())
-            })?;
+            outputs.publish_observations(stamp_ns, &params.odom_frame, odometry)?;
+            outputs.publish_debug_image(stamp_ns, &base_frame, || crate::vis::debug_image(&step, odometry))?;
         }
         Ok(true)
     }

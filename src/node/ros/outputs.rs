@@ -8,16 +8,18 @@ use r2r::geometry_msgs::msg::{
     PoseStamped, PoseWithCovariance, PoseWithCovarianceStamped, TransformStamped, Twist, TwistWithCovariance,
 };
 use r2r::nav_msgs::msg::{Odometry, Path};
-use r2r::sensor_msgs::msg::Image;
+use r2r::sensor_msgs::msg::{Image, PointCloud2};
 use r2r::tf2_msgs::msg::TFMessage;
 use r2r::{Publisher, QosProfile, Result};
 
 use super::convert;
 use crate::Motion;
+use crate::messages::Header;
 use crate::node::diagnostics::Entries;
 use crate::node::frames::{Frames, Link};
 use crate::pipeline::live::Health;
 use crate::pipeline::params::NODE_NAME;
+use crate::vis::observations_cloud;
 
 /// The depth of tf2's broadcaster.
 const TF_DEPTH: usize = 100;
@@ -30,6 +32,7 @@ pub(super) struct Outputs {
     path: Publisher<Path>,
     status: Publisher<DiagnosticArray>,
     diagnostics: Publisher<DiagnosticArray>,
+    observations: Publisher<PointCloud2>,
     debug_image: Publisher<Image>,
     clock: Arc<Mutex<r2r::Clock>>,
 }
@@ -45,6 +48,7 @@ impl Outputs {
             path: ros.create_publisher("visual_slam/tracking/vo_path", qos())?,
             status: ros.create_publisher("visual_slam/status", qos())?,
             diagnostics: ros.create_publisher("/diagnostics", qos())?,
+            observations: ros.create_publisher("visual_slam/vis/observations_cloud", qos())?,
             debug_image: ros.create_publisher("visual_slam/debug_image", qos().keep_last(1))?,
             clock: ros.get_ros_clock(),
         })
@@ -107,6 +111,14 @@ impl Outputs {
 
     pub fn publish_diagnostics(&self, health: &Health, entries: Entries) -> Result<()> {
         self.diagnostics.publish(&diagnostic_array(self.clock_ns()?, health, entries))
+    }
+
+    /// Gathers the landmarks only while someone subscribes.
+    pub fn publish_observations(&self, stamp_ns: i64, odom: &str, odometry: &crate::Odometry) -> Result<()> {
+        if self.observations.get_inter_process_subscription_count()? == 0 {
+            return Ok(());
+        }
+        self.observations.publish(&convert::cloud(observations_cloud(Header::new(stamp_ns, odom), &odometry.tracks())))
     }
 
     /// Renders only while someone subscribes.

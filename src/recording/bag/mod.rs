@@ -2,7 +2,11 @@
 
 pub(super) mod cameras;
 pub(super) mod decode;
+#[cfg(feature = "cli")]
+mod definitions;
 mod mcap_file;
+#[cfg(feature = "cli")]
+pub(crate) mod mcap_writer;
 pub(crate) mod scan;
 mod sqlite_file;
 #[cfg(feature = "cli")]

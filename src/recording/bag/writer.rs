@@ -1,88 +1,34 @@
 //! Writes a rig's images, calibration and true motion as an MCAP bag, under the node's topic names.
 
-use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use nalgebra::{Isometry3, Vector6};
-use serde::Serialize;
 use serde_json::json;
 
+use super::mcap_writer::{McapWriter, qos};
 use crate::image::Shot;
-use crate::messages::{CameraInfo, Header, RawImage, Time, Transform, TransformStamped, cdr};
+use crate::messages::outputs::Odometry;
+use crate::messages::{CameraInfo, Header, RawImage, TransformStamped};
 use crate::{Distortion, Rig};
 
 const FILE_NAME: &str = "simulated_0.mcap";
 const BASE_FRAME: &str = "base_link";
 
-/// The fields of each type that is written, for viewers that have no ROS.
-const DEFINITIONS: &[(&str, &str)] = &[
-    ("builtin_interfaces/Time", "int32 sec,uint32 nanosec"),
-    ("std_msgs/Header", "builtin_interfaces/Time stamp,string frame_id"),
-    (
-        "sensor_msgs/Image",
-        "std_msgs/Header header,uint32 height,uint32 width,string encoding,uint8 is_bigendian,uint32 step,uint8[] data",
-    ),
-    ("sensor_msgs/RegionOfInterest", "uint32 x_offset,uint32 y_offset,uint32 height,uint32 width,bool do_rectify"),
-    (
-        "sensor_msgs/CameraInfo",
-        "std_msgs/Header header,uint32 height,uint32 width,string distortion_model,float64[] d,float64[9] k,\
-         float64[9] r,float64[12] p,uint32 binning_x,uint32 binning_y,sensor_msgs/RegionOfInterest roi",
-    ),
-    ("geometry_msgs/Point", "float64 x,float64 y,float64 z"),
-    ("geometry_msgs/Vector3", "float64 x,float64 y,float64 z"),
-    ("geometry_msgs/Quaternion", "float64 x,float64 y,float64 z,float64 w"),
-    ("geometry_msgs/Transform", "geometry_msgs/Vector3 translation,geometry_msgs/Quaternion rotation"),
-    (
-        "geometry_msgs/TransformStamped",
-        "std_msgs/Header header,string child_frame_id,geometry_msgs/Transform transform",
-    ),
-    ("tf2_msgs/TFMessage", "geometry_msgs/TransformStamped[] transforms"),
-    ("geometry_msgs/Pose", "geometry_msgs/Point position,geometry_msgs/Quaternion orientation"),
-    ("geometry_msgs/PoseWithCovariance", "geometry_msgs/Pose pose,float64[36] covariance"),
-    ("geometry_msgs/Twist", "geometry_msgs/Vector3 linear,geometry_msgs/Vector3 angular"),
-    ("geometry_msgs/TwistWithCovariance", "geometry_msgs/Twist twist,float64[36] covariance"),
-    (
-        "nav_msgs/Odometry",
-        "std_msgs/Header header,string child_frame_id,geometry_msgs/PoseWithCovariance pose,\
-         geometry_msgs/TwistWithCovariance twist",
-    ),
-];
-
-/// `nav_msgs/Odometry`.
-#[derive(Serialize)]
-struct Odometry {
-    header: Header,
-    child_frame_id: String,
-    pose: Transform,
-    pose_covariance: [[f64; 6]; 6],
-    twist: [f64; 6],
-    twist_covariance: [[f64; 6]; 6],
-}
-
-struct Topic {
-    channel: u16,
-    kind: String,
-    messages: u64,
-}
-
 /// Writes a bag folder.
 pub struct Writer {
     folder: PathBuf,
     rig: Rig,
-    mcap: mcap::Writer<BufWriter<File>>,
-    topics: BTreeMap<String, Topic>,
+    mcap: McapWriter<BufWriter<File>>,
     span_ns: Option<[i64; 2]>,
 }
 
 impl Writer {
     pub fn create(folder: &Path, rig: &Rig) -> Result<Self> {
-        // Sensor noise does not compress.
-        let options = mcap::WriteOptions::new().profile("ros2").compression(None);
-        let mcap = options.create(BufWriter::new(File::create(folder.join(FILE_NAME))?))?;
-        Ok(Self { folder: folder.into(), rig: rig.clone(), mcap, topics: BTreeMap::new(), span_ns: None })
+        let mcap = McapWriter::new(BufWriter::new(File::create(folder.join(FILE_NAME))?))?;
+        Ok(Self { folder: folder.into(), rig: rig.clone(), mcap, span_ns: None })
     }
 
     /// Adds one frame set of grey images, and the truth at its stamp.
@@ -95,15 +41,15 @@ impl Writer {
     ) -> Result<()> {
         if self.span_ns.is_none() {
             let mounts = self.rig.cameras().iter().map(|camera| TransformStamped {
-                header: header(stamp_ns, BASE_FRAME),
+                header: Header::new(stamp_ns, BASE_FRAME),
                 child_frame_id: camera.name.clone(),
                 transform: camera.base_from_camera.into(),
             });
-            self.write("/tf_static", "tf2_msgs/TFMessage", stamp_ns, &mounts.collect::<Vec<_>>())?;
+            self.mcap.write("/tf_static", "tf2_msgs/TFMessage", stamp_ns, &mounts.collect::<Vec<_>>())?;
         }
         for shot in shots {
             let info = camera_info(&self.rig, shot.camera, stamp_ns)?;
-            self.write(
+            self.mcap.write(
                 &format!("/visual_slam/camera_info_{}", shot.camera),
                 "sensor_msgs/CameraInfo",
                 stamp_ns,
@@ -112,7 +58,7 @@ impl Writer {
         }
         for Shot { camera, content, .. } in shots {
             let image = RawImage {
-                header: header(stamp_ns, &self.rig.cameras()[*camera].name),
+                header: Header::new(stamp_ns, &self.rig.cameras()[*camera].name),
                 height: content.height as u32,
                 width: content.width as u32,
                 encoding: "mono8".into(),
@@ -120,50 +66,21 @@ impl Writer {
                 step: content.stride as u32,
                 data: &content.data[..],
             };
-            self.write(&format!("/visual_slam/image_{camera}"), "sensor_msgs/Image", stamp_ns, &image)?;
+            self.mcap.write(&format!("/visual_slam/image_{camera}"), "sensor_msgs/Image", stamp_ns, &image)?;
         }
-        let truth = Odometry {
-            header: header(stamp_ns, "world"),
-            child_frame_id: BASE_FRAME.into(),
-            pose: (*world_from_base).into(),
-            pose_covariance: Default::default(),
-            twist: (*twist).into(),
-            twist_covariance: Default::default(),
-        };
-        self.write("/ground_truth", "nav_msgs/Odometry", stamp_ns, &truth)
-    }
-
-    fn write(&mut self, name: &str, kind: &str, stamp_ns: i64, message: &impl Serialize) -> Result<()> {
-        let topic = match self.topics.entry(name.into()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let full_kind = kind.replace('/', "/msg/");
-                let schema = self.mcap.add_schema(&full_kind, "ros2msg", definition(kind).as_bytes())?;
-                let metadata = [("offered_qos_profiles".into(), qos(name))].into();
-                new.insert(Topic {
-                    channel: self.mcap.add_channel(schema, name, "cdr", &metadata)?,
-                    kind: full_kind,
-                    messages: 0,
-                })
-            }
-        };
-        topic.messages += 1;
+        let truth =
+            Odometry::new(Header::new(stamp_ns, "world"), BASE_FRAME, *world_from_base, *twist, Default::default());
         self.span_ns.get_or_insert([stamp_ns; 2])[1] = stamp_ns;
-        let time = stamp_ns as u64;
-        let header =
-            mcap::records::MessageHeader { channel_id: topic.channel, sequence: 0, log_time: time, publish_time: time };
-        Ok(self.mcap.write_to_known_channel(&header, &cdr::encode(message)?)?)
+        self.mcap.write("/ground_truth", "nav_msgs/Odometry", stamp_ns, &truth)
     }
 
     /// Closes the file and writes `metadata.yaml`, in version 5, which Humble and all later releases read.
-    pub fn finish(mut self) -> Result<()> {
-        self.mcap.finish()?;
-        self.mcap.into_inner().flush()?;
+    pub fn finish(self) -> Result<()> {
         let [first_ns, last_ns] = self.span_ns.unwrap_or_default();
         let (start, duration) =
             (json!({"nanoseconds_since_epoch": first_ns}), json!({"nanoseconds": last_ns - first_ns}));
-        let count: u64 = self.topics.values().map(|topic| topic.messages).sum();
-        let topics = self.topics.iter().map(|(name, topic)| {
+        let count: u64 = self.mcap.channels.values().map(|topic| topic.messages).sum();
+        let topics = self.mcap.channels.iter().map(|(name, topic)| {
             let metadata = json!({"name": name, "type": topic.kind, "serialization_format": "cdr", "offered_qos_profiles": qos(name)});
             json!({"topic_metadata": metadata, "message_count": topic.messages})
         });
@@ -179,12 +96,9 @@ impl Writer {
             "relative_file_paths": [FILE_NAME],
             "files": [{"path": FILE_NAME, "starting_time": start, "duration": duration, "message_count": count}],
         }});
+        self.mcap.finish()?.flush()?;
         Ok(std::fs::write(self.folder.join("metadata.yaml"), serde_saphyr::to_string(&metadata)?)?)
     }
-}
-
-fn header(stamp_ns: i64, frame: &str) -> Header {
-    Header { stamp: Time::from_ns(stamp_ns), frame_id: frame.into() }
 }
 
 fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
@@ -201,7 +115,7 @@ fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
     let left = rig.pairs().iter().find(|pair| pair.right == index).map(|pair| &rig.cameras()[pair.left]);
     let tx = left.map_or(0.0, |left| -fx * crate::rig::baseline_m(left, camera));
     Ok(CameraInfo {
-        header: header(stamp_ns, &camera.name),
+        header: Header::new(stamp_ns, &camera.name),
         height: camera.height as u32,
         width: camera.width as u32,
         distortion_model: model.into(),
@@ -211,33 +125,4 @@ fn camera_info(rig: &Rig, index: usize, stamp_ns: i64) -> Result<CameraInfo> {
         p: [fx, 0.0, cx, tx, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
         ..CameraInfo::default()
     })
-}
-
-/// Reliable, and latched for static transforms.
-fn qos(topic: &str) -> String {
-    let durability = if topic == "/tf_static" { 1 } else { 2 };
-    let never = "{sec: 9223372036, nsec: 854775807}";
-    format!(
-        "[{{history: 1, depth: 10, reliability: 1, durability: {durability}, deadline: {never}, lifespan: {never}, \
-         liveliness: 1, liveliness_lease_duration: {never}, avoid_ros_namespace_conventions: false}}]"
-    )
-}
-
-/// A type's fields, then those of each type that it uses, in MCAP's `ros2msg` form.
-fn definition(kind: &str) -> String {
-    let (mut text, mut kinds, mut done) = (String::new(), vec![kind], 0);
-    while let Some((kind, fields)) = kinds.get(done).and_then(|kind| DEFINITIONS.iter().find(|known| known.0 == *kind))
-    {
-        if done > 0 {
-            text += &format!("{}\nMSG: {kind}\n", "=".repeat(80));
-        }
-        text += &(fields.replace(',', "\n") + "\n");
-        for used in fields.split([',', ' ', '[']).filter(|word| word.contains('/')) {
-            if !kinds.contains(&used) {
-                kinds.push(used);
-            }
-        }
-        done += 1;
-    }
-    text
 }

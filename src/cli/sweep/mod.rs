@@ -1,12 +1,15 @@
 //! `rigodom sweep`.
 
+mod best;
+mod ranking;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
 use super::input::{InputArguments, Setting, setting};
-use super::replay::{Replay, warn_of_scant_truth};
+use super::replay::{Replay, Run, warn_of_scant_truth};
 use super::terminal::{self, Interrupt};
 use crate::State;
 use crate::cli::output::{self, Staged};
@@ -17,8 +20,16 @@ use crate::text::document::parse_document;
 use crate::warning::{Code, Warning};
 
 const MAX_COMBINATIONS: usize = 1000;
-const FIGURES: [&str; 6] =
-    ["ate_rmse_m", "unmeasured_frames", "median_residual_px", "median_inliers", "latency_p50_ms", "latency_p99_ms"];
+const FIGURES: [&str; 8] = [
+    "ate_rmse_m",
+    "unmeasured_frames",
+    "median_residual_px",
+    "median_inliers",
+    "latency_p50_ms",
+    "latency_p99_ms",
+    "degraded_frames",
+    "standard_error_px",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,6 +64,7 @@ struct Outcome {
     settings: Vec<Setting>,
     params: Params,
     summary: Summary,
+    frame_interval_ms: f64,
 }
 
 pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
@@ -61,13 +73,14 @@ pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
         input.rig.is_empty() || set.iter().all(|axis| axis.name != "rig_file"),
         "--rig would win over each rig_file in --set: leave it out"
     );
+    let interrupt = Interrupt::catch()?;
     // A bad value is refused now, not after an hour of good ones.
-    for settings in &combinations {
+    for settings in combinations.iter().take_while(|_| !interrupt.is_raised()) {
         input.truth(&input.open(settings, &mut Findings::default())?)?;
     }
     let mut table = Staged::create(out, "sweep.csv")?;
 
-    let (interrupt, total, mut outcomes) = (Interrupt::catch()?, combinations.len(), Vec::new());
+    let (total, mut outcomes) = (combinations.len(), Vec::new());
     for settings in combinations {
         // The settings may choose the calibration and the topics.
         let mut findings = Findings::default();
@@ -80,35 +93,31 @@ pub fn sweep(Arguments { out, input, set }: &Arguments) -> Result<ExitCode> {
             bar: terminal::progress(format!("run {} of {total}", outcomes.len() + 1), player.recording.expected_sets()),
             observe: &mut |_, _, _| Ok(()),
         };
-        let summary = replay.run(&mut findings)?.summary;
+        let Run { summary, samples, .. } = replay.run(&mut findings)?;
         if summary.partial {
             let message = format!("interrupted after {} of {total} combinations", outcomes.len());
             Warning::new(Code::SweepInterrupted, message).log();
             break;
         }
         warn_of_scant_truth(&summary, &mut findings);
-        outcomes.push(Outcome { settings, params: player.params, summary });
+        outcomes.push(Outcome {
+            settings,
+            params: player.params,
+            summary,
+            frame_interval_ms: samples.frame_interval_ms(),
+        });
     }
-    let status = if outcomes.len() < total { terminal::INTERRUPTED.into() } else { ExitCode::SUCCESS };
-    rank(&mut outcomes);
-    let Some(best) = outcomes.first() else { return Ok(status) };
+    ranking::rank(&mut outcomes, |outcome| &outcome.summary);
+    let Some(best) = outcomes.first() else { return Ok(terminal::INTERRUPTED.into()) };
     ensure!(best.summary.lost_frames < best.summary.frames, "no combination gave a pose: `rigodom check` may tell why");
 
     let header = set.iter().map(|axis| axis.name.as_str()).chain(FIGURES).map(String::from).collect();
     let rows: Vec<Vec<String>> = std::iter::once(header).chain(outcomes.iter().map(Outcome::cells)).collect();
     table.line(to_csv(&rows)?.trim_end())?;
-    let mut params = best.params.clone();
-    match &input.rig[..] {
-        [] => {}
-        [file] => params.rig_file = std::path::absolute(file)?.to_string_lossy().into(),
-        _ => {
-            let message = "best.yaml names no rig_file: put the --rig files in one folder, and name that";
-            Warning::new(Code::RigFileNotSaved, message).log();
-        }
-    }
+    let params = best::for_the_node(input, &best.settings, &best.params, best.frame_interval_ms)?;
     output::commit([table, Staged::with_text(out, "best.yaml", &params.to_yaml())?])?;
-    terminal::print(format!("{}\nbest: {}", terminal::columns(&rows), out.join("best.yaml").display()))?;
-    Ok(status)
+    let text = format!("{}\nbest: {}", terminal::columns(&rows), out.join("best.yaml").display());
+    terminal::conclude(text, outcomes.len() < total)
 }
 
 fn combinations(axes: &[Axis]) -> Result<Vec<Vec<Setting>>> {
@@ -130,30 +139,18 @@ fn combinations(axes: &[Axis]) -> Result<Vec<Vec<Setting>>> {
     Ok(combinations)
 }
 
-/// Best first: the most measured poses, then the least error, or without truth the least residual.
-fn rank(outcomes: &mut [Outcome]) {
-    let has_truth = outcomes.iter().any(|outcome| outcome.summary.ate_rmse_m.is_some());
-    let error = |outcome: &Outcome| {
-        if has_truth { outcome.summary.ate_rmse_m.unwrap_or(f64::INFINITY) } else { outcome.summary.median_residual_px }
-    };
-    outcomes
-        .sort_by(|first, second| second.measured().cmp(&first.measured()).then(error(first).total_cmp(&error(second))));
-}
-
 impl Outcome {
-    fn measured(&self) -> usize {
-        self.summary.count(State::Tracking) + self.summary.count(State::Degraded)
-    }
-
     fn cells(&self) -> Vec<String> {
         let Summary { ate_rmse_m, frames, median_residual_px, median_inliers, latency_ms, .. } = self.summary;
         let figures = [
             ate_rmse_m.map(|ate_m| format!("{ate_m:.6}")).unwrap_or_default(),
-            (frames - self.measured()).to_string(),
+            (frames - ranking::measured(&self.summary)).to_string(),
             format!("{median_residual_px:.4}"),
             format!("{median_inliers:.0}"),
             format!("{:.3}", latency_ms.p50),
             format!("{:.3}", latency_ms.p99),
+            self.summary.count(State::Degraded).to_string(),
+            ranking::standard_error_px(&self.summary).map(|error_px| format!("{error_px:.5}")).unwrap_or_default(),
         ];
         self.settings.iter().map(|(_, value)| value.trim_matches('"').into()).chain(figures).collect()
     }

@@ -2,17 +2,23 @@
 
 use ::image::{Rgb, RgbImage};
 
+use super::colour;
 use crate::image::Luma;
-use crate::{Image, Rig, Track};
+use crate::pipeline::stepwise::Step;
+use crate::{Image, Odometry, Rig, Track};
 
 /// Each view is shrunk by a whole factor until no side is longer, which keeps the message small.
 const MAX_TILE_SIDE: usize = 640;
 const MARK_RADIUS: i64 = 2;
-const INLIER: Rgb<u8> = Rgb([0, 255, 80]);
-const OUTLIER: Rgb<u8> = Rgb([255, 40, 40]);
+
+/// The picture of the frame set that `odometry` has just tracked.
+pub(crate) fn debug_image(step: &Step, odometry: &Odometry) -> RgbImage {
+    let images: Vec<_> = (0..odometry.rig().cameras().len()).map(|camera| step.image(camera)).collect();
+    render(odometry.rig(), &images, &odometry.tracks())
+}
 
 /// `images` are by the camera's index in the rig. A camera without one stays black.
-pub(super) fn render(rig: &Rig, images: &[Option<Image>], tracks: &[Track]) -> RgbImage {
+fn render(rig: &Rig, images: &[Option<Image>], tracks: &[Track]) -> RgbImage {
     let shrink = |camera: usize| rig.cameras()[camera].width.max(rig.cameras()[camera].height).div_ceil(MAX_TILE_SIDE);
     let sizes = rig
         .cameras()
@@ -39,7 +45,7 @@ pub(super) fn render(rig: &Rig, images: &[Option<Image>], tracks: &[Track]) -> R
                     (centre - MARK_RADIUS).max(0) as usize..(centre + MARK_RADIUS + 1).clamp(0, side as i64) as usize
                 };
                 for y in around(track.pixel.y, height) {
-                    around(track.pixel.x, width).for_each(|x| paint(x, y, if track.inlier { INLIER } else { OUTLIER }));
+                    around(track.pixel.x, width).for_each(|x| paint(x, y, Rgb(colour(track))));
                 }
             }
         }
@@ -71,6 +77,6 @@ mod tests {
         let picture = render(&rig, &[image, None, image, image], &tracks);
         assert_eq!(picture.dimensions(), (1280, 720));
         let colours = [(50, 25), (60, 25), (700, 25), (639, 719), (640, 719)].map(|at| picture[at]);
-        assert_eq!(colours, [INLIER, Rgb([90; 3]), Rgb([0; 3]), OUTLIER, Rgb([90; 3])]);
+        assert_eq!(colours, [[0, 255, 80], [90; 3], [0; 3], [255, 40, 40], [90; 3]].map(Rgb));
     }
 }
