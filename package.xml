@@ -25,6 +25,7 @@
 
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2bag</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosbag2_storage_mcap</exec_depend>

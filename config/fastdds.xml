@@ -12,30 +12,27 @@
   1280x720 mono8 images, or 3 sets of six 1920x1200 rgb8 images. Every process with this profile
   takes that much of /dev/shm. Docker gives a container only 64 MB unless its shm-size is raised
   or it shares the host's IPC. maxMessageSize must not exceed segment_size.
+
+  UDP is left to the built-in transports, which ROS replaces to honour ROS_LOCALHOST_ONLY. It would
+  keep a UDP transport that was listed here, open on every interface. docs/middleware.md has more.
 -->
 <dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <profiles>
     <transport_descriptors>
       <transport_descriptor>
-        <transport_id>large_shm</transport_id>
+        <transport_id>rigodom_large_shm</transport_id>
         <type>SHM</type>
         <maxMessageSize>4194304</maxMessageSize>
         <segment_size>134217728</segment_size>
         <port_queue_capacity>4096</port_queue_capacity>
       </transport_descriptor>
-      <!-- Discovery, and peers on other hosts. -->
-      <transport_descriptor>
-        <transport_id>udp</transport_id>
-        <type>UDPv4</type>
-      </transport_descriptor>
     </transport_descriptors>
-    <participant profile_name="large_images" is_default_profile="true">
+    <participant profile_name="rigodom_large_images" is_default_profile="true">
       <rtps>
         <userTransports>
-          <transport_id>large_shm</transport_id>
-          <transport_id>udp</transport_id>
+          <transport_id>rigodom_large_shm</transport_id>
         </userTransports>
-        <useBuiltinTransports>false</useBuiltinTransports>
+        <useBuiltinTransports>true</useBuiltinTransports>
       </rtps>
     </participant>
   </profiles>

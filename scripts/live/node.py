@@ -29,7 +29,7 @@ PATIENCE_S = 60.0
 
 def image_profile() -> str:
     """The DDS profile for a process that publishes images."""
-    return os.environ.get("RIGODOM_DDS_PROFILE", str(ROOT / "config/fastdds.xml"))
+    return str(ROOT / "config/fastdds.xml")
 
 
 def start_ros(publishes_images: bool) -> None:

@@ -52,13 +52,7 @@ impl InputArguments {
 
     /// Opens the recording, and says what was chosen for it. `--backend` is not among the player's parameters.
     pub fn open(&self, settings: &[Setting], findings: &mut Findings) -> Result<Player> {
-        let mut parameters = Parameters::new();
-        if let Some(path) = &self.params {
-            parameters.read_file(path)?;
-        }
-        for (name, value) in settings {
-            parameters.set(name, value)?;
-        }
+        let parameters = self.parameters(settings)?;
         let options = Options {
             cameras: self.camera.clone(),
             rig: self.rig.clone(),
@@ -67,6 +61,18 @@ impl InputArguments {
             ..Options::default()
         };
         Player::open_with(&self.input, options, &parameters, findings)
+    }
+
+    /// Those of `--params`, and these settings over them.
+    pub fn parameters(&self, settings: &[Setting]) -> Result<Parameters> {
+        let mut parameters = Parameters::new();
+        if let Some(path) = &self.params {
+            parameters.read_file(path)?;
+        }
+        for (name, value) in settings {
+            parameters.set(name, value)?;
+        }
+        Ok(parameters)
     }
 
     pub fn truth(&self, player: &Player) -> Result<Option<Truth>> {

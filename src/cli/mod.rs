@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod input;
+mod launch;
 mod mcap;
 mod output;
 mod replay;
@@ -41,6 +42,9 @@ enum Command {
     Sweep(sweep::Arguments),
     /// Prove the GPU path on this GPU: parity with the CPU, stream ordering, tensor maps
     Selftest(selftest::Arguments),
+    /// Answer the launch files of this version
+    #[command(hide = true)]
+    PlanLaunch,
 }
 
 /// Runs the command that the process was started with.
@@ -54,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::check(&arguments),
         Command::Sweep(arguments) => sweep::sweep(&arguments),
         Command::Selftest(arguments) => selftest::selftest(&arguments),
+        Command::PlanLaunch => launch::plan(),
     };
     result.unwrap_or_else(|error| {
         terminal::print_error(&error);

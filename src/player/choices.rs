@@ -8,6 +8,7 @@ use crate::calibration::{Calibration, CameraModel, Topics, is_rectified};
 use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
 use crate::pipeline::params::table::Transport;
+use crate::recording::bag::cameras::is_compressed;
 use crate::recording::{BagSource, Recording};
 use crate::warning::{Code, Warning};
 
@@ -21,7 +22,7 @@ pub(super) fn defaults_for(recording: &Recording, parameters: &Parameters, asked
     }
     defaults.rectified_images = !looks_raw(recording);
     if let Some(bag) = recording.bag() {
-        if recording.cameras.iter().all(|camera| camera.image.ends_with("/compressed")) {
+        if recording.cameras.iter().all(|camera| is_compressed(&bag.bag, &camera.image)) {
             defaults.image_transport = Transport::Compressed;
         }
         let Params { num_cameras, rectified_images, .. } = defaults;
@@ -45,10 +46,7 @@ fn looks_raw(recording: &Recording) -> bool {
 
 /// The first that places every camera: the base in `params`, the root of the static transforms, or camera 0.
 fn base_frame(recording: &Recording, BagSource { scan, .. }: &BagSource, params: Params) -> Option<String> {
-    let first = &recording.cameras[0];
-    let of_info = scan.infos.get(&first.info).map(|info| &info.header.frame_id);
-    let of_image = scan.images.get(&first.image).and_then(|image| Some(&image.as_ref().ok()?.frame));
-    let root = of_info.or(of_image).and_then(|frame| scan.static_root(frame));
+    let root = scan.frame_of(&recording.cameras[0]).and_then(|frame| scan.static_root(frame));
     let places_rig = |base_frame: &String| {
         let params = Params { base_frame: base_frame.clone(), ..params.clone() };
         assemble(recording, &params).is_ok_and(|assembly| assembly.missing.is_empty())

@@ -67,20 +67,11 @@ impl Player {
     /// `findings` gains what is odd about the parameters and the recording, even if they are then refused.
     pub(crate) fn open_with(
         path: &Path,
-        mut options: Options,
+        options: Options,
         parameters: &Parameters,
         findings: &mut Findings,
     ) -> anyhow::Result<Self> {
-        let Loaded { params: asked, warnings } = parameters.load()?;
-        warnings.into_iter().for_each(|warning| findings.add(warning));
-        if options.rig.is_empty() && !asked.rig_file.is_empty() {
-            options.rig.push(asked.rig_file.clone().into());
-        }
-        options.prefers_rectified = asked.rectified_images;
-        let recording = Recording::open(path, &options, &mut |warning| findings.add(warning))?;
-        let params = parameters.load_over(choices::defaults_for(&recording, parameters, &asked))?.params;
-        let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
-        choices::tell(&recording, &params, &told, findings);
+        let (recording, params) = choose(path, options, parameters, findings)?;
         let assembly = assemble(&recording, &params).and_then(|it| Ok(it.into_rig()?));
         let start = assembly.with_context(|| path.display().to_string())?;
         Ok(Self { recording: Arc::new(recording), params, start, findings: findings.clone() })
@@ -105,6 +96,26 @@ impl Player {
     }
 }
 
+/// Opens a recording, and puts the user's parameters over those that suit it.
+pub(crate) fn choose(
+    path: &Path,
+    mut options: Options,
+    parameters: &Parameters,
+    findings: &mut Findings,
+) -> anyhow::Result<(Recording, Params)> {
+    let Loaded { params: asked, warnings } = parameters.load()?;
+    warnings.into_iter().for_each(|warning| findings.add(warning));
+    if options.rig.is_empty() && !asked.rig_file.is_empty() {
+        options.rig.push(asked.rig_file.clone().into());
+    }
+    options.prefers_rectified = asked.rectified_images;
+    let recording = Recording::open(path, &options, &mut |warning| findings.add(warning))?;
+    let params = parameters.load_over(choices::defaults_for(&recording, parameters, &asked))?.params;
+    let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
+    choices::tell(&recording, &params, &told, findings);
+    Ok((recording, params))
+}
+
 /// `None` for what is no input.
 pub(crate) fn input_of(event: Event) -> Option<Input> {
     Some(match event {
@@ -118,7 +129,7 @@ pub(crate) fn input_of(event: Event) -> Option<Input> {
 }
 
 /// What the start of the recording makes of its first `num_cameras` cameras.
-fn assemble(recording: &Recording, params: &Params) -> anyhow::Result<Assembly> {
+pub(crate) fn assemble(recording: &Recording, params: &Params) -> anyhow::Result<Assembly> {
     let (wanted, found) = (params.num_cameras, recording.cameras.len());
     params.check_cameras(wanted)?;
     let topics = (recording.cameras.get(..wanted))

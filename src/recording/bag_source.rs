@@ -13,7 +13,7 @@ use crate::calibration::{Calibration, CameraModel, RigFrame, Topics};
 use crate::warning::{Code, Warning};
 
 pub struct BagSource {
-    pub(super) bag: Bag,
+    pub bag: Bag,
     /// What its first messages say.
     pub scan: Scan,
     pub(super) calibration: Option<Calibration>,

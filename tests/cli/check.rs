@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CAMCHAIN, Scratch};
+use crate::containers::{Message, mcap, messages};
+use crate::support::{CAMCHAIN, Outcome, Scratch, camera_info};
 
 fn has_problem(found: &Value, words: &str) -> bool {
     found["problems"].as_array().unwrap().iter().any(|problem| problem.as_str().unwrap().contains(words))
@@ -106,5 +107,87 @@ fn a_lens_model_has_the_name_that_its_calibration_gives_it() {
             model,
             "{paths}"
         );
+    }
+}
+
+/// The simulated bag under a driver's names, with TF in its namespace.
+fn of_a_driver(scratch: &Scratch) -> Vec<Message> {
+    let mut all = messages(scratch);
+    for Message { topic, .. } in &mut all {
+        *topic = match topic.as_str() {
+            "/visual_slam/image_0" => "/robot/left/image_raw",
+            "/visual_slam/image_1" => "/robot/right/image_raw",
+            "/visual_slam/camera_info_0" => "/robot/left/camera_info",
+            "/visual_slam/camera_info_1" => "/robot/right/camera_info",
+            "/tf_static" => "/robot/tf_static",
+            other => other,
+        }
+        .into();
+    }
+    all
+}
+
+/// The arguments that a shell makes of the launch line.
+fn launch_arguments(scratch: &Scratch, paths: &[&str]) -> Vec<String> {
+    let found = Outcome::from(scratch.command("check --json").args(paths).output().unwrap()).ok().json();
+    let script = format!("ros2() {{ printf '%s\\n' \"$@\"; }}; {}", found["launch_line"].as_str().unwrap());
+    let words = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+    let words = Vec::from_iter(String::from_utf8(words).unwrap().lines().map(String::from));
+    assert_eq!(words[..3], ["launch", "rigodom", "rigodom.launch.py"]);
+    words[3..].into()
+}
+
+#[test]
+fn the_launch_line_has_the_topics_transport_lens_and_rate_of_the_bag() {
+    let scratch = Scratch::simulated("--lens radtan");
+    let mut all = of_a_driver(&scratch);
+    all.iter_mut().filter(|message| message.is_image()).for_each(|image| image.compress("png"));
+    // A compressed topic need not be named so.
+    all.iter_mut().for_each(|it| it.topic = it.topic.replace("right/image_raw/compressed", "right/png"));
+    scratch.write("robot.mcap", mcap(&all));
+    let remappings = "remappings:=visual_slam/image_0:=/robot/left/image_raw \
+        visual_slam/camera_info_0:=/robot/left/camera_info visual_slam/image_1/compressed:=/robot/right/png \
+        visual_slam/camera_info_1:=/robot/right/camera_info /tf:=/robot/tf /tf_static:=/robot/tf_static";
+    assert_eq!(
+        launch_arguments(&scratch, &["robot.mcap"]),
+        [
+            "rectified_images:=false",
+            "image_transport:=compressed",
+            "image_jitter_threshold_ms:=150.0",
+            "publish_map_to_odom_tf:=false",
+            remappings
+        ]
+    );
+    assert!(scratch.rigodom("check robot.mcap").ok().stdout.contains("\nros2 launch rigodom rigodom.launch.py "));
+}
+
+#[test]
+fn the_launch_line_keeps_a_users_text_as_text() {
+    let scratch = Scratch::simulated("");
+    let (rig, params) = ("it's $(echo a) rig.yaml", "`my` \"params\".yaml");
+    scratch.write(rig, CAMCHAIN);
+    scratch.write(params, "/**:\n  ros__parameters:\n    image_jitter_threshold_ms: 120.0\n");
+    let path = |name| scratch.path(name).canonicalize().unwrap().display().to_string();
+    assert_eq!(
+        launch_arguments(&scratch, &["bag", rig, params]),
+        [format!("params_file:={}", path(params)), format!("rig_file:={}", path(rig))]
+    );
+    let mut no_tf = messages(&scratch);
+    no_tf.retain(|message| message.topic != "/tf_static");
+    scratch.write("no-tf.mcap", mcap(&no_tf));
+    assert!(launch_arguments(&scratch, &["no-tf.mcap"]).contains(&"base_frame:=\"\"".into()));
+}
+
+#[test]
+fn there_is_no_launch_line_for_what_the_node_cannot_be_told() {
+    let scratch = Scratch::simulated("");
+    let mut mixed = messages(&scratch);
+    mixed.iter_mut().filter(|message| message.topic.ends_with("image_1")).for_each(|image| image.compress("png"));
+    scratch.write("mixed.mcap", mcap(&mixed));
+    scratch.write("left.yaml", camera_info(0.0));
+    scratch.write("right.yaml", camera_info(-19.2));
+    for (paths, reason) in [("mixed.mcap", "takes one kind"), ("bag left.yaml right.yaml", "into a folder")] {
+        let found = scratch.rigodom(&format!("check --json {paths}")).ok().said(reason).json();
+        assert_eq!((found.get("launch_line"), &found["problems"]), (None, &json!([])));
     }
 }

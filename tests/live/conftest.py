@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from launching import Launcher
 from live.cameras import Cameras
-from live.node import Listener, node_command, restamped, running, stamp_ns, start_ros
+from live.node import PROFILE, Listener, node_command, restamped, running, stamp_ns, start_ros
 from live.recording import Recording, simulate
 from live.truth import Truth
 
@@ -96,3 +97,10 @@ def robot(bag, tmp_path):
         yield Robot(stack, bag, log_path)
     print(log_path.read_text())
     assert "panicked" not in log_path.read_text()
+
+
+@pytest.fixture
+def launch(monkeypatch):
+    # The tests' own process has the profile, as it publishes images.
+    monkeypatch.delenv(PROFILE)
+    return Launcher(monkeypatch)

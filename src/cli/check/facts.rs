@@ -22,6 +22,9 @@ pub struct Facts {
     /// The names of the parameters that are not at their defaults.
     #[serde(skip)]
     changed: Vec<&'static str>,
+    /// For a bag: the shell command that starts the node on the robot that recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_line: Option<String>,
     /// The message of each finding that was logged, and then the reason if the input is refused.
     pub problems: Vec<String>,
     pub findings: Vec<Finding>,
@@ -139,6 +142,11 @@ impl PairFacts {
 }
 
 impl Facts {
+    /// The rate of the slowest camera that has one.
+    pub fn slowest_rate_hz(&self) -> Option<f64> {
+        self.cameras.iter().filter_map(|camera| camera.timing?.rate_hz).min_by(f64::total_cmp)
+    }
+
     pub fn add_parameter(&mut self, name: &'static str, value: Value, is_default: bool) {
         self.parameters.insert(name.into(), value);
         self.changed.extend((!is_default).then_some(name));
@@ -186,6 +194,7 @@ impl Facts {
         };
         let header = ["refined pair", "stereo rotation", "mount", "focal length", "principal point", "error left"];
         table(&header, self.pairs.iter().filter_map(corrected).collect());
+        parts.extend(self.launch_line.iter().map(|line| format!("to track these cameras on the robot:\n{line}")));
         match self.problems.len() {
             0 => parts.push("no problem found".into()),
             _ if parts.is_empty() => {}

@@ -5,11 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use tracing::info;
 
 use super::epipolar::{self, Offset};
 use super::facts::{BagFacts, CameraFacts, Facts, PairFacts};
 use super::timing::{Timing, skew_ms};
 use crate::cli::input::InputArguments;
+use crate::cli::launch::launch_line;
 use crate::cli::replay::Replay;
 use crate::cli::report::score::Percentiles;
 use crate::cli::terminal::{self, Interrupt};
@@ -45,6 +47,10 @@ pub fn examine(input: InputArguments, facts: &mut Facts, findings: &mut Findings
     facts.cameras = rig.cameras().iter().zip(inputs).map(of_camera).collect();
     facts.pairs = PairFacts::of(rig, &Vec::from_iter(0..inputs.len()));
     check_stamps(&player, facts, findings)?;
+    if facts.bag.is_some() {
+        let line = launch_line(&input, &player, facts.slowest_rate_hz());
+        facts.launch_line = line.inspect_err(|reason| info!("there is no launch line for it: {reason:#}")).ok();
+    }
     check_images(&input, &player, facts, findings)
 }
 

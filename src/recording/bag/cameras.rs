@@ -78,6 +78,11 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     Ok((cameras, scan))
 }
 
+/// Whether an image topic of the bag holds encoded images. Its name need not say so.
+pub fn is_compressed(bag: &Bag, image: &str) -> bool {
+    bag.topic(image).is_some_and(|topic| topic.kind != "sensor_msgs/Image")
+}
+
 fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
     let find = |name: &str, kinds: &[&str]| {
         bag.topic(name.trim()).map_or(Ok(()), Topic::require_cdr)?;

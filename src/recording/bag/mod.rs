@@ -1,6 +1,6 @@
 //! ROS 2 bags, without ROS: MCAP or SQLite, one file or many, compressed by chunk, by message or by file.
 
-pub(super) mod cameras;
+pub(crate) mod cameras;
 pub(super) mod decode;
 #[cfg(feature = "cli")]
 mod definitions;

@@ -105,15 +105,22 @@ impl Scan {
         })
     }
 
+    /// The frame that a camera's `CameraInfo` names, or else its images.
+    pub fn frame_of(&self, camera: &Topics) -> Option<&str> {
+        let of_info = self.infos.get(&camera.info).map(|info| &info.header.frame_id);
+        of_info.or_else(|| Some(&self.images.get(&camera.image)?.as_ref().ok()?.frame)).map(|frame| plain(frame))
+    }
+
     /// The furthest ancestor of a frame through static transforms, if it has any.
     pub fn static_root<'a>(&'a self, frame: &'a str) -> Option<&'a str> {
-        let parent = |frame: &&str| {
-            self.transforms
-                .get(*frame)
-                .filter(|link| link.1 == TfTopic::Static)
-                .map(|link| plain(&link.0.header.frame_id))
-        };
-        std::iter::successors(Some(plain(frame)), parent).skip(1).take(self.transforms.len()).last()
+        self.ancestors(frame).take_while(|&(_, topic)| topic == TfTopic::Static).last().map(|(root, _)| root)
+    }
+
+    /// A frame's parent, then that one's and so on, each with the topic of the transform that leads to it.
+    pub fn ancestors<'a>(&'a self, frame: &str) -> impl Iterator<Item = (&'a str, TfTopic)> + use<'a> {
+        let parent =
+            |frame: &str| self.transforms.get(frame).map(|(link, topic)| (plain(&link.header.frame_id), *topic));
+        std::iter::successors(parent(plain(frame)), move |(frame, _)| parent(frame)).take(self.transforms.len())
     }
 }
 

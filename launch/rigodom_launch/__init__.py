@@ -1,0 +1,1 @@
+"""What rigodom's launch files share."""

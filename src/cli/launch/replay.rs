@@ -1,0 +1,116 @@
+//! What `replay.launch.py` must know of a bag.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::setup::{Setup, full};
+use crate::Parameters;
+use crate::pipeline::Findings;
+use crate::pipeline::params::table::Transport;
+use crate::pipeline::params::value::Value;
+use crate::player::{assemble, choose};
+use crate::recording::bag::Bag;
+use crate::recording::bag::scan::tf_topics;
+use crate::recording::folder::require;
+use crate::recording::{Options, Recording};
+
+/// The most that `image_jitter_threshold_ms` can be.
+const ANY_GAP_MS: f64 = 1e9;
+
+#[derive(Deserialize)]
+pub(super) struct Question {
+    bag: PathBuf,
+    /// For as many cameras as a node can have.
+    inputs: Vec<NodeInput>,
+}
+
+/// What the node would subscribe to for one camera, by its namespace and the user's remappings.
+#[derive(Deserialize)]
+struct NodeInput {
+    raw: String,
+    compressed: String,
+    info: String,
+    is_remapped: bool,
+}
+
+/// Topics have the names under which they are played.
+#[derive(Serialize)]
+pub(super) struct Plan {
+    remappings: Vec<[String; 2]>,
+    topics: Vec<String>,
+    images: Vec<String>,
+    infos: Vec<String>,
+    transforms: Vec<String>,
+    odom_frame: String,
+    /// `None` if the transform that leads to it is also part of a camera's mount.
+    base_frame: Option<String>,
+    warnings: Vec<String>,
+}
+
+/// The plan, and the parameters that were chosen for the bag.
+pub(super) fn plan(question: &Question, parameters: &Parameters) -> Result<(Plan, Vec<(&'static str, Value)>)> {
+    let (path, asked) = (&question.bag, parameters.load()?);
+    require(path)?;
+    ensure!(Bag::is_at(path), "{}: it is no ROS 2 bag: name a bag's folder, or use `rigodom run`", path.display());
+    let bag = Bag::open(path, &mut drop)?;
+    let cameras = own_cameras(&bag, &question.inputs, asked.params.image_transport);
+    let mut findings = Findings::default();
+    let (recording, mut params) = choose(path, Options { cameras, ..Options::default() }, parameters, &mut findings)?;
+    params = params.at_any_rate();
+    params.image_jitter_threshold_ms = params.image_jitter_threshold_ms.min(ANY_GAP_MS);
+    let setup = Setup::of(&recording, params, parameters)?;
+
+    // The node itself tells what is odd about its parameters.
+    let is_about_the_bag = |message: &String| !asked.warnings.iter().any(|warning| warning.message == *message);
+    let mut warnings = Vec::from_iter(findings.list().into_iter().map(|it| it.message).filter(is_about_the_bag));
+    let assembly = assemble(&recording, &setup.params);
+    let base_frame = assembly.as_ref().map_or(&setup.params.base_frame, |assembly| &assembly.base_frame).clone();
+    // No error, since another node may publish what the bag lacks, and the node goes on without a bad pair.
+    if let Err(problem) = assembly.and_then(|assembly| Ok(assembly.into_rig()?)) {
+        warnings.push(format!("{} is played, though `rigodom run` would refuse it: {problem:#}", path.display()));
+    }
+    let plan = Plan {
+        remappings: setup.remappings(),
+        topics: bag.topics.iter().filter_map(|topic| full(&topic.name).ok()).collect(),
+        images: setup.cameras.iter().map(|camera| camera.image.clone()).collect(),
+        infos: setup.cameras.iter().map(|camera| camera.info.clone()).filter(|info| !info.is_empty()).collect(),
+        transforms: tf_topics(&bag).filter_map(|topic| full(&topic.name).ok()).collect(),
+        odom_frame: setup.params.odom_frame.clone(),
+        base_frame: (!has_camera_beside(&recording, &base_frame)).then_some(base_frame),
+        warnings,
+    };
+    Ok((plan, setup.changes()))
+}
+
+/// The cameras that the user has remapped or that the bag has under the node's own names, as `--camera` takes them.
+fn own_cameras(bag: &Bag, inputs: &[NodeInput], transport: Transport) -> Vec<String> {
+    let is_recorded = |topic: &&String| bag.topic(topic).is_some_and(|topic| topic.messages > 0);
+    let recorded_image = |input: &NodeInput| {
+        let mut kinds = [&input.raw, &input.compressed];
+        kinds.rotate_left(usize::from(transport == Transport::Compressed));
+        kinds.into_iter().find(is_recorded).cloned()
+    };
+    let recorded = inputs.iter().take_while(|input| recorded_image(input).is_some()).count();
+    let count = match inputs.iter().rposition(|input| input.is_remapped) {
+        // One that the bag lacks is named too, so that the error is about it.
+        Some(last) => recorded.max(last + 1).max(2),
+        None if recorded >= 2 => recorded,
+        None => 0,
+    };
+    let named = |input: &NodeInput| {
+        let image = recorded_image(input).unwrap_or_else(|| input.raw.clone());
+        if is_recorded(&&input.info) { format!("{image},{}", input.info) } else { image }
+    };
+    inputs.iter().take(count).map(named).collect()
+}
+
+/// Whether TF leads from the base to some camera through the base's parent.
+fn has_camera_beside(recording: &Recording, base: &str) -> bool {
+    let Some(scan) = recording.bag().map(|source| &source.scan) else { return false };
+    let lineage = |frame| Vec::from_iter(std::iter::once(frame).chain(scan.ancestors(frame).map(|(above, _)| above)));
+    let base = base.trim_start_matches('/');
+    let mut cameras = recording.cameras.iter().filter_map(|camera| scan.frame_of(camera)).map(lineage);
+    cameras.any(|camera| !camera.contains(&base) && lineage(base).iter().any(|frame| camera.contains(frame)))
+}

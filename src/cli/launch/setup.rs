@@ -1,0 +1,102 @@
+//! The parameters and remappings with which the node takes a bag's cameras as the player does.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::Parameters;
+use crate::calibration::{Calibration, RigFrame, Topics};
+use crate::pipeline::params::Params;
+use crate::pipeline::params::table::{DEFINITIONS, Transport};
+use crate::pipeline::params::value::Value;
+use crate::recording::bag::Bag;
+use crate::recording::bag::cameras::is_compressed;
+use crate::recording::{BagSource, Recording};
+
+const COMPRESSED: &str = "/compressed";
+
+pub(super) struct Setup {
+    pub params: Params,
+    /// The user's, over the usual defaults.
+    asked: Params,
+    /// The topics that the node reads, by their full names.
+    pub cameras: Vec<Topics>,
+}
+
+impl Setup {
+    /// `chosen` are the player's parameters for this recording and the user's `parameters`.
+    pub fn of(recording: &Recording, chosen: Params, parameters: &Parameters) -> Result<Self> {
+        let BagSource { bag, scan, .. } = recording.bag().context("it is no bag")?;
+        let (asked, mut params) = (parameters.load()?.params, chosen);
+        let is_left_to_us = |name| !parameters.has_file() && !parameters.is_set(name);
+        let cameras = recording.cameras.iter().take(params.num_cameras);
+        let cameras = cameras.map(|Topics { image, info }| Ok(Topics { image: full(image)?, info: full(info)? }));
+        let mut cameras = cameras.collect::<Result<Vec<_>>>()?;
+
+        if asked.image_transport == Transport::Compressed {
+            cameras.iter_mut().for_each(|camera| prefer_compressed(bag, &mut camera.image));
+        }
+        params.image_transport = transport(bag, &cameras)?;
+        ensure!(
+            params.image_transport == asked.image_transport || !parameters.is_set("image_transport"),
+            "image_transport does not fit {}: leave it out, and it is chosen",
+            cameras[0].image
+        );
+        // As in the shipped files: an identity would contend with AMCL or a SLAM node.
+        params.publish_map_to_odom_tf &= !is_left_to_us("publish_map_to_odom_tf");
+        // The player takes such a file's IMU for the base, where the node would wait for TF.
+        if is_left_to_us("base_frame")
+            && scan.transforms().next().is_none()
+            && !params.rig_file.is_empty()
+            && Calibration::read(&[params.rig_file.clone().into()])?.frame == RigFrame::Imu
+        {
+            params.base_frame.clear();
+        }
+        Ok(Self { params, asked, cameras })
+    }
+
+    /// The parameters that differ from what the user's alone would give.
+    pub fn changes(&self) -> Vec<(&'static str, Value)> {
+        let changed = DEFINITIONS.iter().filter(|it| (it.get)(&self.params) != (it.get)(&self.asked));
+        changed.map(|definition| (definition.name, (definition.get)(&self.params))).collect()
+    }
+
+    /// From the node's names to the cameras' topics.
+    pub fn remappings(&self) -> Vec<[String; 2]> {
+        let mut rules = Vec::new();
+        for (camera, Topics { image, info }) in self.cameras.iter().enumerate() {
+            let name = format!("visual_slam/image_{camera}");
+            rules.push(match (self.params.image_transport, image.strip_suffix(COMPRESSED)) {
+                (Transport::Raw, _) => [name, image.clone()],
+                (Transport::Compressed, Some(stem)) => [name, stem.into()],
+                (Transport::Compressed, None) => [name + COMPRESSED, image.clone()],
+            });
+            rules.extend((!info.is_empty()).then(|| [format!("visual_slam/camera_info_{camera}"), info.clone()]));
+        }
+        rules
+    }
+}
+
+/// The name under which a bag's topic is played. An empty one stays empty.
+pub(super) fn full(topic: &str) -> Result<String> {
+    ensure!(
+        topic.chars().all(|letter| letter.is_ascii_alphanumeric() || "_/".contains(letter)),
+        "{topic:?} is no name that ROS can publish: rename the topic to letters, digits, _ and /"
+    );
+    Ok(if topic.is_empty() || topic.starts_with('/') { topic.into() } else { format!("/{topic}") })
+}
+
+fn prefer_compressed(bag: &Bag, image: &mut String) {
+    if bag.topic(&format!("{image}{COMPRESSED}")).is_some_and(|topic| topic.messages > 0) {
+        image.push_str(COMPRESSED);
+    }
+}
+
+fn transport(bag: &Bag, cameras: &[Topics]) -> Result<Transport> {
+    let first = |compressed| cameras.iter().map(|it| &it.image).find(|image| is_compressed(bag, image) == compressed);
+    match (first(false), first(true)) {
+        (Some(raw), Some(compressed)) => anyhow::bail!(
+            "{raw} is raw and {compressed} is compressed, and the node takes one kind: use cameras of one kind"
+        ),
+        (_, Some(_)) => Ok(Transport::Compressed),
+        _ => Ok(Transport::Raw),
+    }
+}
