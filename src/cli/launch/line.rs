@@ -11,9 +11,6 @@ use crate::cli::input::InputArguments;
 use crate::pipeline::params::Params;
 use crate::recording::bag::scan::tf_topics;
 
-/// A gap of this many frame intervals means that a frame is missing.
-const JITTER_INTERVALS: f64 = 1.5;
-
 /// `rate_hz` is that of the slowest camera.
 pub fn launch_line(input: &InputArguments, player: &Player, rate_hz: Option<f64>) -> Result<String> {
     let mut params = player.params.clone();
@@ -24,7 +21,7 @@ pub fn launch_line(input: &InputArguments, player: &Player, rate_hz: Option<f64>
     }
     let usual_ms = Params::default().image_jitter_threshold_ms;
     if let Some(rate_hz) = rate_hz.filter(|_| params.image_jitter_threshold_ms == usual_ms) {
-        params.image_jitter_threshold_ms = (1e3 * JITTER_INTERVALS / rate_hz).round().max(usual_ms);
+        params.allow_frame_interval(1e3 / rate_hz);
     }
     let setup = Setup::of(&player.recording, params, &input.parameters(&[])?)?;
 

@@ -8,9 +8,6 @@ use crate::cli::input::{InputArguments, Setting};
 use crate::pipeline::params::Params;
 use crate::warning::{Code, Warning};
 
-/// A gap of this many frame intervals has lost a frame.
-const JITTER_INTERVALS: f64 = 1.5;
-
 /// The parameters of a run with these `settings`, on cameras with this frame interval.
 pub fn for_the_node(input: &InputArguments, settings: &[Setting], run: &Params, interval_ms: f64) -> Result<Params> {
     let mut params = run.clone();
@@ -20,8 +17,7 @@ pub fn for_the_node(input: &InputArguments, settings: &[Setting], run: &Params, 
         params.publish_map_to_odom_tf = false;
     }
     if is_open("image_jitter_threshold_ms") {
-        let for_the_rate_ms = (JITTER_INTERVALS * interval_ms).round();
-        params.image_jitter_threshold_ms = params.image_jitter_threshold_ms.max(for_the_rate_ms);
+        params.allow_frame_interval(interval_ms);
     }
     // The node starts in another folder.
     let absolute = |file: &Path| std::path::absolute(file).map(|file| file.to_string_lossy().into_owned());

@@ -60,6 +60,12 @@ impl Params {
         self
     }
 
+    /// Raises `image_jitter_threshold_ms` so far that only a missing frame exceeds it.
+    #[cfg(feature = "cli")]
+    pub fn allow_frame_interval(&mut self, interval_ms: f64) {
+        self.image_jitter_threshold_ms = self.image_jitter_threshold_ms.max((1.5 * interval_ms).round());
+    }
+
     pub fn sync_limits(&self) -> Limits {
         Limits {
             threshold_ns: (self.sync_matching_threshold_ms * 1e6).round() as i64,
