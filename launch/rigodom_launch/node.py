@@ -2,7 +2,6 @@
 
 import difflib
 import os
-
 from collections.abc import Sequence
 from typing import Any
 

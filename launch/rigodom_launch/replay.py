@@ -51,7 +51,11 @@ def start_replay(context: LaunchContext, arguments: Arguments) -> list[Any]:
         on_exit=end_with("ros2 bag play"),
         output="screen",
     )
-    return [node.action(parameters, remappings, additional_env=for_node, on_exit=on_node_exit), player, *relay(node, plan)]
+    return [
+        node.action(parameters, remappings, additional_env=for_node, on_exit=on_node_exit),
+        player,
+        *relay(node, plan),
+    ]
 
 
 def node_input(node: NodeLaunch, camera: int) -> dict[str, object]:

@@ -41,7 +41,9 @@ class Relay:
 
     def on_static(self, message: Any) -> None:
         # A late subscriber gets only the last message, so each has them all.
-        self.static_by_child |= {link.child_frame_id: link for link in message.transforms if not self.touches_odom(link)}
+        self.static_by_child |= {
+            link.child_frame_id: link for link in message.transforms if not self.touches_odom(link)
+        }
         self.static.publish(TFMessage(transforms=list(self.static_by_child.values())))
 
 

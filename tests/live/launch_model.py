@@ -74,7 +74,9 @@ class ExecuteProcess:
 
 class Node(ExecuteProcess):
     def __init__(self, package, executable, name, namespace, arguments, parameters, remappings, **options):
-        ExecuteProcess.__init__(self, [str(BIN / executable), *arguments, "--ros-args", "-r", f"__node:={name}"], **options)
+        ExecuteProcess.__init__(
+            self, [str(BIN / executable), *arguments, "--ros-args", "-r", f"__node:={name}"], **options
+        )
         self.namespace = namespace
         self.rest = [word for file in parameters for word in ("--params-file", file)]
         self.rest += [word for source, target in remappings for word in ("-r", f"{source}:={target}")]

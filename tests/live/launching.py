@@ -5,13 +5,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import launch_model
 import yaml
 
+import launch_model
 from live.node import BIN, ROOT
 
 PREFIX = os.environ.get("RIGODOM_PREFIX")
 SHARE = Path(PREFIX, "share/rigodom") if PREFIX else ROOT
+# As Isaac ROS's containers have it: UDP alone, after a second root element. This one also keeps to one interface.
+UDP_ONLY = """<?xml version="1.0"?><license>text</license>
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"><transport_descriptors><transport_descriptor>
+<transport_id>mine</transport_id><type>UDPv4</type><interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
+</transport_descriptor></transport_descriptors><participant profile_name="mine" is_default_profile="true"><rtps>
+<userTransports><transport_id>mine</transport_id></userTransports><useBuiltinTransports>false</useBuiltinTransports>
+</rtps></participant></profiles>"""
 
 if not importlib.util.find_spec("launch_ros"):
     launch_model.install()
@@ -28,7 +35,9 @@ class Process:
         return [self.command[index + 1] for index, word in enumerate(self.command) if word == flag]
 
     def parameters(self):
-        files = [yaml.safe_load(Path(file).read_text())["/**"]["ros__parameters"] for file in self.after("--params-file")]
+        files = [
+            yaml.safe_load(Path(file).read_text())["/**"]["ros__parameters"] for file in self.after("--params-file")
+        ]
         return {name: value for file in files for name, value in file.items()}
 
 

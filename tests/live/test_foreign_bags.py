@@ -85,7 +85,9 @@ def test_results_mcap_holds_the_run_for_a_reader_with_no_ros(bag, tmp_path):
     in_start = np.stack([points["x"], points["y"], points["z"], np.ones(clouds[-1].width)])
     seen = False
     for camera in (0, 2):
-        x, y, z, _ = np.linalg.solve(links["start", "base_link"] @ links["base_link", f"rigodom_camera_{camera}"], in_start)
+        x, y, z, _ = np.linalg.solve(
+            links["start", "base_link"] @ links["base_link", f"rigodom_camera_{camera}"], in_start
+        )
         seen |= (abs(x) < z) & (abs(y) < 0.75 * z) & (z > 0.3) & (z < 30)
     assert seen.all() and (points["rgb"] == 0xFF00FF50).sum() == pytest.approx(int(rows[-1]["inliers"]), rel=0.05)
 

@@ -4,19 +4,20 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from live.node import PROFILE, image_profile, node_command
+from launching import UDP_ONLY
+from live.node import PROFILE, node_command
 
 ADVICE = "config/fastdds.xml"
 
 
 def test_a_node_with_a_udp_only_profile_is_told_so(robot, tmp_path):
-    profile = Path(image_profile()).read_text().replace("<transport_id>large_shm</transport_id>\n          ", "")
-    (tmp_path / "udp.xml").write_text(profile)
-    robot.run(["env", f"{PROFILE}={tmp_path / 'udp.xml'}", *node_command(backend="cpu")])
+    (tmp_path / "udp.xml").write_text(UDP_ONLY)
+    # Under any other range ROS adds transports of its own. The profile keeps to loopback.
+    environment = [f"{PROFILE}={tmp_path / 'udp.xml'}", "ROS_AUTOMATIC_DISCOVERY_RANGE=SYSTEM_DEFAULT"]
+    robot.run(["env", *environment, *node_command(backend="cpu")])
     robot.plug_in(cameras=2)
     robot.listener.wait_for_report("though it has a publisher", "UDP-only")
     assert ADVICE not in robot.listener.report()

@@ -13,7 +13,7 @@ from rosbags.rosbag2 import Reader, Writer
 from rosbags.typesys import Stores, get_typestore
 from tf2_msgs.msg import TFMessage
 
-from launching import SHARE
+from launching import SHARE, UDP_ONLY
 from live.node import BIN, LATCHED, PROFILE, running, stamp_ns
 from live.recording import TYPES
 from live.truth import Truth
@@ -25,13 +25,6 @@ NAMES = {
     "/visual_slam/camera_info_1": "/stereo/right/camera_info",
     "/ground_truth": "/visual_slam/tracking/odometry",
 }
-# As Isaac ROS's containers have it: UDP alone, after a second root element. This one also keeps to one interface.
-UDP_ONLY = """<?xml version="1.0"?><license>text</license>
-<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"><transport_descriptors><transport_descriptor>
-<transport_id>mine</transport_id><type>UDPv4</type><interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>
-</transport_descriptor></transport_descriptors><participant profile_name="mine" is_default_profile="true"><rtps>
-<userTransports><transport_id>mine</transport_id></userTransports><useBuiltinTransports>false</useBuiltinTransports>
-</rtps></participant></profiles>"""
 
 
 def link(parent, child):
@@ -111,7 +104,10 @@ def test_a_robots_bag_gives_the_trajectory_of_the_command_and_only_the_live_odom
     subprocess.run([BIN / "rigodom", "run", drive, "--backend", "cpu", "--out", tmp_path / "run"], check=True)
     assert len(listener.odometry) == 20
     assert Truth(tmp_path / "run/trajectory.tum").ate_m(listener.poses()) < 1e-6
-    links = [{(it.header.frame_id, it.child_frame_id) for each in heard for it in each.transforms} for heard in (moving, static)]
+    links = [
+        {(it.header.frame_id, it.child_frame_id) for each in heard for it in each.transforms}
+        for heard in (moving, static)
+    ]
     mounts = {("base_link", f"front_{side}_optical") for side in ("left", "right")}
     assert links == [mounts | {("odom", "base_link")}, {("base_link", "lidar")}]
 
@@ -120,7 +116,11 @@ def test_the_player_reads_little_ahead_and_keeps_what_was_recorded_apart(launch,
     node, player, _ = launch("replay", bag=drive / "metadata.yaml", loop="true", rate="0.5")
     assert node.parameters()["use_sim_time"] is True
     assert player.command[:4] == ["ros2", "bag", "play", str(drive)]
-    assert [player.after(flag) for flag in ("--clock", "--rate", "--read-ahead-queue-size")] == [["100"], ["0.5"], ["20"]]
+    assert [player.after(flag) for flag in ("--clock", "--rate", "--read-ahead-queue-size")] == [
+        ["100"],
+        ["0.5"],
+        ["20"],
+    ]
     assert "--loop" in player.command
     assert "--topics" in player.command and "/clock" not in player.command
     apart = ["/visual_slam/tracking/odometry", "/tf", "/tf_static"]
@@ -136,7 +136,10 @@ def test_the_users_choices_win_over_those_for_the_bag(launch, drive, bag):
     assert "--base=" in launch.processes[2].command, "the right camera's mount leads through the base's parent"
 
     swapped = "visual_slam/image_0:=/stereo/right/image_raw visual_slam/image_1:=/stereo/left/image_raw"
-    assert "visual_slam/camera_info_0:=/stereo/right/camera_info" in launch("replay", bag=drive, remappings=swapped)[0].command
+    assert (
+        "visual_slam/camera_info_0:=/stereo/right/camera_info"
+        in launch("replay", bag=drive, remappings=swapped)[0].command
+    )
 
     assert launch("replay", bag=bag)[0].parameters()["num_cameras"] == 4
     assert launch("replay", bag=bag, params_file=SHARE / "config/stereo.yaml")[0].parameters()["num_cameras"] == 2
