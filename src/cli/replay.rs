@@ -50,6 +50,13 @@ struct Played<'a> {
     evidence: Option<&'a mut Evidence>,
 }
 
+impl Played<'_> {
+    fn check(&mut self, pipeline: &mut Pipeline) -> Result<()> {
+        pipeline.check();
+        self.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_check(pipeline))
+    }
+}
+
 impl Replay<'_> {
     /// Tracks the recording to its end, or until the user interrupts. `findings` grows even if that fails.
     pub fn run(self, findings: &mut Findings) -> Result<Run> {
@@ -121,10 +128,10 @@ impl Replay<'_> {
             self.bar.inc(1);
             played.samples.push(sample);
             played.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_set(step, pipeline))?;
+            played.check(pipeline)?;
             offered = Instant::now();
         }
-        pipeline.check();
-        played.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_check(pipeline))
+        played.check(pipeline)
     }
 }
 

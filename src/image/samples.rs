@@ -90,12 +90,15 @@ impl Samples {
     }
 }
 
-/// `(value - black) * gain` fills 15 or 16 bits. The gain is a power of four, so 0 to 1 and 0 to 255 keep their levels.
+/// `(value - black) * gain` fills 15 or 16 bits. From a black of zero the gain is a power of four, so that 0 to 1 and
+/// 0 to 255 keep their levels.
 fn black_and_gain(values: impl Iterator<Item = f64>) -> (f64, f64) {
     let mut values: Vec<_> = values.filter(|value| value.is_finite()).collect();
     let [low, high] = if values.is_empty() { [0.0; 2] } else { without_tails(&mut values, f64::total_cmp) };
     let span = high - low;
-    let black = if low < 0.0 || span < MIN_SPAN_SHARE * high { low - span / 4.0 } else { 0.0 };
-    let gain = if high > black { (2.0 * ((FULL_SCALE / (high - black)).log2() / 2.0).floor()).exp2() } else { 1.0 };
-    (black, gain)
+    if span > 0.0 && (low < 0.0 || span < MIN_SPAN_SHARE * high) {
+        // A quarter of the span is left for each tail.
+        return (low - span / 4.0, FULL_SCALE / (1.5 * span));
+    }
+    (0.0, if high > 0.0 { (2.0 * ((FULL_SCALE / high).log2() / 2.0).floor()).exp2() } else { 1.0 })
 }

@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::{Header, RawImage};
 use crate::MAX_IMAGE_SIDE;
@@ -36,7 +36,7 @@ pub fn decode_image(mut source: impl Read, header: Header) -> Result<RawImage> {
     // The JPEG decoder paints grey over whatever is missing.
     ensure!(format != ImageFormat::Jpeg || has_jpeg_end(&bytes), BROKEN);
     let (width, height) = decoder.dimensions();
-    let image = DynamicImage::from_decoder(decoder).context(BROKEN)?;
+    let image = DynamicImage::from_decoder(decoder).map_err(broken)?;
     let colour = image.color();
     let little_endian = |values: Vec<u16>| values.into_iter().flat_map(u16::to_le_bytes).collect();
     let (encoding, pixel_bytes, data) = match (colour.bytes_per_pixel() > colour.channel_count(), colour.has_color()) {
@@ -49,7 +49,12 @@ pub fn decode_image(mut source: impl Read, header: Header) -> Result<RawImage> {
 }
 
 fn open(bytes: &[u8], format: ImageFormat) -> Result<impl ImageDecoder> {
-    ImageReader::with_format(Cursor::new(bytes), format).into_decoder().context(BROKEN)
+    ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(broken)
+}
+
+/// In one line: the JPEG decoder's errors end in a line break, and repeat their source.
+fn broken(error: ImageError) -> anyhow::Error {
+    anyhow::anyhow!("{BROKEN}: {}", error.to_string().trim_end())
 }
 
 fn check_size(decoder: &impl ImageDecoder) -> Result<()> {

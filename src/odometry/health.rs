@@ -59,7 +59,7 @@ pub enum Texture {
 }
 
 impl Texture {
-    /// Of a view in which a keyframe has this many landmarks, and its pose had this many inliers.
+    /// Of a view in which a keyframe has found this many landmarks, and its pose had this many inliers.
     pub fn of_keyframe(landmarks: usize, inliers: usize) -> Self {
         match landmarks {
             ..MIN_INLIERS => Self::Poor,

@@ -248,13 +248,13 @@ impl Tracker {
         for pair in pairs.iter() {
             self.health[pair].stereo = self.accept_stereo(&mut draft, pair)?;
         }
-        self.estimator.commit_keyframe(draft, solution.as_deref());
         for pair in pairs.iter() {
+            let inliers = solution.as_ref().map_or(0, |solution| solution.tallies[pair].inliers);
             if self.health[pair].stereo != StereoReport::Doubtful {
-                let inliers = solution.as_ref().map_or(0, |solution| solution.tallies[pair].inliers);
-                self.health[pair].texture = Texture::of_keyframe(self.estimator.tracked_count(pair), inliers);
+                self.health[pair].texture = Texture::of_keyframe(draft.landmarks_seen(pair), inliers);
             }
         }
+        self.estimator.commit_keyframe(draft, solution.as_deref());
         Ok(())
     }
 

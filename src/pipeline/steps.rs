@@ -69,7 +69,10 @@ impl Pipeline {
     }
 
     pub(super) fn track_all(&mut self, mut on_estimate: impl FnMut(&Estimate)) -> Result<()> {
-        while self.track_next(&mut on_estimate)?.is_some() {}
+        // Each set gets its own check, or the next would hide a loss that lasted for one.
+        while self.track_next(&mut on_estimate)?.is_some() {
+            self.check();
+        }
         self.check();
         Ok(())
     }

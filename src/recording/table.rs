@@ -104,7 +104,7 @@ fn is_row(cells: &[&str], typical: &[&str]) -> bool {
     match (cells, typical) {
         _ if numbers == 0 => false,
         // A year or a date, unless it is as long as a stamp.
-        ([only], [stamp, _, ..]) => only.len() >= stamp.len().max(11),
+        ([only], [stamp, _, ..]) => only.len() >= stamp.len().max(11) && !only.contains(' '),
         _ => words <= usual_words || cells.len() == typical.len() && (numbers >= words || is_numeric(cells[0])),
     }
 }

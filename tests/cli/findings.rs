@@ -35,12 +35,12 @@ fn a_run_gives_the_same_findings_in_its_log_its_summary_and_its_report() {
     let scratch = spoilt();
     let outcome = scratch.run("folder --params params.yaml").ok();
     let findings = scratch.summary()["findings"].as_array().unwrap().clone();
-    // The pair is back with the first keyframe after the light is.
+    // The first keyframe after the light is back finds texture, and the next frame set has the pair's landmarks.
     let last_s = findings[1]["last_s"].as_f64().filter(|last_s| (1.1..1.7).contains(last_s)).unwrap();
     let expected = json!([
         ["unknown_parameter", [], 0.0, 0.0],
         ["too_little_texture", [2, 3], 0.8, last_s],
-        ["degraded", [], 0.8, last_s],
+        ["degraded", [], 0.8, (10.0 * last_s + 1.0).round() / 10.0],
     ]);
     assert_eq!(brief(&findings), expected);
     assert_logged(&outcome, &findings);

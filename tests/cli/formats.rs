@@ -138,7 +138,7 @@ fn what_is_wrong_in_a_file_is_named() {
         ("SN1.conf", "[RIGHT_CAM_HD]", "[OTHER]", &["[RIGHT_CAM_HD]", "missing"]),
         ("SN1.conf", "CV_VGA", "other", &["[STEREO]", "`cv_vga` is missing"]),
         ("ost.txt", "projection", "projektion", &["line 27", "projektion", "projection"]),
-        ("stereo.xml", "</M2>", "</M3>", &["XML", "line 10", "M3"]),
+        ("stereo.xml", "</M2>", "</M3>", &["XML", "line 12", "M3"]),
         ("stereo.xml", "</opencv_storage>", "", &["cut off"]),
         ("oak.json", "\"toCameraSocket\": 0", "\"toCameraSocket\": 1", &["CAM_B", "circle"]),
         ("orb.yaml", "Stereo.T_c1_c2", "Stereo.T", &["`Stereo.T_c1_c2` is missing"]),

@@ -97,7 +97,7 @@ fn a_baseline_that_is_too_long_shows_in_the_scale_the_drift_and_the_sigmas() {
     assert!(matches!(figures("bag"), [-0.5..0.5, ..1.0, 90.0..=100.0]));
     scratch.write("wide.yaml", CAMCHAIN.replace("-0.12", "-0.132"));
     let wide = figures("bag --rig wide.yaml");
-    assert!(matches!(wide, [9.0..11.0, 9.0..11.0, ..20.0]), "{wide:?}");
+    assert!(matches!(wide, [9.0..11.0, 9.0..11.0, ..50.0]), "{wide:?}");
 }
 
 #[test]

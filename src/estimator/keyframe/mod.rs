@@ -120,6 +120,11 @@ impl Draft {
         }
     }
 
+    /// How many landmarks it has found in a pair's left image, old and new.
+    pub fn landmarks_seen(&self, pair: usize) -> usize {
+        self.observations.iter().filter(|observation| observation.camera == camera_index(pair, Side::Left)).count()
+    }
+
     /// Those that it has observations of.
     pub(super) fn observing_pairs(&self) -> PairSet {
         PairSet::from_fn(|pair| self.observations.iter().any(|observation| observation.camera / 2 == pair))

@@ -109,7 +109,7 @@ impl Pipeline {
     /// Whether a camera's images have shown that they can get through.
     fn has_delivered_well(&self, camera: usize) -> bool {
         let counts = self.sync.counts(camera);
-        counts.received > 1 && counts.missed.gaps as f64 <= TOLERATED_LOSS * counts.received as f64
+        counts.received > 1 && counts.missed.gaps as f64 <= (TOLERATED_LOSS * counts.received as f64).max(1.0)
     }
 
     /// Whether a camera that worked has no image, only as long as no other has one.

@@ -48,8 +48,12 @@ impl Robot {
 
 #[test]
 fn a_loss_after_a_gap_names_the_gap_and_not_the_light() {
-    for gap in [60, 150] {
+    for gap in [30, 150] {
         let mut robot = Robot::with(1, cpu());
+        // It turns away during the gap.
+        robot.path = |time_s| {
+            standard_path(time_s) * Isometry3::rotation(nalgebra::Vector3::z() * if time_s > 2.0 { 2.5 } else { 0.0 })
+        };
         robot.play(0..40);
         robot.play(39 + gap..70 + gap);
         robot.expect_log(&[&format!("lost after a gap of {}.00 s", gap / 30)], &["light", "landmarks of the frame"]);

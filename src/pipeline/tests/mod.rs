@@ -143,7 +143,9 @@ impl Robot {
             let mut images = self.images(frame);
             spoil(frame, &mut images);
             self.deliver(images);
-            while self.step(frame) {}
+            while self.step(frame) {
+                self.pipeline.check();
+            }
             self.healths.push(self.pipeline.health(self.now));
         }
     }
