@@ -72,7 +72,7 @@ macro_rules! calls {
         /// # Safety
         ///
         /// As CUDA's manual states for this call.
-        #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+        #[cfg_attr(not(feature = "internals"), allow(dead_code))]
         pub unsafe fn $name($($argument: $type),*) -> Status {
             // This compiles only if the arguments are those that cudarc generated from CUDA's header.
             const _: unsafe fn($($type),*) -> CUresult = sys::$name;

@@ -52,8 +52,8 @@ pub struct PairHealth {
 pub enum Texture {
     #[default]
     Unknown,
-    /// It has missed frames, which is reason enough not to find its landmarks.
-    Unseen,
+    /// It has missed frames or still has corners, so only a keyframe can tell why its landmarks are gone.
+    Undecided,
     Rich,
     Poor,
 }
@@ -70,8 +70,13 @@ impl Texture {
 
     pub fn miss_frames(&mut self) {
         if *self == Self::Unknown {
-            *self = Self::Unseen;
+            *self = Self::Undecided;
         }
+    }
+
+    /// Whether a pair with this many inliers has failed, and has not been looked at since.
+    pub fn is_in_question(self, inliers: usize) -> bool {
+        self == Self::Unknown && inliers < MIN_PAIR_INLIERS
     }
 
     pub fn note_inliers(&mut self, inliers: usize) {
@@ -166,7 +171,7 @@ impl PairHealth {
 
     /// Forgets what the images have shown.
     pub fn forget(&mut self) {
-        *self = Self { is_implausible: self.is_implausible, texture: Texture::Unseen, ..Self::default() };
+        *self = Self { is_implausible: self.is_implausible, texture: Texture::Undecided, ..Self::default() };
     }
 
     /// Whether the right image of a keyframe is that of the last one, though the left one has changed.
@@ -193,7 +198,7 @@ impl PairHealth {
             _ if calibration.is_unexplained => Condition::Unexplained,
             _ if has_fixed_pattern || most_disagree => Condition::Disagrees,
             _ if inliers >= MIN_PAIR_INLIERS => Condition::Healthy,
-            _ if matches!(self.texture, Texture::Unseen | Texture::Rich) => Condition::Unmatched,
+            _ if matches!(self.texture, Texture::Undecided | Texture::Rich) => Condition::Unmatched,
             _ => Condition::Blind,
         }
     }

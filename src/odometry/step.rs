@@ -84,6 +84,8 @@ impl Odometry {
                 {
                     self.apply_window_result(Some(&mut solution));
                     self.tracker.add_keyframe(detected, Some(&mut solution))?;
+                } else {
+                    self.tracker.inspect_failed_pairs(set, &solution)?;
                 }
                 Some(*solution)
             }

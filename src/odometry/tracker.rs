@@ -240,6 +240,21 @@ impl Tracker {
         Ok((!complete.is_empty()).then_some(Detected(complete)))
     }
 
+    /// Looks for corners in the pairs that have just lost their landmarks, as the next keyframe may be far off.
+    pub fn inspect_failed_pairs(&mut self, set: &FrameSet, solution: &PoseSolution) -> Result<()> {
+        let failed = PairSet::from_fn(|pair| {
+            self.is_usable(set, pair) && self.health[pair].texture.is_in_question(solution.tallies[pair].inliers)
+        });
+        if !failed.is_empty() {
+            self.detect_corners(set)?;
+        }
+        for pair in failed.iter() {
+            let has_corners = self.estimator.has_texture(pair, &self.batches[pair].corners);
+            self.health[pair].texture = if has_corners { Texture::Undecided } else { Texture::Poor };
+        }
+        Ok(())
+    }
+
     /// Makes the frame set a keyframe. The first one of new landmarks has no solution.
     pub fn add_keyframe(&mut self, Detected(pairs): Detected, mut solution: Option<&mut PoseSolution>) -> Result<()> {
         let _span = trace_span!("keyframe").entered();

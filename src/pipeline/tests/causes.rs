@@ -87,6 +87,15 @@ fn darkness_is_blamed_on_the_light_and_a_view_that_changes_too_fast_is_not() {
 }
 
 #[test]
+fn a_pair_that_goes_dark_between_keyframes_is_named_at_once() {
+    let mut robot = Robot::with(4, cpu());
+    robot.path = |_| standard_path(0.0);
+    robot.play(0..5);
+    robot.play_with(5..6, |_, images| images[6..].iter_mut().flatten().for_each(|image| image.data.fill(3)));
+    robot.expect_log(&["/image_6 and /image_7 see too little texture"], &["too fast"]);
+}
+
+#[test]
 fn a_healthy_start_pause_and_loop_log_no_error_and_blame_nothing() {
     for (pause_ms, max_coast_s) in [(0, 0.0), (930, 0.5), (990, 0.5), (1030, 0.0), (3000, 0.5), (12_000, 0.5)] {
         let (mut robot, pause) = (Robot::with(1, Params { max_coast_s, ..cpu() }), Duration::from_millis(pause_ms));
