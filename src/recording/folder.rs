@@ -74,7 +74,8 @@ impl Folder {
         let [width, height] = self.calibration.cameras[image.camera].size.unwrap_or_default();
         ensure!(
             [message.width, message.height] == [width as u32, height as u32],
-            "{}: it is {}x{}, but its camera is calibrated for {width}x{height}: calibrate at the images' size",
+            "{}: it is {}x{}, but its camera is calibrated for {width}x{height}: calibrate at the images' size, or \
+             correct the one in the file",
             path.display(),
             message.width,
             message.height

@@ -58,6 +58,7 @@ fn each_format_has_its_own_way_to_write_a_fisheye() {
     let vins_model = [("PINHOLE_FULL", "KANNALA_BRANDT"), ("projection_parameters:", vins_terms)];
     for (file, edited, changes) in [
         ("SN1.conf", "SN1.conf", renamed.to_vec()),
+        ("SN1.conf", "SN1.conf", [&renamed[..], &[("unused", "p1=0\np2=0.0\nk5=0\nk6=0\nunused")]].concat()),
         ("ost.txt", "ost.txt", vec![(" 0.003\n", "\n")]),
         ("oak.json", "oak.json", vec![("\"cameraType\": 0", "\"cameraType\": 1")]),
         ("orb.yaml", "orb.yaml", [&renamed[..], &[("PinHole", "KannalaBrandt8")]].concat()),
@@ -66,6 +67,8 @@ fn each_format_has_its_own_way_to_write_a_fisheye() {
     ] {
         assert_eq!(distortion_with(file, edited, &changes), fisheye, "{file}");
     }
+    let of_a_parser = distortion_with("ost.txt", "ost.txt", &[(" 0.003\n", "\n"), ("# oST", "# Camera intrinsics")]);
+    assert!(matches!(of_a_parser, Distortion::RadialTangential { p: [0.001, -0.002], .. }));
     let mei =
         [("PINHOLE_FULL", "MEI\nmirror_parameters: {xi: 0.5}"), ("k3", "unused"), ("fx", "gamma1"), ("fy", "gamma2")];
     let omni = Distortion::Omni { xi: 0.5, k: [-0.17, 0.02], p: [0.001, -0.002] };

@@ -34,7 +34,8 @@ pub(super) fn cameras(text: &str) -> Result<Vec<(String, Value)>> {
             add_line(line, &mut key, tree).with_context(|| format!("line {line_number}"))?;
         }
     }
-    Ok(cameras.into_iter().map(|(name, tree)| (name, with_model(tree))).collect())
+    let is_ost = text.contains("# oST");
+    Ok(cameras.into_iter().map(|(name, tree)| (name, with_model(tree, is_ost))).collect())
 }
 
 /// A label starts a new `key`, and numbers go to the last one.
@@ -52,10 +53,10 @@ fn add_line(line: &str, key: &mut Option<&'static str>, tree: &mut Map<String, V
     Ok(())
 }
 
-/// The file names no model, but `camera_calibration` writes four coefficients only for a fisheye.
-fn with_model(mut tree: Map<String, Value>) -> Value {
+/// The file names no model. `camera_calibration`, which marks its files, writes four coefficients only for a fisheye.
+fn with_model(mut tree: Map<String, Value>, is_ost: bool) -> Value {
     let model = match tree.get("distortion_coefficients").and_then(Value::as_array).map_or(0, Vec::len) {
-        4 => "equidistant",
+        4 if is_ost => "equidistant",
         6.. => "rational_polynomial",
         _ => "plumb_bob",
     };

@@ -10,6 +10,7 @@ use crate::Lens;
 use crate::calibration::{Calibration, CameraModel, RigFrame};
 use crate::geometry::checked::pose;
 use crate::text::document::Fields;
+use crate::text::lines;
 
 /// The resolutions, by the names that end their sections' names.
 const MODES: [(&str, [usize; 2]); 8] = [
@@ -25,7 +26,8 @@ const MODES: [(&str, [usize; 2]); 8] = [
 
 /// Sections of keys, all in lower case, as the SDK's versions differ in theirs.
 pub(super) fn tree(text: &str) -> Result<Value> {
-    let sections = Ini::new().read(text.into()).map_err(|error| anyhow!("it cannot be read as INI: {error}"))?;
+    let text = Vec::from_iter(lines(text)).join("\n");
+    let sections = Ini::new().read(text).map_err(|error| anyhow!("it cannot be read as INI: {error}"))?;
     let entry = |(key, value): (String, Option<String>)| (key, value.map(|value| value.trim_matches('"').to_owned()));
     Ok(sections.into_iter().map(|(name, keys)| (name, keys.into_iter().map(entry).collect::<Value>())).collect())
 }
@@ -58,10 +60,12 @@ fn pair(file: &Value, mode: &str, size: [usize; 2]) -> Result<(CameraModel, Came
 fn camera(file: &Value, side: &str, mode: &str) -> Result<CameraModel> {
     let (own, full) = (format!("{side}_cam_{mode}"), format!("{side}_disto"));
     let (model, distortion) = in_section(file, if file.get(&full).is_some() { &full } else { &own }, |terms| {
-        let model = match (terms.get("k4").is_some(), terms.get("p1").is_some()) {
-            (true, false) => "equidistant",
-            (true, true) => "rational_polynomial",
-            (false, _) => "plumb_bob",
+        // The SDK's tools pad a fisheye's four terms with zeros.
+        let has = |keys: &[&str]| keys.iter().any(|key| terms.number(key).is_ok_and(|term| term != 0.0));
+        let model = match (has(&["k4"]), has(&["k5", "k6"]), has(&["p1", "p2"])) {
+            (true, false, false) => "equidistant",
+            (false, false, _) => "plumb_bob",
+            _ => "rational_polynomial",
         };
         Ok((model, named_terms(model, terms, "")?))
     })?;
