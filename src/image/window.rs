@@ -10,6 +10,10 @@ const SAMPLE_COLUMNS: usize = 64;
 const SAMPLES: usize = SAMPLE_ROWS * SAMPLE_COLUMNS;
 /// This share of the pixels at either end may be hot, dead or a lamp, and has no say in the window.
 const TAIL_PERCENT: usize = 1;
+/// So many more have none if they lie far from the rest, as a border or a hot object does in a thermal image.
+const BULK_TAIL_PERCENT: usize = 10;
+/// The rest is a picture, and not a plain wall, once it spans this many deviations of its noise. Noise alone spans 2.6.
+const MIN_BULK_DEVIATIONS: f32 = 8.0;
 /// An image that would span fewer grey levels at its depth is stretched.
 const MIN_LEVELS: u16 = 64;
 /// A stretched image spans at most this many, which leaves room for its tails.
@@ -34,18 +38,26 @@ impl Window {
         let decode = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
         let value = |x: usize, y: usize| decode(image.row(y).as_chunks().0[x.min(image.width() - 1)]);
         let mut values = [0; SAMPLES];
-        values.iter_mut().zip(sample_grid(image.width(), image.height())).for_each(|(to, [x, y])| *to = value(x, y));
-        let [low, high] = without_tails(&mut values, u16::cmp);
+        // What rectification leaves empty is zero.
+        let grid = || sample_grid(image.width(), image.height()).filter(|&[x, y]| value(x, y) > 0);
+        let count = values.iter_mut().zip(grid()).map(|(to, [x, y])| *to = value(x, y)).count();
+        let values = &mut values[..count.max(1)];
+        let ([mut low, mut high], [bulk_low, bulk_high]) =
+            (without_tails(values, u16::cmp), between_tails(values, BULK_TAIL_PERCENT, u16::cmp));
 
         let of_depth = Self { black: 0, shift: (16 - high.leading_zeros()).max(8).next_multiple_of(2) - 8 };
-        if (high - low) >> of_depth.shift >= MIN_LEVELS {
+        let bulk = bulk_high - bulk_low;
+        if (high - low) >> of_depth.shift >= MIN_LEVELS && bulk >> of_depth.shift >= MIN_LEVELS / 4 {
             return of_depth;
         }
-        for (curvature, [x, y]) in values.iter_mut().zip(sample_grid(image.width(), image.height())) {
+        for (curvature, [x, y]) in values.iter_mut().zip(grid()) {
             let [left, middle, right] = [x.saturating_sub(period), x, x + period].map(|x| u32::from(value(x, y)));
             *curvature = (left + right).abs_diff(2 * middle).try_into().unwrap_or(u16::MAX);
         }
-        let noise = f32::from(*values.select_nth_unstable(SAMPLES / 4).1) / CURVATURE_QUARTILE;
+        let noise = f32::from(*values.select_nth_unstable(count / 4).1) / CURVATURE_QUARTILE;
+        if f32::from(bulk) > MIN_BULK_DEVIATIONS * noise {
+            (low, high) = (low.max(bulk_low.saturating_sub(bulk / 2)), high.min(bulk_high.saturating_add(bulk / 2)));
+        }
         let fits =
             |&shift: &u32| (high - low) >> shift <= MAX_LEVELS && noise <= MAX_NOISE_LEVELS * (1 << shift) as f32;
         let centred = |shift: u32| Self { black: low.midpoint(high).saturating_sub(128 << shift), shift };
@@ -70,7 +82,11 @@ pub(super) fn sample_grid(width: usize, height: usize) -> impl Iterator<Item = [
 
 /// The least and the greatest of some values, outliers apart. There must be a value.
 pub(super) fn without_tails<T: Copy>(values: &mut [T], order: impl Fn(&T, &T) -> std::cmp::Ordering) -> [T; 2] {
-    let tail = values.len() * TAIL_PERCENT / 100;
+    between_tails(values, TAIL_PERCENT, order)
+}
+
+fn between_tails<T: Copy>(values: &mut [T], percent: usize, order: impl Fn(&T, &T) -> std::cmp::Ordering) -> [T; 2] {
+    let tail = values.len() * percent / 100;
     [tail, values.len() - 1 - tail].map(|rank| *values.select_nth_unstable_by(rank, &order).1)
 }
 
@@ -124,6 +140,25 @@ mod tests {
             let spoilt = window(&values);
             assert!(spoilt.shift == clean.shift && spoilt.black.abs_diff(clean.black) <= 2, "{clean:?} {spoilt:?}");
         }
+    }
+
+    #[test]
+    fn a_border_or_a_hot_object_of_any_size_leaves_a_narrow_range_its_contrast() {
+        for (level, most_percent) in [(0, 60), (300, 9), (9000, 9), (u16::MAX, 9)] {
+            for percent in 0..=most_percent {
+                let mut values = scene(7800, 200);
+                values.chunks_mut(WIDTH).for_each(|row| row[..WIDTH * percent / 100].fill(level));
+                let window = window(&values);
+                assert!(window.luma(8000) - window.luma(7800) >= 64, "{percent}% at {level}: {window:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_lit_patch_in_the_dark_is_not_given_up_for_the_noise_around_it() {
+        let (mut random, mut values) = (Pcg64::seed_from_u64(1), scene(1000, 3000));
+        values[WIDTH * HEIGHT / 15..].fill_with(|| random.random_range(60..70));
+        assert_eq!(window(&values), Window { black: 0, shift: 4 });
     }
 
     #[test]
