@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::columns::{Column, Quantity};
 use super::folder::{Folder, Listing};
-use super::stamps::{Unit, check_unit};
+use super::stamps::{StampColumns, Unit, check_unit};
 use super::table::read_table;
 use crate::calibration::Calibration;
 use crate::calibration::files::euroc::{calibration_files, camera_folders};
@@ -25,12 +25,12 @@ fn listing(folder: PathBuf) -> Result<Listing> {
             [Some(stamp), Some(file)] => [stamp, file],
             _ => [0, 1].map(Column::at),
         };
-        let unit = stamp.unit.unwrap_or(Unit::Nanoseconds);
+        let stamp = StampColumns::new(table, stamp, Unit::Nanoseconds);
         let images = table.rows(|cells| {
             ensure!(cells.len() >= 2, "it needs a stamp and a file name");
-            Ok((unit.stamp_ns(stamp.cell(cells)?)?, folder.join("data").join(file.cell(cells)?)))
+            Ok((stamp.stamp_ns(cells)?, folder.join("data").join(file.cell(cells)?)))
         })?;
-        check_unit(images.iter().map(|&(stamp_ns, _)| stamp_ns).collect(), unit).map(|()| images)
+        check_unit(images.iter().map(|&(stamp_ns, _)| stamp_ns).collect(), stamp.unit).map(|()| images)
     })?;
     Ok((folder, images))
 }

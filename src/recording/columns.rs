@@ -12,8 +12,8 @@ use super::table::{cells, separator_of};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Quantity {
     Stamp,
-    /// The part of a stamp below a second, which ROS keeps apart.
-    Nanoseconds,
+    /// A stamp in a finer unit than seconds, or the part of one below a second, which ROS keeps apart.
+    Fraction,
     FileName,
     /// The component with this letter.
     Position(char),
@@ -58,7 +58,11 @@ impl Heading {
         let mut names: Vec<String> = Vec::new();
         match separator_of(line) {
             ' ' if line.trim_end().contains('\t') => {
-                names.extend(cells(line, '\t').filter(|it| !it.is_empty()).map(String::from))
+                names.extend(cells(line, '\t').map(String::from));
+                // Tabs may also align the names.
+                if names.len() != width {
+                    names.retain(|name| !name.is_empty());
+                }
             }
             ' ' => cells(line, ' ').for_each(|word| match names.last_mut() {
                 Some(name) if word.starts_with(['[', '(']) => *name += word,
@@ -68,7 +72,7 @@ impl Heading {
         }
         // Words before a stamp that make the header too wide are a label.
         let is_stamp = |name: &String| Quantity::Stamp.rank(&Self::new(name, 0).words).is_some();
-        let label = names.iter().position(is_stamp).filter(|&label| label + width == names.len()).unwrap_or(0);
+        let label = names.len().checked_sub(width).filter(|&label| names.get(label).is_some_and(is_stamp)).unwrap_or(0);
         names[label..].iter().zip(0..).map(|(name, index)| Self::new(name, index)).collect()
     }
 
@@ -77,9 +81,8 @@ impl Heading {
         let (mut words, mut column) = (words.map(String::from).collect::<Vec<_>>(), Column::at(index));
         if let Some(last) = words.last() {
             column.unit = Unit::named(last);
-            let lengths = [("m", 1.0), ("cm", 100.0), ("mm", 1000.0)];
-            let length = lengths.into_iter().find(|(unit, _)| unit == last);
-            column.per_metre = length.map_or(1.0, |(_, per_metre)| per_metre);
+            let length = units_per_metre(last);
+            column.per_metre = length.unwrap_or(1.0);
             // A unit alone is a name too.
             if words.len() > 1 && (length.is_some() || column.unit.is_some()) {
                 words.pop();
@@ -89,12 +92,22 @@ impl Heading {
     }
 }
 
+fn units_per_metre(unit: &str) -> Option<f64> {
+    match unit.trim_end_matches('s').replace("meter", "metre").as_str() {
+        "m" | "metre" if unit != "ms" => Some(1.0),
+        "cm" | "centimetre" => Some(100.0),
+        "mm" | "millimetre" => Some(1000.0),
+        _ => None,
+    }
+}
+
 impl Quantity {
     /// The first of the headings that fit it best.
     pub(super) fn column(self, headings: &[Heading]) -> Option<Column> {
         let ranked = headings.iter().filter_map(|heading| Some((self.rank(&heading.words)?, heading.column)));
-        let ranked = ranked.filter(|(_, column)| self != Self::Nanoseconds || column.unit == Some(Unit::Nanoseconds));
-        ranked.min_by_key(|&(rank, _)| rank).map(|(_, column)| column)
+        let is_fine = |column: &Column| column.unit.is_some_and(|unit| unit != Unit::Seconds);
+        let ranked = ranked.filter(|(_, column)| self != Self::Fraction || is_fine(column));
+        ranked.min_by_key(|(rank, column)| (*rank, is_fine(column))).map(|(_, column)| column)
     }
 
     /// How well a name fits it, 0 being best.
@@ -103,15 +116,12 @@ impl Quantity {
         let has = |any: &[&str]| others.iter().any(|word| any.contains(&word.as_str()));
         match self {
             // `rostopic echo` has the time of arrival before the header's stamp.
-            Self::Stamp if last == "stamp" && has(&["header"]) => Some(0),
-            Self::Nanoseconds => {
-                ["stamp", "nanosec", "nsec", "nsecs", "nanoseconds"].contains(&last.as_str()).then_some(0)
-            }
-            Self::Stamp => {
+            Self::Stamp | Self::Fraction if last == "stamp" && has(&["header"]) => Some(0),
+            Self::Stamp | Self::Fraction => {
                 let name = words.concat();
                 let is_stamp =
                     ["t", "ts", "time", "times", "stamp", "timestamp", "timestamps"].contains(&name.as_str());
-                if is_stamp { Some(1) } else { Unit::named(&name).map(|unit| 2 + u8::from(unit != Unit::Seconds)) }
+                if is_stamp { Some(1) } else { Unit::named(&name).map(|_| 2) }
             }
             Self::FileName => {
                 ["file", "filename", "image", "imagename", "name"].contains(&words.concat().as_str()).then_some(0)
@@ -120,8 +130,11 @@ impl Quantity {
                 "" if others.is_empty() || has(&["p", "t", "pos", "position", "trans", "translation"]) => Some(0),
                 prefix => (others.is_empty() && ["p", "t", "pos", "position"].contains(&prefix)).then_some(0),
             },
+            // Some count the scalar as the first component and some as the last, so `q1` to `q3` name none.
+            Self::Quaternion('w') if words == ["w"] || words.concat() == "q0" => Some(1),
             Self::Quaternion(axis) => {
-                let names = ["q", "quat", "quaternion", "orientation", "rot", "rotation"];
+                let names =
+                    ["q", "quat", "quaternion", "o", "ori", "orientation", "att", "attitude", "rot", "rotation"];
                 let prefix = last.strip_suffix(axis)?;
                 (names.contains(&prefix) || prefix.is_empty() && has(&names)).then_some(0)
             }

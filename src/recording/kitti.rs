@@ -7,7 +7,7 @@ use nalgebra::Isometry3;
 
 use super::columns::{Column, Quantity};
 use super::folder::{Folder, Listing};
-use super::stamps::{Unit, check_unit};
+use super::stamps::{StampColumns, Unit, check_unit};
 use super::table::read_table;
 use crate::calibration::{Calibration, RigFrame};
 use crate::text::names::{files_in, has_extension};
@@ -46,12 +46,12 @@ pub(super) fn stamps(root: &Path) -> Result<Vec<i64>> {
     read_table(&root.join("times.txt"), |table| {
         let [named] = table.columns([Quantity::Stamp]);
         let (column, width) = named.map_or((Column::at(0), 1), |column| (column, table.typical_row.len()));
-        let unit = column.unit.unwrap_or(Unit::Seconds);
+        let stamp = StampColumns::new(table, column, Unit::Seconds);
         let stamps_ns = table.rows(|cells| {
             ensure!(cells.len() == width, "it has {} numbers: write one time on each line, as 0.1", cells.len());
-            unit.stamp_ns(column.cell(cells)?)
+            stamp.stamp_ns(cells)
         })?;
-        check_unit(stamps_ns.clone(), unit).map(|()| stamps_ns)
+        check_unit(stamps_ns.clone(), stamp.unit).map(|()| stamps_ns)
     })
 }
 

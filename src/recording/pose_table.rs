@@ -4,8 +4,8 @@ use anyhow::{Result, bail, ensure};
 use nalgebra::Isometry3;
 
 use super::columns::Column;
-use super::columns::Quantity::{self, Nanoseconds, Position, Quaternion, Stamp};
-use super::stamps::Unit;
+use super::columns::Quantity::{self, Position, Quaternion, Stamp};
+use super::stamps::{StampColumns, Unit};
 use super::table::Table;
 use crate::geometry::checked::{pose, rigid_from_rows};
 use crate::text::{number, numbers};
@@ -47,10 +47,8 @@ pub(super) fn poses(table: &Table, frames: impl FnOnce() -> Result<Vec<i64>>) ->
         bail!("its header has no column for {}: name them {}", missing.join(", "), NAMES.join(", "));
     }
     let [stamp, components @ ..] = columns;
-    let unit = stamp.unit.unwrap_or(if is_in_nanoseconds(table, stamp) { Unit::Nanoseconds } else { Unit::Seconds });
-    let [fraction] = table.columns([Nanoseconds]);
-    let fraction =
-        fraction.filter(|fraction| is_named && stamp.unit == Some(Unit::Seconds) && fraction.index != stamp.index);
+    let unit = if is_in_nanoseconds(table, stamp) { Unit::Nanoseconds } else { Unit::Seconds };
+    let stamp = StampColumns::new(table, stamp, unit);
     table.rows(|cells| {
         let count = cells.len();
         ensure!(
@@ -62,9 +60,7 @@ pub(super) fn poses(table: &Table, frames: impl FnOnce() -> Result<Vec<i64>>) ->
             *value = number(column.cell(cells)?)? / column.per_metre;
         }
         let [x, y, z, quaternion @ ..] = values;
-        let fraction_ns = fraction.map_or(Ok(0), |fraction| Unit::Nanoseconds.stamp_ns(fraction.cell(cells)?))?;
-        ensure!((0..1_000_000_000).contains(&fraction_ns), "its nanoseconds are not a part of a second");
-        Ok((unit.stamp_ns(stamp.cell(cells)?)? + fraction_ns, pose([x, y, z], quaternion)?))
+        Ok((stamp.stamp_ns(cells)?, pose([x, y, z], quaternion)?))
     })
 }
 

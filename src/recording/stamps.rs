@@ -2,11 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::columns::{Column, Quantity};
+use super::table::Table;
 use crate::messages::stamp_unit::other_unit;
 use crate::text::{excerpt, number};
 
 /// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2116.
 const MAX_STAMP_NS: i64 = i64::MAX / 2;
+const SECOND_NS: i64 = 1_000_000_000;
 
 /// What a stamp counts. The value is its number of nanoseconds, as a power of ten.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,7 +25,7 @@ impl Unit {
     pub fn named(word: &str) -> Option<Self> {
         Some(match word {
             "ns" | "nsec" | "nsecs" | "nanosec" | "nanoseconds" => Self::Nanoseconds,
-            "us" | "µs" | "usec" | "microseconds" => Self::Microseconds,
+            "us" | "µs" | "usec" | "usecs" | "microseconds" => Self::Microseconds,
             "ms" | "msec" | "milliseconds" => Self::Milliseconds,
             "s" | "sec" | "secs" | "seconds" => Self::Seconds,
             _ => return None,
@@ -46,6 +49,36 @@ impl Unit {
 
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+}
+
+/// Where a table has its stamps: in one column, or as whole seconds beside their fraction.
+pub struct StampColumns {
+    whole: Column,
+    pub unit: Unit,
+    fraction: Option<(Column, Unit)>,
+}
+
+impl StampColumns {
+    /// `usual` is the unit of a column that states none.
+    pub fn new(table: &Table, whole: Column, usual: Unit) -> Self {
+        let typical_ns = |column: Column, unit: Unit| unit.stamp_ns(column.cell(&table.typical_row).ok()?).ok();
+        let has_whole_seconds = whole.unit.is_none_or(|unit| unit == Unit::Seconds)
+            && typical_ns(whole, Unit::Seconds).is_some_and(|ns| ns % SECOND_NS == 0);
+        let fraction = match table.columns([Quantity::Stamp, Quantity::Fraction]) {
+            [Some(_), Some(fine)] if has_whole_seconds && fine.index.abs_diff(whole.index) == 1 => fine
+                .unit
+                .filter(|&unit| typical_ns(fine, unit).is_some_and(|ns| ns < SECOND_NS))
+                .map(|unit| (fine, unit)),
+            _ => None,
+        };
+        Self { whole, unit: if fraction.is_some() { Unit::Seconds } else { whole.unit.unwrap_or(usual) }, fraction }
+    }
+
+    pub fn stamp_ns(&self, row: &[&str]) -> Result<i64> {
+        let fraction_ns = self.fraction.map_or(Ok(0), |(column, unit)| unit.stamp_ns(column.cell(row)?))?;
+        ensure!((0..SECOND_NS).contains(&fraction_ns), "the fraction of its stamp is not a part of a second");
+        Ok(self.unit.stamp_ns(self.whole.cell(row)?)? + fraction_ns)
     }
 }
 

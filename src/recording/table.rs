@@ -35,7 +35,7 @@ pub fn read_table<T>(path: &Path, parser: impl FnOnce(&Table) -> Result<T>) -> R
 impl<'a> Table<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
         let rows = || lines(text).map(without_comment);
-        let mut candidates: Vec<_> = rows().filter(|row| is_mostly_numbers(row)).take(ROWS_FOR_SHAPE).collect();
+        let mut candidates: Vec<_> = rows().filter(|row| may_be_row(row)).take(ROWS_FOR_SHAPE).collect();
         ensure!(!candidates.is_empty(), "it has no row of numbers");
         let typical = candidates.swap_remove(candidates.len() / 2);
         let separator = separator_of(typical);
@@ -46,15 +46,18 @@ impl<'a> Table<'a> {
         Ok(Self { text, separator, start, first_row, typical_row })
     }
 
-    /// Where the header has each of these, if a line above the rows names most of them.
+    /// Where the header has each of these. It is a line that names them all, or some and has a name for each cell.
     pub fn columns<const N: usize>(&self, wanted: [Quantity; N]) -> [Option<Column>; N] {
         let width = self.typical_row.len();
-        let candidates = self.above().map(|line| {
-            let headings = Heading::all_in(line, width);
-            wanted.map(|quantity| quantity.column(&headings).filter(|column| column.index < width))
-        });
         let count = |columns: &[Option<Column>; N]| columns.iter().flatten().count();
-        candidates.filter(|columns| 2 * count(columns) > N).max_by_key(count).unwrap_or([None; N])
+        let headers = self.above().filter_map(|line| {
+            let headings = Heading::all_in(line, width);
+            let columns = wanted.map(|quantity| quantity.column(&headings));
+            // A sentence may name them too, among other words. Between tabs it is the rows that lack a cell.
+            let fits = line.contains('\t') || columns.iter().flatten().all(|column| column.index < width);
+            (count(&columns) == N && fits || count(&columns) > 1 && headings.len() == width).then_some(columns)
+        });
+        headers.max_by_key(count).unwrap_or([None; N])
     }
 
     /// The titles, the header and the comments above the rows.
@@ -93,9 +96,10 @@ fn without_padding(line: &str) -> &str {
     line.trim_end_matches(|letter: char| letter.is_whitespace() || letter == '"' || SEPARATORS.contains(&letter))
 }
 
-fn is_mostly_numbers(line: &str) -> bool {
-    let (numbers, words) = numbers_and_words(cells(line, separator_of(line)));
-    numbers > 0 && numbers >= words
+fn may_be_row(line: &str) -> bool {
+    let cells = || cells(line, separator_of(line));
+    let (numbers, words) = numbers_and_words(cells());
+    numbers > 0 && (numbers >= words || cells().next().is_some_and(is_numeric))
 }
 
 /// A title may have a number, and a damaged row a word, so the rest of the line must tell them apart.

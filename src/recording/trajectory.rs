@@ -95,12 +95,35 @@ mod tests {
             "%time,field.header.stamp,field.header.frame_id,field.pose.position.x,field.pose.position.y,\
              field.pose.position.z,field.pose.orientation.x,field.pose.orientation.y,field.pose.orientation.z,\
              field.pose.orientation.w\n1500000000290000000,1500000000250000000,map,1,2,3,0.1,0.5,0.7,0.5",
+            "time_nsec,time_sec,x,y,z,qx,qy,qz,qw\n250000000,1500000000,1,2,3,0.1,0.5,0.7,0.5",
+            "time,usec,x,y,z,qx,qy,qz,qw\n1500000000,250000,1,2,3,0.1,0.5,0.7,0.5",
+            "time_s,stamp_ns,x,y,z,qx,qy,qz,qw\n1500000000.25,1500000000250000000,1,2,3,0.1,0.5,0.7,0.5",
+            "time,pos_x,pos_y,pos_z,ori_w,ori_x,ori_y,ori_z\n1500000000.25,1,2,3,0.5,0.1,0.5,0.7",
+            "t,x [millimeters],y [centimetres],z [meters],qx,qy,qz,qw\n1500000000.25,1000,200,3,0.1,0.5,0.7,0.5",
+            "\tt\tx\ty\tz\tqx\tqy\tqz\tqw\n0\t1500000000.25\t1\t2\t3\t0.1\t0.5\t0.7\t0.5",
+            "# time stamp x y z qw qx qy qz\n1500000000.25 1 2 3 0.5 0.1 0.5 0.7",
             "time x y z a b c d\n1500000000.25 1 2 3 0.1 0.5 0.7 0.5",
         ] {
             assert_eq!(parse(text).unwrap(), expected, "{text}");
         }
-        let refusal = parse("time x y z scalar qx qy qz\n1 1 2 3 0.5 0.1 0.5 0.7").unwrap_err().to_string();
-        assert!(refusal.contains("no column for qw"), "{refusal}");
+        let row = "1500000000.25 1 2 3 0.1 0.5 0.7 0.5";
+        for comment in [
+            "TUM format (timestamp tx ty tz qx qy qz qw)",
+            "timestamp in seconds x y z qx qy qz qw",
+            "t [x y z] [qx qy qz qw]",
+            "Format is timestamp tx ty tz qx qy qz qw in metres",
+            "The pose of the base at each time",
+        ] {
+            assert_eq!(parse(&format!("# {comment}\n{row}")).unwrap(), expected, "{comment}");
+        }
+        for (header, missing) in [
+            ("time x y z scalar qx qy qz", "qw"),
+            ("time x y z q0 q1 q2 q3", "qx, qy, qz"),
+            ("gps_time east north up qw qx qy qz", "time, x, y, z"),
+        ] {
+            let refusal = parse(&format!("{header}\n{row}")).unwrap_err().to_string();
+            assert!(refusal.contains(&format!("no column for {missing}:")), "{refusal}");
+        }
     }
 
     #[test]

@@ -136,14 +136,19 @@ fn a_folder_with_the_camchain_of_tum_vi_has_the_poses_of_its_imu() {
 fn the_columns_of_a_listing_are_found_by_their_names() {
     let scratch = folder("");
     let clean = scratch.track("folder");
-    for camera in 0..2 {
-        scratch.edit(&format!("folder/mav0/cam{camera}/data.csv"), |text| {
-            let rows = text.lines().skip(1).map(|row| row.split_once(',').unwrap()).enumerate();
-            let rows = rows.map(|(frame, (stamp, file))| format!("{frame},{file},{}.{}\n", &stamp[..10], &stamp[10..]));
-            format!("2026 test run\nframe,File name,Time [s]\n{}", rows.collect::<String>())
-        });
+    let listing = scratch.read("folder/mav0/cam0/data.csv");
+    type Row = fn(&str, &str, &str) -> String;
+    let forms: [(&str, Row); 3] = [
+        ("2026 test run\nlap,File name,Time [s]", |seconds, fraction, file| format!("1,{file},{seconds}.{fraction}")),
+        ("sec,nanosec,filename", |seconds, fraction, file| format!("{seconds},{fraction},{file}")),
+        ("#timestamp [ns],filename", |seconds, fraction, file| format!("{seconds}{fraction},{file},ok,left,auto")),
+    ];
+    for (header, row) in forms {
+        let rows = listing.lines().skip(1).map(|line| line.split_once(',').unwrap());
+        let rows: String = rows.map(|(stamp, file)| row(&stamp[..10], &stamp[10..], file) + "\n").collect();
+        scratch.write("folder/mav0/cam0/data.csv", format!("{header}\n{rows}"));
+        assert_eq!(scratch.track("folder"), clean, "{header}");
     }
-    assert_eq!(scratch.track("folder"), clean);
 }
 
 #[test]
