@@ -83,7 +83,7 @@ impl Middleware {
             Vendor::FastDds if free_bytes < PROFILE_SEGMENT => {
                 return format!(
                     "{SHARED_MEMORY} has {} MiB free, and a publisher of large images needs {} there, so clear it or, \
-                     in Docker, raise --shm-size (docs/middleware.md)",
+                     in Docker, use --ipc=host or raise --shm-size (docs/middleware.md)",
                     free_bytes / MIB,
                     PROFILE_SEGMENT / MIB
                 );

@@ -35,8 +35,9 @@ def test_a_dev_shm_with_too_little_room_is_named(robot):
         pytest.skip("the kernel gives the node no /dev/shm of its own")
     robot.run([*as_in_docker, *node_command(backend="cpu")])
     robot.plug_in(cameras=2)
-    robot.listener.wait_for_report("though it has a publisher", "MiB free", "--shm-size")
-    assert ADVICE not in robot.listener.report()
+    # What the node publishes stays in its own /dev/shm.
+    robot.listener.wait(lambda: re.search("though it has a publisher.*MiB free.*--shm-size", robot.log()))
+    assert ADVICE not in robot.log()
 
 
 def test_a_node_that_was_stopped_says_so_and_blames_no_camera(robot):
