@@ -104,6 +104,7 @@ def test_a_robots_bag_gives_the_trajectory_of_the_command_and_only_the_live_odom
     subprocess.run([BIN / "rigodom", "run", drive, "--backend", "cpu", "--out", tmp_path / "run"], check=True)
     assert len(listener.odometry) == 20
     assert Truth(tmp_path / "run/trajectory.tum").ate_m(listener.poses()) < 1e-6
+    listener.wait(lambda: any(it.header.frame_id == "odom" for each in moving for it in each.transforms))
     links = [
         {(it.header.frame_id, it.child_frame_id) for each in heard for it in each.transforms}
         for heard in (moving, static)

@@ -11,6 +11,8 @@ use crate::warning::{Code, Warning};
 const TOLERATED_LOSS: f64 = 0.05;
 /// `min_num_images` is there to drop a set now and then. This many in a row are a fault.
 const MAX_SHORT_SETS: usize = 3;
+/// A buffer that is too small for an image hardly lets this many through in a row.
+const PROVING_RUN: u64 = 8;
 
 impl Pipeline {
     pub(super) fn check_inputs(&self) -> Vec<Warning> {
@@ -109,7 +111,7 @@ impl Pipeline {
     /// Whether a camera's images have shown that they can get through.
     fn has_delivered_well(&self, camera: usize) -> bool {
         let counts = self.sync.counts(camera);
-        counts.received > 1 && counts.missed.gaps as f64 <= (TOLERATED_LOSS * counts.received as f64).max(1.0)
+        counts.received > 1 && (counts.missed.gaps <= 1 || counts.missed.longest_run >= PROVING_RUN)
     }
 
     /// Whether a camera that worked has no image, only as long as no other has one.

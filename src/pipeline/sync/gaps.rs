@@ -8,6 +8,9 @@ pub(crate) struct Missed {
     /// Those of them in gaps that are too short to be an outage of the camera, and the number of such gaps.
     pub lost: u64,
     pub gaps: u64,
+    /// The steps since the last such gap, and the most that there have been between two.
+    run: u64,
+    pub longest_run: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,10 +28,13 @@ impl GapCounter {
             let frames = interval_ns.map_or(1.0, |interval_ns| step_ns as f64 / interval_ns as f64);
             let images = (frames.round() as u64).saturating_sub(1);
             let lost = if step_ns <= outage_ns { images } else { 0 };
+            let run = if lost > 0 { 0 } else { missed.run + 1 };
             Missed {
                 images: missed.images.saturating_add(images),
                 lost: missed.lost + lost,
                 gaps: missed.gaps + u64::from(lost > 0),
+                run,
+                longest_run: missed.longest_run.max(run),
             }
         };
         self.missed = if self.steps < INTERVAL_STEPS {
