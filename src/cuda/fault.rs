@@ -47,7 +47,7 @@ pub(super) fn check(call: &str, status: Status) -> Result<(), Fault> {
     let advice = match status {
         Status::SUCCESS => return Ok(()),
         Status::OUT_OF_MEMORY => "free some GPU memory (see `nvidia-smi`), or lower max_features",
-        Status::NO_DEVICE | Status::SYSTEM_DRIVER_MISMATCH => CHECK_DRIVER,
+        Status::NO_DEVICE | Status::SYSTEM_DRIVER_MISMATCH | Status::COMPAT_NOT_SUPPORTED => CHECK_DRIVER,
         Status::STUB_LIBRARY => "that is the CUDA toolkit's stub and no driver, so take `stubs` off LD_LIBRARY_PATH",
         Status::UNSUPPORTED_PTX_VERSION => UPDATE_DRIVER,
         _ => CHECK_HEALTH,

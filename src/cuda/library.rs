@@ -39,6 +39,7 @@ impl Status {
     /// Also stands for a call that the library lacks.
     pub const NOT_FOUND: Self = Self(CUresult::CUDA_ERROR_NOT_FOUND as c_uint);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as c_uint);
+    pub const COMPAT_NOT_SUPPORTED: Self = Self(CUresult::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE as c_uint);
     pub const SYSTEM_DRIVER_MISMATCH: Self = Self(CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH as c_uint);
 }
 

@@ -65,8 +65,8 @@ impl Middleware {
     }
 
     fn advice(&self, now: &Mappings, free_bytes: u64) -> String {
-        let is_of_a_sender = |file| !self.at_start.segments.contains_key(file);
-        let has_large_sender = now.segments.iter().any(|(file, &bytes)| bytes >= LARGE_SEGMENT && is_of_a_sender(file));
+        let of_senders = now.segments.iter().filter(|&(file, _)| !self.at_start.segments.contains_key(file));
+        let senders_bytes = of_senders.map(|(_, &bytes)| bytes).max();
         let advice = match now.vendor {
             _ if self.are_images_compressed => {
                 "the network or the decoding cannot keep up, so lower their rate or size"
@@ -77,7 +77,7 @@ impl Middleware {
             }
             Vendor::Zenoh => "Zenoh drops large images under load, so turn on its shared memory, at both ends",
             Vendor::Other => "large images need larger buffers than a middleware has by default",
-            Vendor::FastDds if has_large_sender => {
+            Vendor::FastDds if senders_bytes >= Some(LARGE_SEGMENT) => {
                 "a large shared-memory buffer is in use, so check that the driver sends them all, and the load on the CPU"
             }
             Vendor::FastDds if free_bytes < PROFILE_SEGMENT => {
@@ -91,6 +91,10 @@ impl Middleware {
             Vendor::FastDds if now.segments.is_empty() => {
                 "this node has no shared-memory transport, as under a UDP-only profile, so start it without \
                  FASTRTPS_DEFAULT_PROFILES_FILE and FASTDDS_BUILTIN_TRANSPORTS"
+            }
+            Vendor::FastDds if senders_bytes.is_none() => {
+                "no publisher shares memory with this node, so check that theirs has its host, /dev/shm and user, and no \
+                 UDP-only profile"
             }
             Vendor::FastDds => {
                 "large images need a larger DDS buffer, so start their publisher with FASTRTPS_DEFAULT_PROFILES_FILE \
@@ -125,7 +129,8 @@ mod tests {
             (fast, &[own], &[large], 10, "check that the driver sends them all"),
             (fast, &[own], &[], 63, "/dev/shm has 63 MiB free"),
             (fast, &[], &[], 0, "/dev/shm has 0 MiB free"),
-            (fast, &[], &[], 4000, "UDP-only"),
+            (fast, &[], &[], 4000, "this node has no shared-memory transport"),
+            (fast, &[own], &[port], 4000, "no publisher shares memory"),
             ("librmw_cyclonedds_cpp", &[], &[], 0, "net.core.rmem_max"),
             ("librmw_zenoh_cpp", &[], &[], 0, "Zenoh"),
         ] {

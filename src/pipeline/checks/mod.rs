@@ -24,8 +24,10 @@ use crate::{Estimate, Severity, State};
 
 /// Shares of images are measured over this long, and a passing fault is shown for this long.
 const WINDOW: Duration = Duration::from_secs(2);
-/// A driver or a player that is started with the node takes a few seconds. After twice this, its absence is an error.
-const FIRST_IMAGE_PATIENCE: Duration = Duration::from_secs(5);
+/// A driver that is started with the node takes a few seconds. After twice this, its absence is an error.
+const DRIVER_START: Duration = Duration::from_secs(5);
+/// A player also opens its bag and waits for discovery, and the bag may begin before its cameras do.
+const PLAYER_START: Duration = Duration::from_secs(15);
 
 impl Pipeline {
     /// Brings the findings up to date.
@@ -121,12 +123,16 @@ impl Pipeline {
         self.now - at < WINDOW
     }
 
+    fn first_image_patience(&self) -> Duration {
+        if self.params.use_sim_time { PLAYER_START } else { DRIVER_START }
+    }
+
     fn are_inputs_overdue(&self) -> bool {
-        self.now >= self.start_by.map_or(FIRST_IMAGE_PATIENCE, |start_by| start_by.max(WINDOW))
+        self.now >= self.start_by.map_or(self.first_image_patience(), |start_by| start_by.max(WINDOW))
     }
 
     fn is_pose_overdue(&self) -> bool {
-        self.are_inputs_overdue() && (self.start_by.is_some() || self.now >= 2 * FIRST_IMAGE_PATIENCE)
+        self.are_inputs_overdue() && (self.start_by.is_some() || self.now >= 2 * self.first_image_patience())
     }
 
     pub(super) fn names(&self, [first, second]: [usize; 2]) -> String {

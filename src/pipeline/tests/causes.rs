@@ -112,6 +112,17 @@ fn a_healthy_start_pause_and_loop_log_no_error_and_blame_nothing() {
 }
 
 #[test]
+fn a_bag_is_given_longer_to_start_than_a_driver() {
+    for use_sim_time in [false, true] {
+        let mut robot = Robot::with(1, Params { use_sim_time, ..cpu() });
+        robot.wait(13 * SECOND);
+        assert_eq!(robot.logged("waiting for images") == 0, use_sim_time);
+        robot.wait(3 * SECOND);
+        robot.expect_log(&["waiting for images"], &[]);
+    }
+}
+
+#[test]
 fn images_that_arrive_and_give_no_pose_are_an_error_in_the_log() {
     let mut robot = Robot::with(1, cpu());
     robot.play(0..10);
