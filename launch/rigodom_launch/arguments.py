@@ -9,6 +9,8 @@ from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, OpaqueFunction
 from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 
+from rigodom_launch.output import note
+
 CONFIG = Path(__file__).parents[2] / "config"
 # One clock serves a whole system, so this one counts wherever it was set.
 INHERITED = {"use_sim_time"}
@@ -56,8 +58,9 @@ def describe(
     names = [declaration.name for declaration in declared]
 
     def forget_inherited(context: LaunchContext) -> None:
-        for name in set(names) - INHERITED - passed_names(context, otherwise=names):
-            context.launch_configurations.pop(name, None)
+        for name in sorted(set(names) - INHERITED - passed_names(context, otherwise=names)):
+            if context.launch_configurations.pop(name, None):
+                note(f"the including file's {name} is not used: if it is for rigodom, pass it in launch_arguments")
 
     def begin(context: LaunchContext) -> list[Any]:
         given = context.launch_configurations

@@ -47,7 +47,9 @@ class NodeLaunch:
         """Checks the parameters, and warns of each argument that is none."""
         own, given = self.arguments.own, dict(self.arguments.others)
         if own["use_sim_time"]:
-            given["use_sim_time"] = own["use_sim_time"]
+            given["use_sim_time"] = str(self.arguments.is_on("use_sim_time")).lower()
+        if "rig_file" in given:
+            given["rig_file"] = os.path.expanduser(given["rig_file"])
         if self.arguments.is_on("respawn"):
             # A restart puts the pose back at the identity, and odom -> base must never jump.
             if given.setdefault("publish_odom_to_base_tf", "false").lower() != "false":
@@ -58,7 +60,7 @@ class NodeLaunch:
         )
         for name, problem in answer["unknown"].items():
             meant = difflib.get_close_matches(name, own, 1, NEAR_MISS)
-            warn(f"an argument is ignored: {f'{name} is none: did you mean {meant[0]}?' if meant else problem}")
+            warn(f"{name} is not an argument: did you mean {meant[0]}?" if meant else problem)
         return answer
 
     def action(self, parameters: dict[str, str], remappings: Sequence[Rule] = (), **options: Any) -> Node:

@@ -38,7 +38,7 @@ def start_replay(context: LaunchContext, arguments: Arguments) -> list[Any]:
         raise RuntimeError(f"{bag} has no metadata.yaml, which the player needs: make it with `ros2 bag reindex`")
     for warning in plan["warnings"]:
         warn(warning)
-    settings = ", ".join(f"{name}: {value}" for name, value in parameters.items())
+    settings = ", ".join(f"{name}: {value}" for name, value in parameters.items() if "jitter" not in name)
     note(f"tracking {', '.join(plan['images'])} with {settings}")
 
     for_player, for_node = middleware.environments()

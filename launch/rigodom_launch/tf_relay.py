@@ -1,6 +1,7 @@
 """Publishes a bag's TF without the transforms of its recorded odometry. `ros2 bag play` can only drop a whole topic."""
 
 import argparse
+import signal
 from contextlib import suppress
 from typing import Any
 
@@ -55,9 +56,12 @@ def main() -> None:
     parser.add_argument("--tf", required=True, help="the topic for moving transforms")
     parser.add_argument("--tf-static", required=True, help="the topic for static ones")
     options = parser.parse_args()
+    # rclpy's own handler ends the spin. A second SIGINT, from `launch`, must not break the exit.
+    signal.signal(signal.SIGINT, lambda *_: None)
     rclpy.init(args=[])
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
+    with suppress(ExternalShutdownException):
         rclpy.spin(Relay(options).node)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 if __name__ == "__main__":

@@ -162,6 +162,20 @@ fn the_launch_line_has_the_topics_transport_lens_and_rate_of_the_bag() {
 }
 
 #[test]
+fn the_launch_line_gives_the_base_no_second_parent() {
+    let scratch = Scratch::simulated("");
+    let mut all = messages(&scratch);
+    let mut above = all.iter().find(|message| message.topic == "/tf_static").unwrap().clone();
+    let link = |parent, child| ((0i32, 0u32, parent), child, [0.0, 0.0, 0.1, 0.0, 0.0, 0.0, 1.0f64]);
+    let links = vec![link("odom", "base_footprint"), link("base_footprint", "base_link")];
+    above.data = vec![0; 4];
+    cdr_encoding::to_writer::<_, byteorder::BigEndian, _>(&mut above.data, &links).unwrap();
+    all.insert(0, above);
+    scratch.write("footprint.mcap", mcap(&all));
+    assert!(launch_arguments(&scratch, &["footprint.mcap"]).contains(&"base_frame:=base_footprint".into()));
+}
+
+#[test]
 fn the_launch_line_keeps_a_users_text_as_text() {
     let scratch = Scratch::simulated("");
     let (rig, params) = ("it's $(echo a) rig.yaml", "`my` \"params\".yaml");

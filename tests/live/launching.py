@@ -48,7 +48,7 @@ class Launcher:
         from launch.logging import get_logger
         from launch_ros.substitutions import ExecutableInPackage
 
-        self.context, self.processes, self.warnings = LaunchContext(), [], []
+        self.context, self.processes, self.warnings, self.notes = LaunchContext(), [], [], []
         construct = ExecuteProcess.__init__
 
         def remember(action, *positional, **options):
@@ -65,6 +65,7 @@ class Launcher:
         if ExecutableInPackage is not launch_model.ExecutableInPackage:
             patch.setattr(ExecutableInPackage, "perform", lambda it, context: str(BIN / it.executable[0].text))
         patch.setattr(get_logger("rigodom"), "warning", self.warnings.append)
+        patch.setattr(get_logger("rigodom"), "info", self.notes.append)
 
     def run(self, action):
         from launch.utilities import visit_all_entities_and_collect_futures

@@ -66,6 +66,7 @@ def test_any_parameter_is_an_argument_and_reaches_the_node_in_its_own_type(robot
         ({"respawn": "always"}, "respawn is .*true or false"),
         ({"remappings": "a=b"}, "FROM:=TO"),
         ({"params_file": "absent.yaml"}, "absent.yaml: cannot read"),
+        ({"rig_file": "~/absent.yaml"}, "rig_file: /.*absent.yaml"),
     ],
 )
 def test_a_wrong_value_stops_the_launch(launch, given, words):
@@ -87,6 +88,7 @@ def test_a_parents_arguments_count_only_where_it_passes_them(launch):
     launch.context.launch_configurations.update(parents)
     (node,) = launch("realsense")
     assert launch.context.launch_configurations == parents, "arguments leak out"
+    assert any("params_file is not used" in note for note in launch.notes)
     assert node.after("--params-file")[0] == str(SHARE / "config/realsense.yaml")
     first_image = "visual_slam/image_0:=/camera/camera/infra1/image_rect_raw"
     assert [rule for rule in node.after("-r") if rule != "__ns:=/"][:2] == ["__node:=visual_slam", first_image]

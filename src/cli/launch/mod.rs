@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::terminal;
 use crate::Parameters;
+use crate::calibration::Calibration;
 
 /// What a launch file asks, in `launch/rigodom_launch/plan.py`. The two are installed together, so it may change.
 #[derive(Deserialize)]
@@ -54,6 +55,9 @@ pub(super) fn plan() -> Result<ExitCode> {
         plan.parameters.insert(name, yaml);
     }
     let asked = parameters.load()?.params;
+    if !asked.rig_file.is_empty() {
+        Calibration::read(&[asked.rig_file.clone().into()]).context("rig_file")?;
+    }
     for (name, yaml) in &mut plan.parameters {
         if let Some(exact) = argument::in_its_own_type(name, &asked) {
             *yaml = exact;

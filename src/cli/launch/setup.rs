@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::Parameters;
 use crate::calibration::{Calibration, RigFrame, Topics};
+use crate::messages::TfTopic;
 use crate::pipeline::params::Params;
 use crate::pipeline::params::table::{DEFINITIONS, Transport};
 use crate::pipeline::params::value::Value;
@@ -49,6 +50,13 @@ impl Setup {
             && Calibration::read(&[params.rig_file.clone().into()])?.frame == RigFrame::Imu
         {
             params.base_frame.clear();
+        }
+        // odom -> base would be a second parent for a base that hangs below a frame such as base_footprint.
+        let is_of_robot = |frame: &str| frame != params.odom_frame && frame != params.map_frame;
+        let above = scan.ancestors(&params.base_frame);
+        let root = above.take_while(|&(frame, topic)| topic == TfTopic::Static && is_of_robot(frame)).last();
+        if let Some((root, _)) = root.filter(|_| is_left_to_us("base_frame")) {
+            params.base_frame = root.into();
         }
         Ok(Self { params, asked, cameras })
     }
