@@ -117,7 +117,7 @@ class Listener:
 
     def wait_for_publishers(self) -> None:
         """Waits until the node has found a publisher for every image topic that it waits for."""
-        self.wait(lambda: self.diagnostics and "no publisher" not in self.report())
+        self.wait(lambda: self.diagnostics and "which has no publisher" not in self.report())
 
     def poses(self) -> list[tuple[int, Position]]:
         return [(stamp_ns(odometry), position(odometry)) for odometry in self.odometry]

@@ -1,6 +1,7 @@
 //! Why the middleware may lose images, going by what this process has of it and not by what it was told to use.
 
-use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 const MIB: u64 = 1 << 20;
 /// The segment that `config/fastdds.xml` gives a publisher.
@@ -17,20 +18,28 @@ enum Vendor {
     Other,
 }
 
+/// A shared-memory segment of Fast DDS: one of the process's own, or a sender's.
+#[derive(Debug)]
+struct Segment {
+    bytes: u64,
+    is_own: bool,
+}
+
 /// What a process has mapped into its memory.
 #[derive(Debug)]
 struct Mappings {
     vendor: Vendor,
-    /// The size of each shared-memory segment of Fast DDS, by its file: the process's own, and one for each sender.
-    segments: BTreeMap<String, u64>,
+    segments: Vec<Segment>,
 }
 
 impl Mappings {
     fn of_this_process() -> Self {
-        Self::parse(&String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()))
+        let descriptors = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+        let open_files: Vec<_> = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok()).collect();
+        Self::parse(&String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()), &open_files)
     }
 
-    fn parse(maps: &str) -> Self {
+    fn parse(maps: &str, open_files: &[PathBuf]) -> Self {
         let libraries = [
             ("librmw_fastrtps", Vendor::FastDds),
             ("librmw_cyclonedds", Vendor::CycloneDds),
@@ -38,24 +47,26 @@ impl Mappings {
         ];
         let vendor = libraries.into_iter().find(|(name, _)| maps.contains(name)).map_or(Vendor::Other, |(_, it)| it);
         let segment = |line: &str| {
-            let (_, file) = line.split_once(" /dev/shm/fastrtps_").or(line.split_once(" /dev/shm/fastdds_"))?;
+            let (_, file) = line.split_once(" /dev/shm/")?;
+            let id = file.strip_prefix("fastrtps_").or(file.strip_prefix("fastdds_"))?;
             let (start, end) = line.split_once(' ')?.0.split_once('-')?;
             let bytes = u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?;
-            (!file.starts_with("port")).then(|| (file.to_owned(), bytes))
+            // Only its owner keeps a segment's exclusive lock open. The order of mapping cannot tell, since a
+            // driver that already runs is found while the node is still being created.
+            let is_own = open_files.contains(&Path::new(SHARED_MEMORY).join(format!("{file}_el")));
+            (!id.starts_with("port")).then_some(Segment { bytes, is_own })
         };
         Self { vendor, segments: maps.lines().filter_map(segment).collect() }
     }
 }
 
 pub(super) struct Middleware {
-    at_start: Mappings,
     are_images_compressed: bool,
 }
 
 impl Middleware {
-    /// Call it once the node exists, and before it subscribes.
     pub fn new(are_images_compressed: bool) -> Self {
-        Self { at_start: Mappings::of_this_process(), are_images_compressed }
+        Self { are_images_compressed }
     }
 
     /// Completes "images did not arrive: ...".
@@ -65,8 +76,7 @@ impl Middleware {
     }
 
     fn advice(&self, now: &Mappings, free_bytes: u64) -> String {
-        let of_senders = now.segments.iter().filter(|&(file, _)| !self.at_start.segments.contains_key(file));
-        let senders_bytes = of_senders.map(|(_, &bytes)| bytes).max();
+        let senders_bytes = now.segments.iter().filter(|segment| !segment.is_own).map(|segment| segment.bytes).max();
         let advice = match now.vendor {
             _ if self.are_images_compressed => {
                 "the network or the decoding cannot keep up, so lower their rate or size"
@@ -109,12 +119,14 @@ impl Middleware {
 mod tests {
     use super::*;
 
-    fn mappings(library: &str, segments: &[(&str, u64)]) -> Mappings {
+    fn mappings(library: &str, own: &[(&str, u64)], senders: &[(&str, u64)]) -> Mappings {
         let line = |file: &str, bytes: u64| {
             format!("7f00000000-{:x} rw-s 00000000 00:1c 12    {file}\n", 0x7f00000000 + bytes)
         };
-        let segments = segments.iter().map(|(name, bytes)| line(&format!("/dev/shm/{name}"), *bytes));
-        Mappings::parse(&segments.chain([line(&format!("/opt/ros/lib/{library}.so"), MIB)]).collect::<String>())
+        let segments = senders.iter().chain(own).map(|(name, bytes)| line(&format!("/dev/shm/{name}"), *bytes));
+        let maps: String = segments.chain([line(&format!("/opt/ros/lib/{library}.so"), MIB)]).collect();
+        let locks: Vec<_> = own.iter().map(|(name, _)| format!("/dev/shm/{name}_el").into()).collect();
+        Mappings::parse(&maps, &locks)
     }
 
     #[test]
@@ -122,7 +134,7 @@ mod tests {
         let (own, port) = (("fastrtps_0a", MIB / 2), ("fastrtps_port7411", 9 * MIB));
         let (small, large) = (("fastrtps_0b", MIB / 2), ("fastdds_0c", PROFILE_SEGMENT));
         let fast = "librmw_fastrtps_cpp";
-        for (library, at_start, senders, free_mib, words) in [
+        for (library, own, senders, free_mib, words) in [
             (fast, &[own][..], &[small, port][..], 4000, "config/fastdds.xml"),
             (fast, &[large], &[small], 4000, "config/fastdds.xml"),
             (fast, &[own], &[large], 4000, "check that the driver sends them all"),
@@ -134,8 +146,8 @@ mod tests {
             ("librmw_cyclonedds_cpp", &[], &[], 0, "net.core.rmem_max"),
             ("librmw_zenoh_cpp", &[], &[], 0, "Zenoh"),
         ] {
-            let middleware = Middleware { at_start: mappings(library, at_start), are_images_compressed: false };
-            let advice = middleware.advice(&mappings(library, &[at_start, senders].concat()), free_mib * MIB);
+            let middleware = Middleware { are_images_compressed: false };
+            let advice = middleware.advice(&mappings(library, own, senders), free_mib * MIB);
             assert!(advice.contains(words), "{advice}");
             assert_eq!(advice.contains("config/fastdds.xml"), words == "config/fastdds.xml", "{advice}");
         }

@@ -23,8 +23,11 @@ def test_a_node_with_a_udp_only_profile_is_told_so(robot, tmp_path):
     assert ADVICE not in robot.listener.report()
 
 
-def test_a_publisher_that_has_the_profile_is_not_told_to_take_it(robot):
-    robot.ready(cameras=2)
+@pytest.mark.parametrize("driver_starts_first", [False, True])
+def test_a_publisher_that_has_the_profile_is_not_told_to_take_it(robot, driver_starts_first):
+    steps = [robot.plug_in, robot.start] if driver_starts_first else [robot.start, robot.plug_in]
+    for step in steps:
+        step(cameras=2)
     robot.listener.wait_for_report("though it has a publisher", "a large shared-memory buffer is in use")
     assert ADVICE not in robot.listener.report()
 
