@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::pipeline::params::table::Transport;
+
 const MIB: u64 = 1 << 20;
 /// The segment that `config/fastdds.xml` gives a publisher.
 const PROFILE_SEGMENT: u64 = 128 * MIB;
@@ -60,59 +62,49 @@ impl Mappings {
     }
 }
 
-pub(super) struct Middleware {
-    are_images_compressed: bool,
+/// Completes "images did not arrive: ...".
+pub(super) fn advice_on_loss(transport: Transport) -> String {
+    let free_bytes = rustix::fs::statvfs(SHARED_MEMORY).map_or(0, |space| space.f_bavail * space.f_frsize);
+    advice(transport, &Mappings::of_this_process(), free_bytes)
 }
 
-impl Middleware {
-    pub fn new(are_images_compressed: bool) -> Self {
-        Self { are_images_compressed }
-    }
-
-    /// Completes "images did not arrive: ...".
-    pub fn advice_on_loss(&self) -> String {
-        let free_bytes = rustix::fs::statvfs(SHARED_MEMORY).map_or(0, |space| space.f_bavail * space.f_frsize);
-        self.advice(&Mappings::of_this_process(), free_bytes)
-    }
-
-    fn advice(&self, now: &Mappings, free_bytes: u64) -> String {
-        let senders_bytes = now.segments.iter().filter(|segment| !segment.is_own).map(|segment| segment.bytes).max();
-        let advice = match now.vendor {
-            _ if self.are_images_compressed => {
-                "the network or the decoding cannot keep up, so lower their rate or size"
-            }
-            Vendor::CycloneDds => {
-                "Cyclone DDS needs a larger socket buffer for large images, so raise net.core.rmem_max and its \
+fn advice(transport: Transport, now: &Mappings, free_bytes: u64) -> String {
+    let senders_bytes = now.segments.iter().filter(|segment| !segment.is_own).map(|segment| segment.bytes).max();
+    let advice = match now.vendor {
+        _ if transport == Transport::Compressed => {
+            "the network or the decoding cannot keep up, so lower their rate or size"
+        }
+        Vendor::CycloneDds => {
+            "Cyclone DDS needs a larger socket buffer for large images, so raise net.core.rmem_max and its \
                  SocketReceiveBufferSize"
-            }
-            Vendor::Zenoh => "Zenoh drops large images under load, so turn on its shared memory, at both ends",
-            Vendor::Other => "large images need larger buffers than a middleware has by default",
-            Vendor::FastDds if senders_bytes >= Some(LARGE_SEGMENT) => {
-                "a large shared-memory buffer is in use, so check that the driver sends them all, and the load on the CPU"
-            }
-            Vendor::FastDds if free_bytes < PROFILE_SEGMENT => {
-                return format!(
-                    "{SHARED_MEMORY} has {} MiB free, and a publisher of large images needs {} there, so clear it or, \
+        }
+        Vendor::Zenoh => "Zenoh drops large images under load, so turn on its shared memory, at both ends",
+        Vendor::Other => "large images need larger buffers than a middleware has by default",
+        Vendor::FastDds if senders_bytes >= Some(LARGE_SEGMENT) => {
+            "a large shared-memory buffer is in use, so check that the driver sends them all, and the load on the CPU"
+        }
+        Vendor::FastDds if free_bytes < PROFILE_SEGMENT => {
+            return format!(
+                "{SHARED_MEMORY} has {} MiB free, and a publisher of large images needs {} there, so clear it or, \
                      in Docker, use --ipc=host or raise --shm-size (docs/middleware.md)",
-                    free_bytes / MIB,
-                    PROFILE_SEGMENT / MIB
-                );
-            }
-            Vendor::FastDds if now.segments.is_empty() => {
-                "this node has no shared-memory transport, as under a UDP-only profile, so start it without \
+                free_bytes / MIB,
+                PROFILE_SEGMENT / MIB
+            );
+        }
+        Vendor::FastDds if now.segments.is_empty() => {
+            "this node has no shared-memory transport, as under a UDP-only profile, so start it without \
                  FASTRTPS_DEFAULT_PROFILES_FILE and FASTDDS_BUILTIN_TRANSPORTS"
-            }
-            Vendor::FastDds if senders_bytes.is_none() => {
-                "no publisher shares memory with this node, so check that theirs has its host, /dev/shm and user, and no \
+        }
+        Vendor::FastDds if senders_bytes.is_none() => {
+            "no publisher shares memory with this node, so check that theirs has its host, /dev/shm and user, and no \
                  UDP-only profile"
-            }
-            Vendor::FastDds => {
-                "large images need a larger DDS buffer, so start their publisher with FASTRTPS_DEFAULT_PROFILES_FILE \
+        }
+        Vendor::FastDds => {
+            "large images need a larger DDS buffer, so start their publisher with FASTRTPS_DEFAULT_PROFILES_FILE \
                  set to rigodom's config/fastdds.xml"
-            }
-        };
-        format!("{advice} (docs/middleware.md)")
-    }
+        }
+    };
+    format!("{advice} (docs/middleware.md)")
 }
 
 #[cfg(test)]
@@ -146,8 +138,7 @@ mod tests {
             ("librmw_cyclonedds_cpp", &[], &[], 0, "net.core.rmem_max"),
             ("librmw_zenoh_cpp", &[], &[], 0, "Zenoh"),
         ] {
-            let middleware = Middleware { are_images_compressed: false };
-            let advice = middleware.advice(&mappings(library, own, senders), free_mib * MIB);
+            let advice = advice(Transport::Raw, &mappings(library, own, senders), free_mib * MIB);
             assert!(advice.contains(words), "{advice}");
             assert_eq!(advice.contains("config/fastdds.xml"), words == "config/fastdds.xml", "{advice}");
         }

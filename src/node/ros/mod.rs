@@ -19,10 +19,9 @@ use tracing::info;
 use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
-use super::middleware::Middleware;
+use super::middleware;
 use crate::Pipeline;
 use crate::pipeline::live::{Level, TICK};
-use crate::pipeline::params::table::Transport;
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
 use crate::warning::{Code, Warning};
 
@@ -64,7 +63,6 @@ struct Node {
     inputs: Inputs,
     outputs: Outputs,
     parameter_services: ParameterServices,
-    middleware: Middleware,
     frames: Frames,
     timing: Timing,
     /// How often the pose has restarted at the identity.
@@ -81,7 +79,6 @@ struct Node {
 impl Node {
     fn new(mut ros: r2r::Node, arguments: &Arguments, loaded: Loaded) -> Result<Self> {
         let params = loaded.params.clone();
-        let middleware = Middleware::new(params.image_transport == Transport::Compressed);
         let parameter_services = ParameterServices::new(&mut ros, &params)?;
         if params.use_sim_time {
             ros.get_time_source().enable_sim_time(&mut ros)?;
@@ -100,7 +97,6 @@ impl Node {
             inputs,
             outputs,
             parameter_services,
-            middleware,
             frames: Frames::default(),
             timing: Timing::default(),
             resets: 0,
@@ -223,7 +219,7 @@ impl Node {
         self.checked = now;
         if now >= due {
             self.inputs.query_graph(&self.ros, &mut self.pipeline)?;
-            self.pipeline.on_middleware(self.middleware.advice_on_loss());
+            self.pipeline.on_middleware(middleware::advice_on_loss(self.params.image_transport));
         }
         let health = self.pipeline.health(now);
         if now >= due || health.level() != level {
