@@ -28,6 +28,7 @@ def test_a_publisher_that_has_the_profile_is_not_told_to_take_it(robot, driver_s
     steps = [robot.plug_in, robot.start] if driver_starts_first else [robot.start, robot.plug_in]
     for step in steps:
         step(cameras=2)
+    robot.calibrate()
     robot.listener.wait_for_report("though it has a publisher", "a large shared-memory buffer is in use")
     assert ADVICE not in robot.listener.report()
 
