@@ -2,7 +2,7 @@
 //!
 //! The floor stands for all that a patch cannot see, such as a wrong calibration. See `docs/maths.md#the-noise-of-a-match`.
 
-use nalgebra::Matrix2;
+use nalgebra::{Matrix2, Vector3};
 
 use super::robust::MEDIAN_CHI2;
 use crate::frontend::work::{Match, Query};
@@ -53,9 +53,9 @@ impl MatchNoise {
     }
 
     /// `4 C + (floor² + (0.5 strain)²) I`. `None` where nothing was found.
-    #[inline]
+    #[inline(always)]
     pub fn covariance(&self, query: &Query, found: &Match) -> Option<Matrix2<f64>> {
-        let [xx, xy, yy] = along_line(found.covariance.map(f64::from)).map(|entry| PATCH_INFLATION * entry);
+        let [xx, xy, yy] = (PATCH_INFLATION * along_line(Vector3::from(found.covariance).cast().into())).into();
         let even = self.floor_px.powi(2) + STRAIN_PX.powi(2) * squared_strain(query);
         (found.score != 0.0).then(|| Matrix2::new(xx + even, xy, xy, yy + even))
     }
@@ -73,13 +73,13 @@ impl MatchNoise {
 }
 
 /// Whether a match of this covariance says next to nothing in one direction.
-#[inline]
+#[inline(always)]
 pub fn is_on_line(covariance: &Matrix2<f64>) -> bool {
     covariance.trace() > MAX_CORNER_VARIANCE
 }
 
 /// How far a warp is from a rotation. The strain is about the share by which it stretches the patch.
-#[inline]
+#[inline(always)]
 fn squared_strain(&Query { warp: [a, b, c, d], .. }: &Query) -> f64 {
     let (scale, squeeze) = ((a + d).powi(2) + (c - b).powi(2), (a - d).powi(2) + (c + b).powi(2));
     f64::from(((scale / 4.0 - 1.0).powi(2) + squeeze) / scale)
@@ -87,13 +87,13 @@ fn squared_strain(&Query { warp: [a, b, c, d], .. }: &Query) -> f64 {
 
 /// Makes the covariance of a match on a line wide along it. The gradients that seem to hold it there are those of the
 /// noise and of the line's stairs, and are not the same in two images.
-#[inline]
-fn along_line([xx, xy, yy]: [f64; 3]) -> [f64; 3] {
+#[inline(always)]
+fn along_line([xx, xy, yy]: [f64; 3]) -> Vector3<f64> {
     let (mean, spread) = ((xx + yy) / 2.0, (((xx - yy) / 2.0).powi(2) + xy * xy).sqrt());
     let (along, across) = (mean + spread, mean - spread);
-    let lineness = (along / (LINE_RATIO * across)).powi(2) + (along / NOISE_VARIANCE).powi(2);
+    let lineness = (along / (LINE_RATIO * across)).powi(2) + (along * (1.0 / NOISE_VARIANCE)).powi(2);
     let added = along * lineness.powi(2);
     // The covariance less `across` is the square of the line's direction, times `2 spread`.
     let gain = if spread > 0.0 { added.min(LINE_VARIANCE) / (2.0 * spread) } else { 0.0 };
-    [xx + gain * (xx - across), xy + gain * xy, yy + gain * (yy - across)]
+    Vector3::new(xx + gain * (xx - across), xy + gain * xy, yy + gain * (yy - across))
 }

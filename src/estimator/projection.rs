@@ -22,13 +22,13 @@ pub struct Measurement {
 
 impl Measurement {
     /// The whitening is `L⁻¹` of the covariance `L Lᵀ`. `None` unless that is positive definite.
-    #[inline]
+    #[inline(always)]
     pub fn new(pixel: Vector2<f64>, covariance: &Matrix2<f64>) -> Option<Self> {
-        let first = 1.0 / covariance.m11.sqrt();
-        let lean = covariance.m12 * first * first;
-        let second = 1.0 / (covariance.m22 - lean * covariance.m12).sqrt();
-        let whitening = Matrix2::new(first, 0.0, -lean * second, second);
-        (first + second + pixel.sum()).is_finite().then_some(Self { pixel, whitening })
+        let determinant = covariance.m11 * covariance.m22 - covariance.m12 * covariance.m12;
+        // Neither root waits for the other.
+        let (first, scale) = (1.0 / covariance.m11.sqrt(), 1.0 / (covariance.m11 * determinant).sqrt());
+        let whitening = Matrix2::new(first, 0.0, -covariance.m12 * scale, covariance.m11 * scale);
+        (first + scale + pixel.sum()).is_finite().then_some(Self { pixel, whitening })
     }
 
     /// A whitened error's length in pixels, in which a miss along a line counts as little as it says.

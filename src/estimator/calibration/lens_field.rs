@@ -9,34 +9,33 @@ pub const FIELD_DEGREE: usize = 5;
 /// For each of x and y.
 pub const FIELD_TERMS: usize = (FIELD_DEGREE + 1) * (FIELD_DEGREE + 2) / 2 - 3;
 
-/// The terms at a pixel. Over the image each has a mean square of one, and no two are correlated.
+/// The terms at a pixel, by rising degree. Over the image each has a mean square of one, and no two are correlated.
+///
+/// They are spelt out, as the compiler keeps a loop over them, which costs more than a projection.
 #[inline(always)]
+#[rustfmt::skip]
 pub fn field_basis(camera: &Camera, pixel: &Vector2<f64>) -> [f64; FIELD_TERMS] {
-    let across = legendre(2.0 * (pixel.x + 0.5) / camera.width as f64 - 1.0);
-    let down = legendre(2.0 * (pixel.y + 0.5) / camera.height as f64 - 1.0);
-    let (mut basis, mut term) = ([0.0; FIELD_TERMS], 0);
-    for degree in 2..=FIELD_DEGREE {
-        for in_y in 0..=degree {
-            basis[term] = across[degree - in_y] * down[in_y];
-            term += 1;
-        }
-    }
-    basis
+    let [x1, x2, x3, x4, x5] = legendre((pixel.x + 0.5) * (2.0 / camera.width as f64) - 1.0);
+    let [y1, y2, y3, y4, y5] = legendre((pixel.y + 0.5) * (2.0 / camera.height as f64) - 1.0);
+    [
+        x2, x1 * y1, y2,
+        x3, x2 * y1, x1 * y2, y3,
+        x4, x3 * y1, x2 * y2, x1 * y3, y4,
+        x5, x4 * y1, x3 * y2, x2 * y3, x1 * y4, y5,
+    ]
 }
 
-/// `√(2n + 1) Pₙ(x)`, by Bonnet's recursion.
+/// `√(2n + 1) Pₙ(x)`, from `n = 1` on.
 #[inline(always)]
-fn legendre(x: f64) -> [f64; FIELD_DEGREE + 1] {
-    let mut values = [1.0; FIELD_DEGREE + 1];
-    values[1] = x;
-    for n in 1..FIELD_DEGREE {
-        let order = n as f64;
-        values[n + 1] = (2.0 * order + 1.0) / (order + 1.0) * x * values[n] - order / (order + 1.0) * values[n - 1];
-    }
-    for (n, value) in values.iter_mut().enumerate() {
-        *value *= (2.0 * n as f64 + 1.0).sqrt();
-    }
-    values
+fn legendre(x: f64) -> [f64; FIELD_DEGREE] {
+    let square = x * x;
+    [
+        3f64.sqrt() * x,
+        5f64.sqrt() / 2.0 * (3.0 * square - 1.0),
+        7f64.sqrt() / 2.0 * x * (5.0 * square - 3.0),
+        9f64.sqrt() / 8.0 * ((35.0 * square - 30.0) * square + 3.0),
+        11f64.sqrt() / 8.0 * x * ((63.0 * square - 70.0) * square + 15.0),
+    ]
 }
 
 #[cfg(test)]

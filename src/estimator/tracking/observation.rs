@@ -1,5 +1,6 @@
 //! From the front end's matches to observations of landmarks.
 
+use multiversion::multiversion;
 use nalgebra::{Matrix2, Vector2};
 
 use super::prediction::{Expected, Prediction};
@@ -51,6 +52,7 @@ impl Observation {
 }
 
 /// One for each query that found its patch, with no verdict yet. `observations` only lends its memory.
+#[multiversion(targets("x86_64+avx2"))]
 pub fn collect(
     model: &Model,
     prediction: &Prediction,
