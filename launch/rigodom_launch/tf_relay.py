@@ -2,16 +2,17 @@
 
 import argparse
 import signal
-from contextlib import suppress
 from typing import Any
 
 import rclpy
-from rclpy.executors import ExternalShutdownException
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
 from tf2_msgs.msg import TFMessage
 
 # That of tf2's listeners.
 DEPTH = 100
+SIGNAL_POLL_S = 0.1
 
 
 def latched(depth: int) -> QoSProfile:
@@ -56,12 +57,15 @@ def main() -> None:
     parser.add_argument("--tf", required=True, help="the topic for moving transforms")
     parser.add_argument("--tf-static", required=True, help="the topic for static ones")
     options = parser.parse_args()
-    # rclpy's own handler ends the spin. A second SIGINT, from `launch`, must not break the exit.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    rclpy.init(args=[])
-    with suppress(ExternalShutdownException):
-        rclpy.spin(Relay(options).node)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # rclpy's own handlers would pull the context from under a node that is starting, and can miss a spin that is.
+    # This one leaves SIGINT ignored, so that a second one, from `launch`, cannot break the exit.
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_IGN))
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    executor, relay = SingleThreadedExecutor(), Relay(options)
+    executor.add_node(relay.node)
+    while signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        executor.spin_once(timeout_sec=SIGNAL_POLL_S)
+    rclpy.shutdown()
 
 
 if __name__ == "__main__":

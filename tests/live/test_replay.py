@@ -208,3 +208,17 @@ def test_an_exported_profile_gains_shared_memory_and_keeps_its_limits(launch, dr
     exported.write_text("<profiles>")
     with pytest.raises(RuntimeError, match="mend or unset it"):
         launch("replay", bag=drive)
+
+
+@pytest.mark.parametrize("step", ["init", "create_node"])
+def test_the_relay_ends_cleanly_on_a_ctrl_c_while_it_starts(launch, drive, step):
+    *_, relay = launch("replay", bag=drive, backend="cpu")
+    python, *arguments = relay.command
+    interrupted = f"""
+import os, rclpy, runpy, signal, sys
+step = rclpy.{step}
+rclpy.{step} = lambda *args, **named: (step(*args, **named), os.kill(os.getpid(), signal.SIGINT))[0]
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+    ended = subprocess.run([python, "-c", interrupted, *arguments], capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, "")
