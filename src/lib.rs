@@ -65,6 +65,7 @@ mod text;
 #[cfg(feature = "cli")]
 mod vis;
 mod warning;
+mod worker_pool;
 
 pub use cuda::Release;
 pub use error::{Error, Result};

@@ -164,9 +164,10 @@ impl Landmark {
         let projection =
             view.project(&self.point.scaled()).filter(|projection| view.camera.sees(&projection.value, margin_px))?;
         let by_point = projection.by_point(view, &self.point);
-        let [by_a, by_b, by_inverse_distance] = by_point.data.0.map(Vector2::from);
-        let parallax_px = by_inverse_distance * self.point.inverse_distance();
-        let (by_a, by_b) = (by_a + parallax_px * self.slope.x, by_b + parallax_px * self.slope.y);
+        let [by_a, by_b, by_inverse_distance] = by_point.data.0;
+        let parallax_px = Vector2::from(by_inverse_distance) * self.point.inverse_distance();
+        let by_a = Vector2::from(by_a) + parallax_px * self.slope.x;
+        let by_b = Vector2::from(by_b) + parallax_px * self.slope.y;
         let pixel_by_direction = Matrix2::new(by_a.x, by_b.x, by_a.y, by_b.y);
         let warp = times(&self.reference_pixel_by_direction, &pixel_by_direction.try_inverse()?);
         let area = warp.determinant();
@@ -177,7 +178,7 @@ impl Landmark {
             pixel: projection.value,
             covariance: times(&times(&by_point, &self.covariance), &by_point.transpose()),
             pixel_by_direction,
-            by_inverse_distance,
+            by_inverse_distance: by_inverse_distance.into(),
             parallax_px,
             px_per_rad: pixel_by_direction.determinant().abs().sqrt(),
             warp,

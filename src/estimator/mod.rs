@@ -35,8 +35,9 @@ use crate::frontend::work::{Batch, Corner, Layout, Shape};
 use crate::frontend::{PairSet, Side};
 use crate::{Camera, Rig, Settings};
 
-/// The window's result is applied at the next keyframe, or before the first frame this long after its own.
-const MAX_WINDOW_LAG_NS: i64 = 300_000_000;
+/// The window's result is applied at the next keyframe. One that may move the calibration far is worth waiting for,
+/// before the first frame this long after its own.
+const URGENT_WINDOW_LAG_NS: i64 = 300_000_000;
 /// One sigma of the acceleration, in m/s² and rad/s², by which a twist differs from the mean over the last step.
 const ACCELERATION: f64 = 5.0;
 /// One sigma of a twist before the first step, in m/s and rad/s.
@@ -48,14 +49,17 @@ pub struct Estimator {
     /// `None` while there are no landmarks.
     last_keyframe: Option<LastKeyframe>,
     window: WindowThread,
+    /// As of the window's last result.
+    is_calibration_young: bool,
 }
 
 impl Estimator {
     pub fn new(rig: &Rig, settings: &Settings) -> Self {
         let model = Model::new(rig, settings);
         let (cameras, slots) = (model.cameras.given(), model.landmarks.capacity());
-        let window = WindowThread::new(Window::new(settings.window_keyframes, model.holds_calibration, cameras, slots));
-        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window }
+        let window = Window::new(settings.window_keyframes, model.holds_calibration, cameras, slots);
+        let window = WindowThread::new(window, settings.threads);
+        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window, is_calibration_young: true }
     }
 
     /// Starts a pair's calibration from what the estimator that this one replaces has learnt of the same cameras.
@@ -255,6 +259,7 @@ impl Estimator {
         }
         let observations = solution.map_or(&[][..], |solution| &solution.observations);
         let last = LastKeyframe::new(self.last_keyframe.take(), model, pairs, observations);
+        self.is_calibration_young |= !model.restarts.is_empty();
         debug!("keyframe: {} observations, {} new landmarks", draft.observations.len(), draft.created.len());
         self.window.start(Keyframe {
             time_ns: model.time_ns,
@@ -277,7 +282,8 @@ impl Estimator {
     /// Whether the window's result must be applied before a frame `interval_ns` from now.
     pub fn window_result_is_due(&self, interval_ns: i64) -> bool {
         let lag_ns = |last: &LastKeyframe| self.model.time_ns + interval_ns - last.time_ns();
-        self.last_keyframe.as_ref().is_some_and(|last| lag_ns(last) >= MAX_WINDOW_LAG_NS)
+        self.is_calibration_young
+            && self.last_keyframe.as_ref().is_some_and(|last| lag_ns(last) >= URGENT_WINDOW_LAG_NS)
     }
 
     /// How long the window's results have been waited for, in all.
@@ -291,6 +297,7 @@ impl Estimator {
     pub fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) -> Option<Isometry3<f64>> {
         let result = self.window.collect()?;
         let _span = trace_span!("apply_window").entered();
+        self.is_calibration_young = result.is_calibration_young;
         let Self { model, pose_tracker, .. } = self;
         model.landmarks.refine(&result.points);
         model.cameras.set_corrections(0, &result.corrections);

@@ -5,7 +5,6 @@ pub mod gpu;
 mod opener;
 mod pair_set;
 pub mod work;
-mod worker_pool;
 
 pub use cpu::CpuFrontEnd;
 #[cfg(feature = "cli")]

@@ -84,7 +84,7 @@ impl Beliefs {
         if moved_rad > REFUTING_SIGMAS * self.rotation_sigma_rad {
             let triple = (States::camera_at(2 * self.pair + 1) + ROTATION) / 3;
             window.prior.add_noise(triple, &Vector3::repeat(moved_rad.powi(2)));
-            window.unsettle();
+            window.schedule.restart();
             (self.rotation, self.rotation_sigma_rad) = (rotation, sigma_rad.hypot(moved_rad));
             sigmas.inverse_distance = self.rotation_sigma_rad / self.baseline_m(window);
         } else if sigma_rad < SHARPER_SHARE * self.rotation_sigma_rad {
@@ -111,7 +111,7 @@ impl Beliefs {
                 window.prior.widen(camera, unknown, mean, [before * usual, after * usual]);
             }
         }
-        window.unsettle();
+        window.schedule.restart();
         (self.focal_sigma, sigmas.focal, sigmas.is_lens_unknown) = (widened, widened, true);
     }
 
@@ -123,7 +123,7 @@ impl Beliefs {
         sigmas.is_lagging = lag_s.is_some() || window.states.cameras[right].delay_s().abs() > MAX_DELAY_S;
         if let Some(size_s) = lag_s.filter(|&lag_s| lag_s > REFUTING_SIGMAS * self.delay_sigma_s) {
             window.prior.widen(right, DELAY, mean, [self.delay_sigma_s, size_s]);
-            window.unsettle();
+            window.schedule.restart();
             self.delay_sigma_s = size_s;
         }
     }

@@ -1,6 +1,7 @@
 //! The normal equations of the window's factors, with the points eliminated: `docs/maths.md#the-window`.
 //!
-//! Each point touches few unknowns but its own, so it is eliminated as soon as its factors are summed.
+//! Each point touches few unknowns but its own, so it is eliminated as soon as its factors are summed. A large sum is split
+//! into parts by its size alone, so that it has the same bits on any number of threads.
 
 use multiversion::multiversion;
 use nalgebra::{DVector, Matrix3, Vector3};
@@ -12,14 +13,31 @@ use super::state::{States, TWIST};
 use super::system::{Elimination, System};
 use crate::estimator::tile::{Row, Tile};
 use crate::geometry::product::times;
+use crate::worker_pool::WorkerPool;
 
 /// Holds the distance of a point that only one image has, in the inverse squares of its parameters' units.
 const POINT_DAMPING: f64 = 1e-3;
 
+/// A sum over the calibration and this many factors takes milliseconds, which is worth waking threads for.
+const MIN_SPLIT_FACTORS: usize = 1000;
+const PARTS: usize = 3;
+
+/// How much of a projection factor counts, from the index of its keyframe.
+pub type Share<'a> = &'a (dyn Fn(usize, &ProjectionFactor) -> f64 + Sync);
+
 /// They are kept between keyframes for their memory, as fresh pages cost more than the sums.
-#[derive(Default)]
 pub struct NormalEquations {
-    pub system: System,
+    /// The first one's system ends up with the sum of all that are in use.
+    parts: [Part; PARTS],
+    parts_in_use: usize,
+    workers: WorkerPool,
+}
+
+/// The sum over some of the points.
+#[derive(Default)]
+struct Part {
+    system: System,
+    cost: f64,
     /// For each triple, its tile of the `W` that is being summed, and whether that has been added to.
     of_point: Vec<Tile>,
     has_tile: Vec<bool>,
@@ -46,21 +64,26 @@ struct Cursor<'a> {
 type Run<'a> = (usize, &'a [[Row; 2]]);
 
 impl NormalEquations {
+    /// `threads` is the setting, which counts the caller.
+    pub fn new(threads: usize) -> Self {
+        let workers = WorkerPool::new("rigodom-window", threads.min(PARTS), PARTS);
+        Self { parts: Default::default(), parts_in_use: 1, workers }
+    }
+
+    pub fn system(&mut self) -> &mut System {
+        &mut self.parts[0].system
+    }
+
     /// Sums the prior, the projection factors, and the other factors of the oldest `keyframes`, by the unknowns that are
-    /// in scope. `share` says how much of a projection factor counts, from its keyframe. Returns the factors' cost.
-    pub fn linearise(
-        &mut self,
-        window: &Window,
-        scope: Scope,
-        keyframes: usize,
-        share: &dyn Fn(usize, &ProjectionFactor) -> f64,
-    ) -> f64 {
-        window.prior.linearise(&window.states, window.first_triple(scope), &mut self.system);
-        self.of_point.resize(self.system.triples(), Tile::default());
-        self.has_tile.resize(self.system.triples(), false);
-        self.points.clear();
-        self.indices.clear();
-        let mut cost = add_projections(self, window, scope, share);
+    /// in scope. Returns the factors' cost.
+    pub fn linearise(&mut self, window: &Window, scope: Scope, keyframes: usize, share: Share) -> f64 {
+        window.prior.linearise(&window.states, window.first_triple(scope), self.system());
+        let mut cost = if is_worth_splitting(window, scope, share) {
+            self.add_in_parts(window, scope, share)
+        } else {
+            self.parts_in_use = 1;
+            add_projections(&mut self.parts[0], window, scope, share)
+        };
         for keyframe in 0..keyframes {
             let first = window.states.keyframe_at(keyframe) / 3 - window.first_triple(scope);
             let (of_twist, of_motion) = window.keyframe_terms(keyframe);
@@ -69,13 +92,62 @@ impl NormalEquations {
         cost
     }
 
+    /// Deals the points out to the parts. Returns their cost.
+    fn add_in_parts(&mut self, window: &Window, scope: Scope, share: Share) -> f64 {
+        let triples = self.system().triples();
+        self.parts_in_use = PARTS;
+        self.workers.for_each(self.parts.iter_mut().enumerate(), |(index, part)| {
+            if index > 0 {
+                part.system.reset(triples);
+            }
+            let own_share = |keyframe, factor: &ProjectionFactor| {
+                if factor.point % PARTS == index { share(keyframe, factor) } else { 0.0 }
+            };
+            part.cost = add_projections(part, window, scope, &own_share);
+        });
+        let [first, others @ ..] = &mut self.parts;
+        others.iter().for_each(|other| first.system.add(&other.system));
+        self.parts.iter().map(|part| part.cost).sum()
+    }
+
     /// Returns its cost.
     fn add_term<const R: usize, const U: usize>(&mut self, first: usize, term: &KeyframeTerm<R, U>) -> f64 {
-        self.system.add_information(first, &term.jacobian.tr_mul(&term.jacobian));
+        self.system().add_information(first, &term.jacobian.tr_mul(&term.jacobian));
         for (triple, gradient) in (first..).zip(term.jacobian.tr_mul(&term.error).as_slice().as_chunks::<3>().0) {
-            self.system.add_gradient(triple, &(*gradient).into());
+            self.system().add_gradient(triple, &(*gradient).into());
         }
         term.error.norm_squared()
+    }
+
+    /// Each point's covariance is `L⁻ᵀ L⁻¹`.
+    pub fn point_steps(&self, step: &DVector<f64>) -> Vec<PointStep> {
+        let mut steps = Vec::new();
+        for Part { points, indices, .. } in &self.parts[..self.parts_in_use] {
+            steps.extend(points.pivots.iter().zip(indices).map(|(pivot, &index)| PointStep {
+                index,
+                step: points.step_of(pivot, step),
+                covariance: times(&pivot.inverse_factor.transpose(), &pivot.inverse_factor),
+            }));
+        }
+        steps
+    }
+}
+
+fn is_worth_splitting(window: &Window, scope: Scope, share: Share) -> bool {
+    let mut factors = window
+        .keyframes
+        .iter()
+        .enumerate()
+        .flat_map(|(index, keyframe)| keyframe.projections.iter().filter(move |factor| share(index, factor) > 0.0));
+    window.estimated_of_camera(scope) > 0 && factors.nth(MIN_SPLIT_FACTORS).is_some()
+}
+
+impl Part {
+    fn forget_points(&mut self) {
+        self.of_point.resize(self.system.triples(), Tile::default());
+        self.has_tile.resize(self.system.triples(), false);
+        self.points.clear();
+        self.indices.clear();
     }
 
     #[inline(always)]
@@ -112,26 +184,12 @@ impl NormalEquations {
             self.of_point.fill(Tile::default());
         }
     }
-
-    /// Each point's covariance is `L⁻ᵀ L⁻¹`.
-    pub fn point_steps(&self, step: &DVector<f64>) -> Vec<PointStep> {
-        let steps = self.points.pivots.iter().zip(&self.indices).map(|(pivot, &index)| PointStep {
-            index,
-            step: self.points.step_of(pivot, step),
-            covariance: times(&pivot.inverse_factor.transpose(), &pivot.inverse_factor),
-        });
-        steps.collect()
-    }
 }
 
 /// Returns their cost.
 #[multiversion(targets("x86_64+avx2"))]
-fn add_projections(
-    equations: &mut NormalEquations,
-    window: &Window,
-    scope: Scope,
-    share: &dyn Fn(usize, &ProjectionFactor) -> f64,
-) -> f64 {
+fn add_projections(part: &mut Part, window: &Window, scope: Scope, share: Share) -> f64 {
+    part.forget_points();
     let cursor = |keyframe: usize| Cursor {
         first_triple: window.states.keyframe_at(keyframe) / 3 - window.first_triple(scope),
         images: window.images(keyframe),
@@ -162,13 +220,13 @@ fn add_projections(
                         if image.view.depends_on_twist() { by_keyframe } else { &by_keyframe[..TWIST / 3] };
                     let camera = (States::camera_at(factor.camera) / 3, &by_camera[..camera_triples]);
                     own.add_product(by_point, by_point);
-                    equations.add_factor(by_point, camera, (*first_triple, by_keyframe));
+                    part.add_factor(by_point, camera, (*first_triple, by_keyframe));
                     has_factor = true;
                 }
             }
         }
         if has_factor {
-            equations.eliminate(index, own);
+            part.eliminate(index, own);
         }
     }
     cost.total()

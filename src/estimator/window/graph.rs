@@ -9,6 +9,7 @@ use super::factors::twist::TwistFactor;
 use super::factors::{KeyframeTerm, motion};
 use super::loss::Loss;
 use super::prior::Prior;
+use super::schedule::CalibrationSchedule;
 use super::state::{KEYFRAME_SIZE, POSE, States, triples_of};
 use super::{Keyframe, KeyframeObservation, NewPoint, PairRestart};
 use crate::Camera;
@@ -18,8 +19,6 @@ use crate::estimator::view::{Exposure, Placement, View};
 use crate::frontend::PairSet;
 use crate::geometry::point::AnchoredPoint;
 
-/// So many keyframes pass between two adjustments of a settled calibration. Before that, one in so many of all so far.
-const CALIBRATION_INTERVAL: usize = 3;
 /// Fewer common points than this do not fix one keyframe against another.
 const MIN_TIES: usize = 10;
 
@@ -46,10 +45,8 @@ pub struct Window {
     pub prior: Prior,
     pub has_marginalised: bool,
     pub loss: Loss,
+    pub schedule: CalibrationSchedule,
     point_of_slot: Vec<usize>,
-    /// Counted since a pair was last calibrated anew.
-    kept_keyframes: usize,
-    calibration_due_at: usize,
 }
 
 /// What was measured at a keyframe.
@@ -92,8 +89,7 @@ impl Window {
             prior,
             has_marginalised: false,
             loss: Loss::default(),
-            kept_keyframes: 0,
-            calibration_due_at: 0,
+            schedule: CalibrationSchedule::default(),
             point_of_slot: vec![0; slots],
         }
     }
@@ -118,17 +114,10 @@ impl Window {
         triples_of(0, calibration).chain(triples_of(self.states.keyframe_at(0) + POSE, 6))
     }
 
-    /// The calibration takes most of the work and changes slowly, so most adjustments hold it. The prior loses nothing of
-    /// what their keyframes say about it.
     fn next_scope(&mut self, is_provisional: bool) -> Scope {
-        let is_due = self.kept_keyframes >= self.calibration_due_at && !self.is_settled();
-        self.kept_keyframes += usize::from(!is_provisional);
-        if is_due && !is_provisional {
-            self.calibration_due_at = self.kept_keyframes + self.kept_keyframes / CALIBRATION_INTERVAL;
-        }
-        // The fields of several pairs are most of that work, and their errors average out, so they wait for the prior.
+        // The fields of several pairs are most of the work, and their errors average out, so they wait for the prior.
         let leaves_fields = self.cameras.len() > 2 && !self.has_marginalised;
-        match is_due {
+        match self.schedule.count_keyframe(is_provisional, self.is_settled()) {
             false => Scope::Keyframes,
             true if leaves_fields => Scope::WithoutFields,
             true => Scope::All,
@@ -136,22 +125,8 @@ impl Window {
     }
 
     /// Whether the prior knows more about the calibration than the keyframes do.
-    fn is_settled(&self) -> bool {
-        self.kept_keyframes >= 2 * self.length && !self.prior.at.keyframes.is_empty()
-    }
-
-    /// Starts the count again after the calibration has moved far, so that nothing is marginalised at a wrong one.
-    pub fn unsettle(&mut self) {
-        (self.kept_keyframes, self.calibration_due_at) = (0, 0);
-    }
-
-    /// Whether it is time to move a settled calibration by the prior alone. It says so once.
-    pub fn take_calibration_turn(&mut self) -> bool {
-        let is_due = self.is_settled() && self.kept_keyframes >= self.calibration_due_at;
-        if is_due {
-            self.calibration_due_at = self.kept_keyframes + CALIBRATION_INTERVAL;
-        }
-        is_due
+    pub fn is_settled(&self) -> bool {
+        self.schedule.keyframes() >= 2 * self.length && !self.prior.at.keyframes.is_empty()
     }
 
     /// A keyframe's images at the present states, by camera.
@@ -247,7 +222,7 @@ impl Window {
     /// Drops the observations of a pair's changed cameras, and what they have said of the change.
     fn restart_pair(&mut self, PairRestart { pair, cameras, corrections, has_new_cameras }: PairRestart) {
         self.drop_projections(|factor| factor.camera == 2 * pair + 1 || (has_new_cameras && factor.camera == 2 * pair));
-        self.unsettle();
+        self.schedule.restart();
         if has_new_cameras {
             self.prior.start_pair(pair, cameras.each_ref(), corrections);
         } else {

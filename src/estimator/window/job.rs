@@ -17,9 +17,9 @@ pub struct Adjuster {
 }
 
 impl Adjuster {
-    pub fn new(window: Window) -> Self {
+    pub fn new(window: Window, threads: usize) -> Self {
         let beliefs = (0..window.cameras.len() / 2).map(|pair| Beliefs::new(&window, pair)).collect();
-        Self { window, solver: Solver::default(), beliefs, uncertainty: None }
+        Self { window, solver: Solver::new(threads), beliefs, uncertainty: None }
     }
 
     pub fn adjust(&mut self, keyframe: Keyframe) -> WindowResult {
@@ -47,7 +47,7 @@ impl Adjuster {
         let Self { window, solver, beliefs, uncertainty } = self;
         solver.update_trust(window);
         make_room(window, &mut solver.equations);
-        if window.take_calibration_turn() {
+        if window.is_settled() && window.schedule.take_settled_turn() {
             *uncertainty = solver.calibrate(window).map(|posterior| Uncertainty::of_keyframe(window, &posterior, 0));
             review(beliefs, window, uncertainty);
         }

@@ -46,7 +46,7 @@ fn marginalise_oldest(window: &mut Window, equations: &mut NormalEquations) {
     equations.linearise(window, Scope::All, 1, &share);
     let drift = window.prior.drift_at(&window.states);
     let (held, prior) = (window.held_triples(), &mut window.prior);
-    std::mem::swap(&mut prior.system, &mut equations.system);
+    std::mem::swap(&mut prior.system, equations.system());
     (prior.at, prior.drift) = (window.states.clone(), drift);
     held.for_each(|triple| prior.condition(triple));
     prior.drop_oldest();

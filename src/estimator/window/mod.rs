@@ -10,6 +10,7 @@ mod loss;
 mod marginalisation;
 mod prior;
 mod result;
+mod schedule;
 mod solver;
 mod state;
 mod system;

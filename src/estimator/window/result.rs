@@ -26,6 +26,8 @@ pub struct WindowResult {
     pub misfits: Vec<Option<Misfit>>,
     /// `None` unless the calibration has been adjusted since the last result.
     pub uncertainty: Option<Uncertainty>,
+    /// Whether the next result may move the calibration far.
+    pub is_calibration_young: bool,
 }
 
 pub struct Uncertainty {
@@ -54,6 +56,7 @@ impl WindowResult {
             as_tracked,
             misfits: misfits(window),
             uncertainty,
+            is_calibration_young: window.schedule.is_young(),
         }
     }
 }

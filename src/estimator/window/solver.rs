@@ -23,7 +23,6 @@ const STEP_SHARES: [f64; 3] = [1.0, 0.25, 0.05];
 const DAMPING: f64 = 1.0;
 
 /// It keeps its memory between keyframes.
-#[derive(Default)]
 pub struct Solver {
     pub equations: NormalEquations,
     factor: Elimination,
@@ -39,6 +38,10 @@ pub struct Posterior<'a> {
 }
 
 impl Solver {
+    pub fn new(threads: usize) -> Self {
+        Self { equations: NormalEquations::new(threads), factor: Elimination::default(), tracks: Vec::new() }
+    }
+
     /// `None` if the equations could not be solved, or if the calibration was out of scope, as it would be too sure.
     pub fn adjust(&mut self, window: &mut Window, scope: Scope) -> Option<Posterior<'_>> {
         for _ in 0..MAX_STEPS {
@@ -52,7 +55,7 @@ impl Solver {
             let cameras = window.states.cameras.clone();
             let gain_chi2 = descend(window, cost_before, &step, &point_steps, &mut self.tracks) / window.loss.unit();
             if has_turned(window, &cameras) {
-                window.unsettle();
+                window.schedule.restart();
             } else if gain_chi2 < CONVERGED_CHI2 * point_steps.len() as f64 {
                 break;
             }
@@ -70,7 +73,7 @@ impl Solver {
     /// Moves the calibration to the minimum of the prior, for a tenth of the work of an adjustment. The keyframes and the
     /// points follow with the next one.
     pub fn calibrate(&mut self, window: &mut Window) -> Option<Posterior<'_>> {
-        window.prior.linearise(&window.states, 0, &mut self.equations.system);
+        window.prior.linearise(&window.states, 0, self.equations.system());
         let moved = window.states.moved_by(&self.solve(window, 0)?);
         let drift = window.prior.drift_at(&moved);
         window.states.cameras = moved.cameras;
@@ -80,7 +83,7 @@ impl Solver {
     /// The Gauss-Newton step of the states from the triple `first` on.
     fn solve(&mut self, window: &Window, first: usize) -> Option<DVector<f64>> {
         let (system, held) =
-            (&mut self.equations.system, || window.held_triples().filter_map(|held| held.checked_sub(first)));
+            (self.equations.system(), || window.held_triples().filter_map(|held| held.checked_sub(first)));
         held().for_each(|triple| system.clear(triple));
         for triple in held().chain(window.states.keyframe_at(0) / 3 - first..system.triples()) {
             system.add_block(triple, triple, &(DAMPING * Matrix3::identity()));

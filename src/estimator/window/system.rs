@@ -62,6 +62,17 @@ impl System {
         self.tiles.resize(row_start(triples), Tile::default());
     }
 
+    /// Becomes a system in which nothing is known.
+    pub fn reset(&mut self, triples: usize) {
+        self.tiles.clear();
+        self.grow(triples);
+    }
+
+    /// Adds a system of the same unknowns.
+    pub fn add(&mut self, other: &Self) {
+        self.tiles.iter_mut().zip(&other.tiles).for_each(|(tile, other)| tile.add(other));
+    }
+
     /// The tiles of a row, up to the diagonal.
     #[inline(always)]
     pub fn row_mut(&mut self, row: usize) -> &mut [Tile] {

@@ -4,6 +4,7 @@ use nalgebra::{DVector, Isometry3, Matrix2, SMatrix, SVector, Vector2, Vector3, 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
 
+use super::equations::{NormalEquations, Share};
 use super::factors::projection::{Image, Linearised, ProjectionFactor};
 use super::factors::{motion, twist::TwistFactor};
 use super::graph::Scope;
@@ -127,7 +128,7 @@ impl Run {
         let rig = standard_rig(2, [640, 480], LensKind::Radtan).unwrap();
         Self {
             window: Window::new(length, false, rig.cameras(), life * NEW),
-            solver: Solver::default(),
+            solver: Solver::new(1),
             real: vec![Correction::default(); 4],
             points: Vec::new(),
             life,
@@ -225,7 +226,7 @@ fn a_provisional_keyframe_of_a_pair_that_has_died_does_not_hold_the_window_open(
         let pairs = PairSet::only(usize::from(number != 2));
         let keyframe = Keyframe { pairs, is_provisional: number == 2, ..scene.keyframe(number) };
         scene.window.add(keyframe);
-        make_room(&mut scene.window, &mut Solver::default().equations);
+        make_room(&mut scene.window, &mut Solver::new(1).equations);
         assert!(scene.window.keyframes.len() <= 4);
     }
 }
@@ -259,4 +260,22 @@ fn points_that_outlive_the_window_are_not_counted_twice() {
     let [sliding, batch] = [4, 20].map(|length| Run::new(length, 8, 0.0, 3).run(16).drift_covariance.diagonal());
     let ratios = sliding.component_div(&batch);
     assert!(ratios.min() >= 1.0 && ratios.max() < 6.0, "{ratios}");
+}
+
+#[test]
+fn a_sum_in_parts_equals_the_whole_and_has_the_same_bits_on_any_number_of_threads() {
+    let window = Run::new(8, 7, NOISE_PX, 4).run(7).window;
+    let sum = |threads, share: Share| {
+        let mut equations = NormalEquations::new(threads);
+        let cost = equations.linearise(&window, Scope::All, 0, share);
+        let (system, prior) = (equations.system(), window.prior.system.triples());
+        let ones: Vec<_> = (0..system.triples()).map(|triple| (triple, Vector3::repeat(1.0))).collect();
+        let of_keyframes = (prior..system.triples()).map(|row| system.row_times(row, &ones) + system.gradient(row));
+        DVector::from_vec(of_keyframes.flat_map(|sum| sum.data.0[0]).chain([cost]).collect())
+    };
+    let split = sum(1, &|_, _| 1.0);
+    assert_eq!(sum(3, &|_, _| 1.0), split);
+    // Each of these is too small to be split.
+    let whole: DVector<f64> = (0..5).map(|fifth| sum(1, &|_, factor| f64::from(factor.point % 5 == fifth))).sum();
+    assert!(whole != split && (whole - &split).norm() < 1e-9 * split.norm());
 }

@@ -17,10 +17,10 @@ pub struct WindowThread {
 
 impl WindowThread {
     /// The thread ends when this is dropped.
-    pub fn new(window: Window) -> Self {
+    pub fn new(window: Window, threads: usize) -> Self {
         let ((keyframes, inbox), (outbox, results)) = (channel::<Keyframe>(), channel());
         let work = move || {
-            let mut adjuster = Adjuster::new(window);
+            let mut adjuster = Adjuster::new(window, threads);
             for keyframe in inbox {
                 let _span = tracing::trace_span!("window").entered();
                 outbox.send(adjuster.adjust(keyframe)).ok();

@@ -13,9 +13,9 @@ use bytemuck::Zeroable;
 pub use pyramid::Pyramid;
 
 use super::work::{Batch, Corner, Match, Patch, Shape};
-use super::worker_pool::WorkerPool;
 use super::{FrontEnd, Images, PairSet, Side};
 use crate::image::ImageRef;
+use crate::worker_pool::WorkerPool;
 use crate::{Backend, Error, Release, Result};
 
 /// More threads than this gain less than they cost to wake.
@@ -32,7 +32,7 @@ pub struct CpuFrontEnd {
 impl CpuFrontEnd {
     pub fn new(shape: &Shape, threads: usize) -> Self {
         Self {
-            workers: WorkerPool::new(threads, USEFUL_THREADS),
+            workers: WorkerPool::new("rigodom-images", threads, USEFUL_THREADS),
             pyramids: shape.pairs.iter().map(|layouts| layouts.map(Pyramid::new)).collect(),
             banks: vec![vec![Patch::zeroed(); shape.bank_slots]; shape.pairs.len()],
         }

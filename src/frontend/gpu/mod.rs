@@ -17,10 +17,10 @@ use schedule::Schedule;
 use stages::Stages;
 
 use super::work::{Batch, Shape};
-use super::worker_pool::WorkerPool;
 use super::{FrontEnd, Images, PairSet, Side};
 use crate::cuda::{Context, Executor, Fault, Plan};
 use crate::image::ImageRef;
+use crate::worker_pool::WorkerPool;
 use crate::{Backend, Error, Release, Result, Settings, TensorMaps};
 
 /// One thread cannot keep the memory bus busy, and more than this gain less than they cost to wake.
@@ -83,7 +83,8 @@ impl GpuFrontEnd {
         let has_broken_tensor_maps = settings.tensor_maps == TensorMaps::Auto
             && tensor_maps::keep_if_better(context, &mut kernels, &shape.pairs[0][0]).is_err();
         let runner = GpuRunner { executor: executor_of(plan)?, kernels };
-        let schedule = Schedule { runner, stages, workers: WorkerPool::new(settings.threads, USEFUL_THREADS) };
+        let schedule =
+            Schedule { runner, stages, workers: WorkerPool::new("rigodom-images", settings.threads, USEFUL_THREADS) };
         Ok(Self { schedule, context: context.clone(), has_broken_tensor_maps })
     }
 }

@@ -10,9 +10,9 @@ use super::stages::Stages;
 use crate::cuda::checker::{assert_sound_and_minimal, conflict, stage_count};
 use crate::cuda::{Fault, HostStage, Launcher, OnHost, Plan, Ports, Stage};
 use crate::frontend::work::{Batch, Capture, Layout, MAX_PAIRS, Shape};
-use crate::frontend::worker_pool::WorkerPool;
 use crate::frontend::{Images, PairSet, Side};
 use crate::image::ImageRef;
+use crate::worker_pool::WorkerPool;
 use crate::{DeviceImage, Encoding, Image};
 
 const SIDE: usize = 64;
@@ -74,7 +74,11 @@ fn schedule(pairs: usize) -> Schedule<Recorder> {
 pub(super) fn schedule_of(shape: &Shape) -> Schedule<Recorder> {
     let mut plan = Plan::default();
     let stages = Stages::declare(&mut plan, shape);
-    Schedule { runner: Recorder { plan, sequence: Vec::new() }, stages, workers: WorkerPool::new(1, 1) }
+    Schedule {
+        runner: Recorder { plan, sequence: Vec::new() },
+        stages,
+        workers: WorkerPool::new("rigodom-images", 1, 1),
+    }
 }
 
 /// Makes the calls that a tracker makes for a frame set.

@@ -9,9 +9,9 @@ use super::stages::{CameraStages, Stages};
 use super::staging::stage;
 use crate::cuda::{Fault, In, Launcher, Pinned};
 use crate::frontend::work::Batch;
-use crate::frontend::worker_pool::WorkerPool;
 use crate::frontend::{Images, PairSet, Side};
 use crate::image::ImageRef;
+use crate::worker_pool::WorkerPool;
 
 /// Its methods do those of [`FrontEnd`](crate::frontend::FrontEnd).
 pub struct Schedule<R> {

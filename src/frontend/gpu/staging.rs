@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use crate::Image;
-use crate::frontend::worker_pool::WorkerPool;
 use crate::image::Luma;
+use crate::worker_pool::WorkerPool;
 
 /// About how much of an image a thread stages at a time.
 const PIECE_BYTES: usize = 32 * 1024;
@@ -88,7 +88,7 @@ mod tests {
             let (image, pitch) =
                 (Image::new(&pixels, width, 300, stride, Encoding::Mono8).unwrap(), width.next_multiple_of(16));
             let (mut staging, mut calls) = (vec![0; pitch * 300], 0);
-            stage(&mut WorkerPool::new(3, 3), &image, &mut staging, pitch, || calls += 1);
+            stage(&mut WorkerPool::new("rigodom-images", 3, 3), &image, &mut staging, pitch, || calls += 1);
             assert_eq!(calls, 1);
             assert!(staging.chunks(pitch).zip(pixels.chunks(stride)).all(|(a, b)| a[..width] == b[..width]));
         }

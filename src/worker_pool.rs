@@ -86,7 +86,7 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     /// `threads` counts the caller. Zero means one per free core, up to `useful`.
-    pub fn new(threads: usize, useful: usize) -> Self {
+    pub fn new(name: &str, threads: usize, useful: usize) -> Self {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores.min(useful) } else { threads };
         let board = Arc::new(Board::default());
@@ -95,8 +95,7 @@ impl WorkerPool {
             let next = workers.iter().nth_back(WOKEN_BY_CALLER - 1).map(|worker| worker.thread().clone());
             let board = Arc::clone(&board);
             // A worker that cannot start only makes the work slower.
-            workers
-                .extend(thread::Builder::new().name("rigodom-images".into()).spawn(move || board.help(next.as_ref())));
+            workers.extend(thread::Builder::new().name(name.into()).spawn(move || board.help(next.as_ref())));
         }
         Self { board, workers }
     }
@@ -130,7 +129,7 @@ impl WorkerPool {
         errand();
         job();
         drop(posted);
-        assert!(!self.board.panicked.swap(false, Ordering::AcqRel), "an image thread panicked");
+        assert!(!self.board.panicked.swap(false, Ordering::AcqRel), "a worker panicked");
     }
 }
 
@@ -150,7 +149,7 @@ mod tests {
 
     #[test]
     fn every_item_is_done_once_before_the_call_returns() {
-        let mut pool = WorkerPool::new(4, 4);
+        let mut pool = WorkerPool::new("test", 4, 4);
         let mut counts = vec![0u32; 257];
         for round in 1..=500 {
             pool.for_each(counts.chunks_mut(3), |chunk| chunk.iter_mut().for_each(|count| *count += 1));
@@ -160,7 +159,7 @@ mod tests {
 
     #[test]
     fn a_panic_in_any_item_reaches_the_caller() {
-        let mut pool = WorkerPool::new(3, 3);
+        let mut pool = WorkerPool::new("test", 3, 3);
         assert!(catch_unwind(AssertUnwindSafe(|| pool.for_each(0..64, |item| assert_ne!(item, 40)))).is_err());
     }
 }
