@@ -42,6 +42,7 @@ mod estimator;
 mod frontend;
 mod geometry;
 mod image;
+mod imu;
 mod messages;
 #[cfg(feature = "ros")]
 #[doc(hidden)]
@@ -71,12 +72,13 @@ pub use cuda::Release;
 pub use error::{Error, Result};
 pub use image::{Bayer, DeviceImage, Encoding, FrameSet, Image, MAX_IMAGE_SIDE, Region};
 /// The linear algebra crate of the public types.
+pub use imu::{ImuCondition, ImuCounts, ImuMotion, ImuSample, ImuStatus};
 pub use nalgebra;
 pub use odometry::{Condition, Estimate, Motion, Odometry, PairStatus, State, Track, Tracked};
 pub use pipeline::{Finding, Input, Parameters, Pipeline};
 #[cfg(feature = "recording")]
 pub use player::Player;
-pub use rig::{Camera, Distortion, Lens, MAX_CAMERAS, Pair, Rig};
+pub use rig::{Camera, Distortion, Imu, ImuNoise, Lens, MAX_CAMERAS, Pair, Rig};
 pub use settings::{Backend, OnGpuFault, Settings, TensorMaps};
 pub use warning::Severity;
 

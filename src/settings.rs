@@ -65,6 +65,12 @@ pub struct Settings {
     pub covariance_scale: f64,
     /// Refines the calibration while tracking. False holds it as given.
     pub online_calibration: bool,
+    /// Fuses the samples of the rig's [`Imu`](crate::Imu).
+    pub fuse_imu: bool,
+    /// With an IMU, the first pose waits for gravity, and odom's z points up. It does nothing if `planar`.
+    pub align_odom_to_gravity: bool,
+    /// How long the IMU alone carries the pose, in seconds. It does not while `max_coast_s` is zero.
+    pub max_inertial_coast_s: f64,
 }
 
 impl Default for Settings {
@@ -80,6 +86,9 @@ impl Default for Settings {
             max_coast_s: 0.5,
             covariance_scale: 1.0,
             online_calibration: true,
+            fuse_imu: false,
+            align_odom_to_gravity: false,
+            max_inertial_coast_s: 3.0,
         }
     }
 }
@@ -93,6 +102,7 @@ impl Settings {
         within("window_keyframes", self.window_keyframes, 3..=20)?;
         within("threads", self.threads, 0..=64)?;
         within("max_coast_s", self.max_coast_s, 0.0..=3600.0)?;
+        within("max_inertial_coast_s", self.max_inertial_coast_s, 0.0..=30.0)?;
         within("covariance_scale", self.covariance_scale, 1e-6..=1e6)
     }
 }

@@ -33,6 +33,7 @@ use window::{Keyframe, KeyframeState, Window, WindowThread};
 
 use crate::frontend::work::{Batch, Corner, Layout, Shape};
 use crate::frontend::{PairSet, Side};
+use crate::imu::InertialFrame;
 use crate::{Camera, Rig, Settings};
 
 /// The window's result is applied at the next keyframe. One that may move the calibration far is worth waiting for,
@@ -51,15 +52,27 @@ pub struct Estimator {
     window: WindowThread,
     /// As of the window's last result.
     is_calibration_young: bool,
+    /// The IMU at the latest frame set, with its readings since the last keyframe.
+    inertial: Option<InertialFrame>,
+    /// Whether that frame set became a keyframe.
+    is_at_keyframe: bool,
 }
 
 impl Estimator {
     pub fn new(rig: &Rig, settings: &Settings) -> Self {
         let model = Model::new(rig, settings);
         let (cameras, slots) = (model.cameras.given(), model.landmarks.capacity());
-        let window = Window::new(settings.window_keyframes, model.holds_calibration, cameras, slots);
+        let window = Window::new(settings, cameras, slots);
         let window = WindowThread::new(window, settings.threads);
-        Self { model, pose_tracker: PoseTracker::default(), last_keyframe: None, window, is_calibration_young: true }
+        Self {
+            model,
+            pose_tracker: PoseTracker::default(),
+            last_keyframe: None,
+            window,
+            is_calibration_young: true,
+            inertial: None,
+            is_at_keyframe: false,
+        }
     }
 
     /// Starts a pair's calibration from what the estimator that this one replaces has learnt of the same cameras.
@@ -144,6 +157,15 @@ impl Estimator {
         self.model.time_ns += interval_ns;
         self.model.cameras.expose(twist, earlier_s);
         self.pose_tracker.advance(self.model.time_ns);
+    }
+
+    /// Takes what the IMU says of the current frame set, before that may become a keyframe. `None` unless it is fused.
+    pub fn add_imu(&mut self, mut frame: Option<InertialFrame>) {
+        let earlier = self.inertial.take().and_then(|earlier| earlier.span);
+        if let Some(frame) = frame.as_mut().filter(|_| !self.is_at_keyframe) {
+            frame.span = window::joined(earlier, frame.span.as_ref());
+        }
+        (self.inertial, self.is_at_keyframe) = (frame, false);
     }
 
     /// Fills the batches of `pairs` with a query for each tracked landmark, as it should look from `guess`.
@@ -263,7 +285,8 @@ impl Estimator {
         debug!("keyframe: {} observations, {} new landmarks", draft.observations.len(), draft.created.len());
         self.window.start(Keyframe {
             time_ns: model.time_ns,
-            state: KeyframeState { world_from_base: model.world_from_base, twist: *model.cameras.twist() },
+            state: KeyframeState::new(model.world_from_base, *model.cameras.twist()),
+            inertial: self.inertial.take(),
             twist_sigma: pose_tracker.last_step_s().map_or(UNKNOWN_TWIST, |step_s| ACCELERATION * step_s / 2.0),
             exposures: model.cameras.exposures().to_vec(),
             noise_floors_px: model.noise.iter().map(MatchNoise::floor_px).collect(),
@@ -276,7 +299,7 @@ impl Estimator {
             created: draft.created,
             observations: draft.observations,
         });
-        self.last_keyframe = Some(last);
+        (self.last_keyframe, self.is_at_keyframe) = (Some(last), true);
     }
 
     /// Whether the window's result must be applied before a frame `interval_ns` from now.

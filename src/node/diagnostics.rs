@@ -111,6 +111,7 @@ mod tests {
         let mut timing = Timing::default();
         [3, 1].into_iter().for_each(|ms| timing.add(Duration::from_millis(ms)));
         let estimate = |state| Estimate {
+            imu: None,
             stamp_ns: 0,
             state,
             motion: None,

@@ -6,13 +6,13 @@ use nalgebra::{Isometry3, Matrix6, Point3, Vector2, Vector3, Vector6};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum State {
-    /// No pose yet: no pair has seen enough to start.
+    /// No pose yet: no pair has seen enough to start, or odom waits for gravity.
     Waiting,
     /// The pose is measured, and every pair supports it.
     Tracking,
     /// The pose is measured, but from few landmarks, without one of the pairs, or from landmarks that may be moving.
     Degraded,
-    /// The pose is predicted from the last twist.
+    /// The pose is predicted from the last twist, or carried by the IMU alone.
     Coasting,
     /// No pose. Tracking resumes by itself from the last one.
     Lost,
@@ -41,7 +41,7 @@ pub struct Motion {
     pub pose_covariance: Matrix6<f64>,
     /// Metres and radians per second, in base axes, since the previous pose.
     pub twist: Vector6<f64>,
-    /// In base axes. A twist that was not measured has a variance of 1e6.
+    /// In base axes. A twist that neither the images nor the IMU measured has a variance of 1e6.
     pub twist_covariance: Matrix6<f64>,
 }
 
@@ -110,6 +110,8 @@ pub struct Estimate {
     pub residual_px: f64,
     /// One entry for each of [`Rig::pairs`](crate::Rig::pairs).
     pub pairs: Vec<PairStatus>,
+    /// `None` without [`Settings::fuse_imu`](crate::Settings::fuse_imu).
+    pub imu: Option<crate::ImuStatus>,
 }
 
 /// A landmark as one camera saw it in the latest frame set.

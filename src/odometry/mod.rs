@@ -3,6 +3,7 @@
 mod clock;
 mod estimate;
 mod health;
+mod inertial;
 mod pose_covariance;
 mod rig_change;
 mod smooth_pose;
@@ -15,14 +16,17 @@ mod tracker;
 use clock::{Clock, Interval};
 pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
 pub(crate) use health::Texture;
+use inertial::Alignment;
 use smooth_pose::SmoothPose;
 use step::{FramePose, Outcome};
+use tracing::trace_span;
 pub use tracked::Tracked;
 use tracker::Tracker;
 
 use crate::estimator::{Estimator, PairTally};
 use crate::frontend::Opener;
 use crate::image::ImageRef;
+use crate::imu::Fusion;
 use crate::{Backend, Error, FrameSet, Image, OnGpuFault, Result, Rig, Settings};
 
 /// Images that are further apart are not of one instant.
@@ -41,6 +45,9 @@ pub struct Odometry {
     successor: Option<Tracker>,
     clock: Clock,
     output: SmoothPose,
+    /// `None` unless the settings ask for it.
+    fusion: Option<Fusion>,
+    alignment: Alignment,
     /// The GPU fault that ended tracking.
     fatal: Option<Error>,
 }
@@ -62,6 +69,8 @@ impl Odometry {
         let frontend = opener.open(&estimator.shape())?;
         let tracker = Tracker::new(&rig, estimator, frontend);
         Ok(Self {
+            fusion: settings.fuse_imu.then(|| Fusion::new(rig.imu().copied(), !settings.online_calibration)),
+            alignment: Alignment::at_start(settings),
             rig,
             settings: settings.clone(),
             opener,
@@ -100,8 +109,10 @@ impl Odometry {
             )));
         }
         let interval = self.clock.tick(stamp_ns)?;
+        self.fusion.iter_mut().for_each(|fusion| trace_span!("propagate").in_scope(|| fusion.advance(stamp_ns)));
         let FramePose { motion, outcome } =
             self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
+        let motion = self.align(motion, interval);
         let estimate = self.estimate(set, stamp_ns, motion, &outcome);
         Ok(Tracked { odometry: self, set, estimate, interval, outcome: Some(outcome) })
     }
@@ -118,12 +129,15 @@ impl Odometry {
     /// Goes on from the last pose after the clock went back: the next frame set may have any stamp.
     pub fn resume(&mut self) {
         self.clock.forget_stamp();
+        self.fusion.iter_mut().for_each(Fusion::interrupt);
         self.tracker.forget();
     }
 
-    /// Forgets the poses and the landmarks. The next pose is the identity.
+    /// Forgets the poses and the landmarks. The next pose is the origin.
     pub fn reset(&mut self) {
         (self.clock, self.output) = (Clock::default(), SmoothPose::new(&self.settings));
+        self.alignment = Alignment::at_start(&self.settings);
+        self.fusion.iter_mut().for_each(Fusion::interrupt);
         self.tracker.forget();
     }
 
@@ -153,6 +167,7 @@ impl Odometry {
         let pairs: Vec<_> = self.rig.pairs().iter().map(|pair| self.tracker.status(set, pair, tally)).collect();
         let inliers = pairs.iter().map(|pair| pair.inliers).sum();
         let state = match outcome {
+            _ if matches!(self.alignment, Alignment::Waiting { .. }) => State::Waiting,
             Outcome::Waiting => State::Waiting,
             Outcome::Bridged if self.output.has_measured_twist() => State::Degraded,
             Outcome::Bridged => State::Coasting,
@@ -163,7 +178,8 @@ impl Odometry {
             }
         };
         let residual_px = solution.map_or(0.0, |solution| solution.residual_px);
-        Estimate { stamp_ns, state, motion, cameras: set.frames.len(), inliers, residual_px, pairs }
+        let imu = self.fusion.as_ref().map(Fusion::status);
+        Estimate { stamp_ns, state, motion, cameras: set.frames.len(), inliers, residual_px, pairs, imu }
     }
 
     fn check(&self, camera: usize, source: &ImageRef) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::geometry::se3::{carry, rotate_both};
 const SCALE_SHARE: f64 = 1e-3;
 
 /// All is in odom axes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PoseCovariance {
     /// Of the present landmarks, as the estimator knows it.
     drift: Matrix6<f64>,
@@ -20,6 +20,12 @@ pub struct PoseCovariance {
 }
 
 impl PoseCovariance {
+    /// Of a first pose whose roll and pitch have this sigma.
+    pub fn tilted_by(sigma_rad: f64) -> Self {
+        let rest = Matrix6::from_diagonal(&(sigma_rad.powi(2) * Vector6::new(0.0, 0.0, 0.0, 1.0, 1.0, 0.0)));
+        Self { rest, ..Self::default() }
+    }
+
     /// Follows the pose through a step, of which `unmeasured`, in base axes, is not known.
     pub fn advance(&mut self, before: &Isometry3<f64>, after: &Isometry3<f64>, unmeasured: &Matrix6<f64>) {
         // An error in the heading so far swings the whole step.

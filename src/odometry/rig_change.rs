@@ -17,6 +17,7 @@ impl Odometry {
     /// the same pairs and image sizes they keep their landmarks too, as does a pair that has only moved as one body.
     pub fn set_rig(&mut self, rig: Rig) -> Result<()> {
         self.fatal.clone().map_or(Ok(()), Err)?;
+        self.fusion.iter_mut().for_each(|fusion| fusion.set_imu(rig.imu().copied()));
         let sizes = |rig: &Rig| Vec::from_iter(rig.cameras().iter().map(|camera| [camera.width, camera.height]));
         let kept = (rig.pairs() == self.rig.pairs() && sizes(&rig) == sizes(&self.rig) && self.successor.is_none())
             .then(|| Vec::from_iter((0..rig.pairs().len()).map(|pair| is_same_pair(&self.rig, &rig, pair))));
@@ -42,16 +43,17 @@ impl Odometry {
         Ok(())
     }
 
-    /// The rig with its mounts, focal lengths and principal points as the images have refined them so far.
+    /// The rig with its mounts, focal lengths, principal points and time offset as the images have refined them so far.
     ///
     /// The first pair's left camera stays where it was given, as no image shows where the base is.
     pub fn refined_rig(&self) -> Rig {
         let tracker = self.successor.as_ref().unwrap_or(&self.tracker);
-        self.rig.with_cameras(|index, given| {
+        let rig = self.rig.with_cameras(|index, given| {
             tracker
                 .place_of(index)
                 .map_or_else(|| given.clone(), |(pair, side)| tracker.estimator.refined_camera(pair, side))
-        })
+        });
+        self.fusion.as_ref().and_then(|fusion| rig.clone().with_imu(fusion.refined()?).ok()).unwrap_or(rig)
     }
 
     /// `kept` says for each pair whether it is the same but for its mount.

@@ -2,7 +2,7 @@
 //!
 //! See `docs/maths.md#the-published-pose`.
 
-use nalgebra::{Isometry3, Matrix6, Vector6};
+use nalgebra::{Isometry3, Matrix6, UnitQuaternion, Vector3, Vector6};
 use tracing::debug;
 
 use super::Motion;
@@ -11,6 +11,7 @@ use super::pose_covariance::{PoseCovariance, unobservable_in_twist};
 use crate::Settings;
 use crate::estimator::Step;
 use crate::geometry::se3::{adjoint, exp, log, retract};
+use crate::imu::InertialStep;
 
 /// How long a twist remains a better guess than a standstill, if poses are not predicted for longer.
 const MEMORY_NS: i64 = 500_000_000;
@@ -26,9 +27,12 @@ const UNKNOWN_VARIANCE: f64 = 1e6;
 const FIXED_VARIANCE: f64 = 1e-6;
 /// robot_localization's floor.
 const MIN_VARIANCE: f64 = 1e-9;
+/// One sigma of the roll and pitch of an odom that starts at gravity: what an accelerometer's bias may hide.
+const FIRST_TILT_RAD: f64 = 0.01;
 /// z, roll and pitch.
 const OUT_OF_PLANE: [usize; 3] = [2, 3, 4];
 
+#[derive(Clone)]
 pub struct SmoothPose {
     settings: Settings,
     /// `None` until the first pose.
@@ -41,6 +45,8 @@ pub struct SmoothPose {
     pending: Isometry3<f64>,
     /// Since the last measured step.
     unmeasured_ns: i64,
+    /// The part of that time for which the IMU has carried the pose.
+    carried_ns: i64,
     /// The speed then, in m/s, and the time since for which the pose has not been moved on.
     last_speed: f64,
     skipped_s: f64,
@@ -70,6 +76,7 @@ impl SmoothPose {
             twist: Vector6::zeros(),
             pending: Isometry3::identity(),
             unmeasured_ns: 0,
+            carried_ns: 0,
             since_anchor: SinceAnchor::default(),
         }
     }
@@ -128,6 +135,22 @@ impl SmoothPose {
         self.motion(None)
     }
 
+    /// Makes the latest pose the first: at the origin, and with `up` along z if that is given.
+    pub fn start_again(&mut self, up: Option<&Vector3<f64>>, latest: Motion) -> Motion {
+        let rotation = up.map_or_else(UnitQuaternion::identity, |up| {
+            UnitQuaternion::from_euler_angles(up.y.atan2(up.z), (-up.x).atan2(up.yz().norm()), 0.0)
+        });
+        (self.odom_from_base, self.pending) = (Some(nalgebra::convert(rotation)), Isometry3::identity());
+        self.pose_covariance = PoseCovariance::tilted_by(if up.is_some() { FIRST_TILT_RAD } else { 0.0 });
+        Motion { twist_covariance: latest.twist_covariance, ..self.motion(None) }
+    }
+
+    /// Notes that the best pose has this direction, in base axes, along odom's z.
+    pub fn level(&mut self, up: &Vector3<f64>) {
+        let z_in_base = (self.odom_from_base() * self.pending).rotation.inverse() * Vector3::z();
+        self.pending *= UnitQuaternion::rotation_between(up, &z_in_base).unwrap_or_default();
+    }
+
     /// Adds a motion that was measured from the anchor frame.
     pub fn add_step(&mut self, interval: Interval, measured: &Step) -> Motion {
         let (Step { motion, twist, duration_s, .. }, interval_s) = (measured, seconds(interval.ns));
@@ -145,7 +168,7 @@ impl SmoothPose {
         let covariance = measured.covariance + measured.ambiguity;
         self.absorb(&(covariance + lag * interval_s.powi(2)));
         self.anchor();
-        (self.unmeasured_ns, self.skipped_s) = (0, 0.0);
+        (self.unmeasured_ns, self.carried_ns, self.skipped_s) = (0, 0, 0.0);
         if !interval.is_known {
             return self.motion(None);
         }
@@ -165,9 +188,9 @@ impl SmoothPose {
         self.pose_covariance.advance(&self.odom_from_base(), &self.odom_from_base(), &covariance);
     }
 
-    /// Goes on by the last twist through a frame set whose pairs measure nothing, between those of pairs that do.
-    pub fn bridge(&mut self, interval: Interval) -> Motion {
-        let step = exp(&(self.twist * seconds(interval.ns)));
+    /// Goes on through a frame set whose pairs measure nothing, between those of pairs that do.
+    pub fn bridge(&mut self, interval: Interval, inertial: Option<&InertialStep>) -> Motion {
+        let step = inertial.map_or_else(|| exp(&(self.twist * seconds(interval.ns))), |inertial| inertial.motion);
         self.advance(&step, &Matrix6::zeros());
         self.since_anchor.ns += interval.ns;
         self.since_anchor.predicted *= step;
@@ -176,9 +199,40 @@ impl SmoothPose {
     }
 
     /// Goes on without a measurement. `None` before the first pose, and once that has lasted too long.
-    pub fn coast(&mut self, interval: Interval) -> Option<Motion> {
+    pub fn coast(&mut self, interval: Interval, inertial: Option<&InertialStep>) -> Option<Motion> {
         self.odom_from_base?;
         self.twist_covariance = None;
+        match inertial.filter(|inertial| self.settings.max_coast_s > 0.0 && self.may_carry(inertial)) {
+            Some(inertial) => Some(self.coast_by_imu(interval, inertial)),
+            None => self.coast_by_twist(interval),
+        }
+    }
+
+    fn may_carry(&self, inertial: &InertialStep) -> bool {
+        !self.is_lost() && seconds(self.unmeasured_ns) + inertial.duration_s <= self.settings.max_inertial_coast_s
+    }
+
+    fn coast_by_imu(&mut self, interval: Interval, inertial: &InertialStep) -> Motion {
+        let InertialStep { motion, duration_s, covariance, drift_covariance } = inertial;
+        self.unmeasured_ns += interval.stamped_ns;
+        self.carried_ns = self.unmeasured_ns;
+        self.since_anchor.ns += interval.ns;
+        self.since_anchor.predicted *= motion;
+        self.advance(motion, drift_covariance);
+        self.twist = log(motion) / *duration_s;
+        self.last_speed = self.twist.xyz().norm();
+        self.motion(Some(covariance / duration_s.powi(2)))
+    }
+
+    /// The latest pose after a step of the IMU's, with the twist at its end. `None` where coasting would give none.
+    pub fn look_ahead(&self, step: &InertialStep, twist: &Vector6<f64>, covariance: &Matrix6<f64>) -> Option<Motion> {
+        let mut later = Some(self).filter(|_| self.has_started() && self.may_carry(step))?.clone();
+        later.advance(&step.motion, &step.drift_covariance);
+        later.twist = *twist;
+        Some(later.motion(Some(*covariance)))
+    }
+
+    fn coast_by_twist(&mut self, interval: Interval) -> Option<Motion> {
         let (was_measured, was_lost) = (self.unmeasured_ns == 0, self.is_lost());
         self.unmeasured_ns += interval.ns;
         if self.is_lost() && !was_lost {
@@ -213,7 +267,7 @@ impl SmoothPose {
     }
 
     fn is_lost(&self) -> bool {
-        seconds(self.unmeasured_ns) > self.settings.max_coast_s
+        seconds(self.unmeasured_ns) > self.settings.max_coast_s && self.unmeasured_ns > self.carried_ns
     }
 
     /// Moves the pose by a step. `unmeasured` is what the estimator's drift does not cover of it.

@@ -4,8 +4,10 @@
 
 use super::clock::Interval;
 use super::health::MIN_INLIERS;
+use super::inertial::fuse;
 use super::{Motion, Odometry};
 use crate::estimator::PoseSolution;
+use crate::imu::Fusion;
 use crate::{FrameSet, Result};
 
 /// What the first half found, for the second to go on from.
@@ -33,20 +35,27 @@ impl Odometry {
         if !self.tracker.estimator.has_landmarks() {
             self.switch_to_new_rig();
         }
-        let Self { tracker, output, .. } = self;
+        let Self { tracker, output, fusion, .. } = self;
         let loaded = tracker.load(set, interval, output.twist())?;
         if !output.has_started() {
             return self.start(set);
         }
 
-        let guess = tracker.estimator.world_from_base() * output.predict(interval);
-        let matched = tracker.match_landmarks(loaded, &guess)?;
+        let (anchor, by_imu) = (*tracker.estimator.world_from_base(), fusion.as_ref().and_then(Fusion::guess));
+        let matched =
+            tracker.match_landmarks(loaded, &(anchor * by_imu.unwrap_or_else(|| output.predict(interval))))?;
         let live = tracker.exclude_frozen(loaded, output.twist());
+        let mut solution = tracker.solve_and_confirm(matched.restricted_to(live))?;
+        // The IMU may have failed just now.
+        if by_imu.is_some() && solution.as_ref().is_none_or(PoseSolution::is_weak) {
+            solution = tracker.try_guess(live, &(anchor * output.predict(interval)), solution)?;
+        }
         let is_twist_known = output.has_measured_twist() && !interval.is_gap;
-        let solution = match tracker.solve_and_confirm(matched.restricted_to(live))? {
+        let solution = match solution {
             Some(solution) if is_twist_known => Some(solution),
             None if output.may_bridge(interval) && tracker.is_between_turns(loaded) => {
-                return Ok(FramePose { motion: Some(output.bridge(interval)), outcome: Outcome::Bridged });
+                let motion = output.bridge(interval, fusion.as_ref().and_then(Fusion::step));
+                return Ok(FramePose { motion: Some(motion), outcome: Outcome::Bridged });
             }
             None => tracker.search_around_last_pose(live, !interval.is_gap && !output.is_at_start(), None)?,
             unsure => tracker.search_around_last_pose(live, false, unsure)?,
@@ -56,11 +65,15 @@ impl Odometry {
             output.doubt_gap(interval, &solution.step);
         }
         Ok(match solution {
-            Some(solution) => FramePose {
-                motion: Some(output.add_step(interval, &solution.step)),
-                outcome: Outcome::Measured(Box::new(solution)),
-            },
-            None => FramePose { motion: output.coast(interval), outcome: Outcome::Unmeasured },
+            Some(solution) => {
+                let fused = fusion.as_mut().map(|fusion| fuse(fusion, &solution.step, solution.is_contested, interval));
+                let motion = output.add_step(interval, fused.as_ref().unwrap_or(&solution.step));
+                FramePose { motion: Some(motion), outcome: Outcome::Measured(Box::new(solution)) }
+            }
+            None => {
+                let motion = output.coast(interval, fusion.as_ref().and_then(Fusion::step));
+                FramePose { motion, outcome: Outcome::Unmeasured }
+            }
         })
     }
 
@@ -76,6 +89,10 @@ impl Odometry {
             outcome = Outcome::Unmeasured;
         }
 
+        if let Some(fusion) = &mut self.fusion {
+            fusion.review();
+            self.tracker.estimator.add_imu(fusion.frame());
+        }
         let mut solution = match outcome {
             Outcome::Measured(mut solution) => {
                 self.tracker.update_landmarks(&solution);
@@ -109,6 +126,7 @@ impl Odometry {
     /// Only landmarks show that there is something to track, so the first pose waits for them.
     fn start(&mut self, set: &FrameSet) -> Result<FramePose> {
         Ok(if self.tracker.start_landmarks(set)? {
+            self.anchor_imu();
             FramePose { motion: Some(self.output.start()), outcome: Outcome::Started }
         } else {
             FramePose { motion: None, outcome: Outcome::Waiting }
@@ -120,6 +138,7 @@ impl Odometry {
         if self.output.has_started() && self.tracker.start_landmarks(set)? {
             tracing::debug!("the landmarks were started again, and the next step is measured from here");
             self.output.start_landmarks();
+            self.anchor_imu();
         }
         Ok(())
     }
@@ -132,6 +151,7 @@ impl Odometry {
             self.apply_window_result(None);
             if self.tracker.add_pairs(detected, self.output.since_anchor())? {
                 self.output.anchor();
+                self.anchor_imu();
             }
         }
         Ok(())
@@ -140,6 +160,7 @@ impl Odometry {
     pub(super) fn apply_window_result(&mut self, solution: Option<&mut PoseSolution>) {
         if let Some(correction) = self.tracker.estimator.apply_window_result(solution) {
             self.output.correct(&correction);
+            self.fusion.iter_mut().for_each(|fusion| fusion.note_correction(&correction));
         }
     }
 

@@ -164,14 +164,26 @@ impl Tracker {
         mut best: Option<PoseSolution>,
     ) -> Result<Option<PoseSolution>> {
         for guess in self.estimator.guesses_around_last_pose(if is_twist_known { 0 } else { SEARCH_RINGS }) {
-            if !self.estimator.has_landmarks() || best.as_ref().is_some_and(|best| !best.is_weak()) {
+            if best.as_ref().is_some_and(|best| !best.is_weak()) {
                 break;
             }
-            let matched = self.match_landmarks(pairs, &guess)?;
-            let found = self.solve_and_confirm(matched)?;
-            best = best.into_iter().chain(found).max_by_key(PoseSolution::inliers);
+            best = self.try_guess(pairs, &guess, best)?;
         }
         Ok(best)
+    }
+
+    /// Matches and solves from another guess. Returns that solution or the `best` so far, whichever has more inliers.
+    pub fn try_guess(
+        &mut self,
+        pairs: PairSet,
+        guess: &Isometry3<f64>,
+        best: Option<PoseSolution>,
+    ) -> Result<Option<PoseSolution>> {
+        if !self.estimator.has_landmarks() {
+            return Ok(best);
+        }
+        let matched = self.match_landmarks(pairs, guess)?;
+        Ok(best.into_iter().chain(self.solve_and_confirm(matched)?).max_by_key(PoseSolution::inliers))
     }
 
     /// Solves, and if the pose is far from its guess and many landmarks were missed, matches and solves again from it.

@@ -2,10 +2,12 @@
 
 pub(crate) mod correction;
 mod distortion;
+mod imu;
 mod lens;
 pub(crate) mod plausibility;
 
 pub use distortion::Distortion;
+pub use imu::{Imu, ImuNoise};
 pub use lens::Lens;
 use nalgebra::{Isometry3, Vector2};
 
@@ -126,13 +128,17 @@ impl Camera {
 
     fn check_mount(&self) -> Result<()> {
         let Self { name, base_from_camera: mount, .. } = self;
-        if !(mount.translation.vector.norm() < 1e6 && (mount.rotation.norm() - 1.0).abs() < 1e-6) {
+        if !is_rigid(mount) {
             return Err(Error::Calibration(format!(
                 "camera {name}: its mount {mount} is not a rigid transform of finite size"
             )));
         }
         Ok(())
     }
+}
+
+fn is_rigid(mount: &Isometry3<f64>) -> bool {
+    mount.translation.vector.norm() < 1e6 && (mount.rotation.norm() - 1.0).abs() < 1e-6
 }
 
 /// Two cameras that see the same scene, by their indices in the rig. The left one is tracked in every frame.
@@ -144,11 +150,12 @@ pub struct Pair {
     pub right: usize,
 }
 
-/// One to four stereo pairs, fixed to one base. A camera in no pair is ignored.
+/// One to four stereo pairs and perhaps an IMU, fixed to one base. A camera in no pair is ignored.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rig {
     cameras: Vec<Camera>,
     pairs: Vec<Pair>,
+    imu: Option<Imu>,
 }
 
 impl Rig {
@@ -174,13 +181,23 @@ impl Rig {
             }
         }
         pairs.iter().try_for_each(|pair| check_pair(&cameras[pair.left], &cameras[pair.right]))?;
-        Ok(Self { cameras, pairs })
+        Ok(Self { cameras, pairs, imu: None })
     }
 
     /// Pairs the cameras as (0, 1), (2, 3) and so on.
     pub fn from_consecutive_pairs(cameras: Vec<Camera>) -> Result<Self> {
         let pairs = (0..cameras.len().div_ceil(2)).map(|pair| Pair { left: 2 * pair, right: 2 * pair + 1 }).collect();
         Self::new(cameras, pairs)
+    }
+
+    /// This rig with an IMU, in place of any that it has. It is used with [`Settings::fuse_imu`](crate::Settings::fuse_imu).
+    pub fn with_imu(self, imu: Imu) -> Result<Self> {
+        imu.check().map(|()| Self { imu: Some(imu), ..self })
+    }
+
+    /// Its IMU.
+    pub fn imu(&self) -> Option<&Imu> {
+        self.imu.as_ref()
     }
 
     /// The cameras, in the order that frame sets index them.
@@ -205,7 +222,7 @@ impl Rig {
     /// The same pairs, with each camera changed by too little to need a check.
     pub(crate) fn with_cameras(&self, change: impl Fn(usize, &Camera) -> Camera) -> Self {
         let cameras = self.cameras.iter().enumerate().map(|(index, camera)| change(index, camera)).collect();
-        Self { cameras, pairs: self.pairs.clone() }
+        Self { cameras, pairs: self.pairs.clone(), imu: self.imu }
     }
 
     /// The stereo pairs.

@@ -2,6 +2,7 @@
 //!
 //! The world frame is the base's pose at the start of the [`standard_path`]. The floor is 1 m below it.
 
+mod imu;
 mod motion;
 mod rigs;
 mod scene;
@@ -10,6 +11,9 @@ mod trace;
 
 use std::sync::Arc;
 
+pub use imu::ImuSimulator;
+#[cfg(test)]
+pub use imu::ideal_reading;
 pub use motion::{standard_path, standard_twist};
 use nalgebra::{Isometry3, Vector2};
 use rayon::prelude::*;

@@ -3,6 +3,8 @@
 //! Each point touches few unknowns but its own, so it is eliminated as soon as its factors are summed. A large sum is split
 //! into parts by its size alone, so that it has the same bits on any number of threads.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 use nalgebra::{DVector, Matrix3, Vector3};
 
@@ -11,6 +13,7 @@ use super::factors::projection::{Image, Linearised, ProjectionFactor};
 use super::graph::{Scope, Window, WindowPoint};
 use super::state::{States, TWIST};
 use super::system::{Elimination, System};
+use super::terms::{TermSink, add_terms};
 use crate::estimator::tile::{Row, Tile};
 use crate::geometry::product::times;
 use crate::worker_pool::WorkerPool;
@@ -78,18 +81,15 @@ impl NormalEquations {
     /// in scope. Returns the factors' cost.
     pub fn linearise(&mut self, window: &Window, scope: Scope, keyframes: usize, share: Share) -> f64 {
         window.prior.linearise(&window.states, window.first_triple(scope), self.system());
-        let mut cost = if is_worth_splitting(window, scope, share) {
+        let cost = if is_worth_splitting(window, scope, share) {
             self.add_in_parts(window, scope, share)
         } else {
             self.parts_in_use = 1;
             add_projections(&mut self.parts[0], window, scope, share)
         };
-        for keyframe in 0..keyframes {
-            let first = window.states.keyframe_at(keyframe) / 3 - window.first_triple(scope);
-            let (of_twist, of_motion) = window.keyframe_terms(keyframe);
-            cost += self.add_term(first, &of_twist) + of_motion.map_or(0.0, |term| self.add_term(first, &term));
-        }
-        cost
+        let mut terms = Terms { system: self.system(), first_triple: window.first_triple(scope), cost };
+        (0..keyframes).for_each(|keyframe| add_terms(window, keyframe, &mut terms));
+        terms.cost
     }
 
     /// Deals the points out to the parts. Returns their cost.
@@ -110,15 +110,6 @@ impl NormalEquations {
         self.parts.iter().map(|part| part.cost).sum()
     }
 
-    /// Returns its cost.
-    fn add_term<const R: usize, const U: usize>(&mut self, first: usize, term: &KeyframeTerm<R, U>) -> f64 {
-        self.system().add_information(first, &term.jacobian.tr_mul(&term.jacobian));
-        for (triple, gradient) in (first..).zip(term.jacobian.tr_mul(&term.error).as_slice().as_chunks::<3>().0) {
-            self.system().add_gradient(triple, &(*gradient).into());
-        }
-        term.error.norm_squared()
-    }
-
     /// Each point's covariance is `L⁻ᵀ L⁻¹`.
     pub fn point_steps(&self, step: &DVector<f64>) -> Vec<PointStep> {
         let mut steps = Vec::new();
@@ -130,6 +121,27 @@ impl NormalEquations {
             }));
         }
         steps
+    }
+}
+
+/// A system that starts at a triple of the window's, and the cost of what has been added to it.
+struct Terms<'a> {
+    system: &'a mut System,
+    first_triple: usize,
+    cost: f64,
+}
+
+impl TermSink for Terms<'_> {
+    fn add<const R: usize, const U: usize>(&mut self, term: &KeyframeTerm<R, U>, triples: &[Range<usize>]) {
+        let places = || triples.iter().cloned().flatten().map(|triple| triple - self.first_triple).enumerate();
+        let columns = |index: usize| term.jacobian.fixed_columns::<3>(3 * index);
+        for (index, row) in places() {
+            self.system.add_gradient(row, &columns(index).tr_mul(&term.error));
+            for (other, column) in places().take(index + 1) {
+                self.system.add_block(row, column, &columns(index).tr_mul(&columns(other)));
+            }
+        }
+        self.cost += term.error.norm_squared();
     }
 }
 

@@ -6,18 +6,19 @@ use nalgebra::{Matrix3, Vector3};
 
 use super::factors::projection::{Image, ProjectionFactor};
 use super::factors::twist::TwistFactor;
-use super::factors::{KeyframeTerm, motion};
+use super::inertial::InertialLink;
 use super::loss::Loss;
 use super::prior::Prior;
 use super::schedule::CalibrationSchedule;
-use super::state::{KEYFRAME_SIZE, POSE, States, triples_of};
+use super::state::{POSE, States, triples_of};
 use super::{Keyframe, KeyframeObservation, NewPoint, PairRestart};
-use crate::Camera;
 use crate::estimator::calibration::{FIELD, MOUNT_SIZE, ROTATION, STEREO_ROTATION_RAD, estimated_size};
 use crate::estimator::landmarks::Slot;
 use crate::estimator::view::{Exposure, Placement, View};
 use crate::frontend::PairSet;
 use crate::geometry::point::AnchoredPoint;
+use crate::imu::InertialFrame;
+use crate::{Camera, Settings};
 
 /// Fewer common points than this do not fix one keyframe against another.
 const MIN_TIES: usize = 10;
@@ -55,9 +56,11 @@ pub struct KeyframeFactors {
     pub pairs: PairSet,
     pub is_provisional: bool,
     /// Whether landmarks tie it to an earlier keyframe.
-    is_tied: bool,
+    pub is_tied: bool,
     exposures: Vec<Exposure>,
-    twist: TwistFactor,
+    pub twist: TwistFactor,
+    /// `None` unless the IMU was fused.
+    pub inertial: Option<InertialLink>,
     /// For each pair, the part of its stated noise that its patches do not explain.
     pub noise_floors_px: Vec<f64>,
     /// By rising index of the point, so that a walk over the points reads each keyframe's memory in order.
@@ -77,11 +80,11 @@ pub struct WindowPoint {
 }
 
 impl Window {
-    pub fn new(length: usize, holds_calibration: bool, cameras: &[Camera], slots: usize) -> Self {
-        let prior = Prior::new(cameras);
+    pub fn new(settings: &Settings, cameras: &[Camera], slots: usize) -> Self {
+        let prior = Prior::new(cameras, settings.fuse_imu);
         Self {
-            length,
-            holds_calibration,
+            length: settings.window_keyframes,
+            holds_calibration: !settings.online_calibration,
             cameras: cameras.to_vec(),
             states: prior.at.clone(),
             keyframes: Vec::new(),
@@ -96,7 +99,7 @@ impl Window {
 
     /// The first triple that is in scope.
     pub fn first_triple(&self, scope: Scope) -> usize {
-        if scope == Scope::Keyframes { self.states.keyframe_at(0) / 3 } else { 0 }
+        if scope == Scope::Keyframes { self.states.imu_at() / 3 } else { 0 }
     }
 
     /// How many of each camera's unknowns are estimated.
@@ -110,7 +113,7 @@ impl Window {
 
     /// The unknowns that no image can show: where the world is, and where the base is from the first camera.
     pub fn held_triples(&self) -> impl Iterator<Item = usize> + use<> {
-        let calibration = if self.holds_calibration { self.states.keyframe_at(0) } else { MOUNT_SIZE };
+        let calibration = if self.holds_calibration { self.states.imu_at() } else { MOUNT_SIZE };
         triples_of(0, calibration).chain(triples_of(self.states.keyframe_at(0) + POSE, 6))
     }
 
@@ -139,20 +142,10 @@ impl Window {
         self.cameras.iter().zip(&self.states.cameras).zip(&self.keyframes[keyframe].exposures).map(image).collect()
     }
 
-    /// The factor on a keyframe's twist, and that on the motion to the next if no landmarks tie the two.
-    pub fn keyframe_terms(&self, keyframe: usize) -> (KeyframeTerm<6, KEYFRAME_SIZE>, Option<motion::Term>) {
-        let (own, states) = (&self.keyframes[keyframe], &self.states.keyframes[keyframe..]);
-        let untied = self.keyframes.get(keyframe + 1).filter(|next| !(next.is_tied && next.pairs.overlaps(own.pairs)));
-        let interval_s = untied.map(|next| (next.time_ns - own.time_ns) as f64 * 1e-9);
-        (
-            own.twist.linearise(&states[0]),
-            interval_s.map(|interval_s| motion::linearise([&states[0], &states[1]], interval_s)),
-        )
-    }
-
     /// Returns how much the adjustment with this keyframe should move.
     pub fn add(&mut self, keyframe: Keyframe) -> Scope {
-        let Keyframe { time_ns, state, twist_sigma, exposures, noise_floors_px, pairs, .. } = keyframe;
+        let Keyframe { time_ns, mut state, mut inertial, twist_sigma, exposures, noise_floors_px, pairs, .. } =
+            keyframe;
         if keyframe.is_first {
             self.prior.drop_all_keyframes();
             self.remove_keyframes(0..self.keyframes.len());
@@ -166,7 +159,8 @@ impl Window {
         }
         self.add_points(&keyframe.created);
         let projections = self.count_factors(keyframe.observations);
-        let is_provisional = self.end_provisional_round(pairs, keyframe.is_provisional, &projections);
+        let is_provisional = self.end_provisional_round(pairs, keyframe.is_provisional, &projections, &mut inertial);
+        let inertial = inertial.map(|frame| self.link(frame, time_ns, &mut state));
         let is_tied = self.ties(&projections, 0..self.keyframes.len());
         let twist = TwistFactor { measured: state.twist, sigma: twist_sigma };
         self.drop_lone_points(pairs);
@@ -177,6 +171,7 @@ impl Window {
             is_tied,
             exposures,
             twist,
+            inertial,
             noise_floors_px,
             projections,
         });
@@ -186,13 +181,20 @@ impl Window {
 
     /// Removes the provisional keyframes, unless a new one with these factors adds other pairs to their round. If only
     /// they tie it to the window, they are kept for good, and so is it. Returns whether it is still provisional.
-    fn end_provisional_round(&mut self, pairs: PairSet, is_provisional: bool, factors: &[ProjectionFactor]) -> bool {
+    fn end_provisional_round(
+        &mut self,
+        pairs: PairSet,
+        is_provisional: bool,
+        factors: &[ProjectionFactor],
+        inertial: &mut Option<InertialFrame>,
+    ) -> bool {
         let Some(first) = self.keyframes.iter().position(|old| old.is_provisional) else { return is_provisional };
         let round = first..self.keyframes.len();
         if is_provisional && !self.keyframes[first..].iter().any(|old| old.pairs.overlaps(pairs)) {
             return true;
         }
         if self.ties(factors, 0..first) || !self.ties(factors, round.clone()) {
+            self.pass_readings_on(first, inertial);
             self.remove_keyframes(round);
             return is_provisional;
         }

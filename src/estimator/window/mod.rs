@@ -5,6 +5,7 @@ mod beliefs;
 mod equations;
 mod factors;
 mod graph;
+mod inertial;
 mod job;
 mod loss;
 mod marginalisation;
@@ -14,12 +15,14 @@ mod schedule;
 mod solver;
 mod state;
 mod system;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod thread;
 mod trust;
 
 pub use graph::Window;
+pub use inertial::joined;
 pub use result::WindowResult;
 pub use state::KeyframeState;
 pub use thread::WindowThread;
@@ -31,6 +34,7 @@ use super::view::Exposure;
 use crate::Camera;
 use crate::frontend::PairSet;
 use crate::geometry::point::AnchoredPoint;
+use crate::imu::InertialFrame;
 
 /// What the window is given at a keyframe.
 pub struct Keyframe {
@@ -39,6 +43,8 @@ pub struct Keyframe {
     pub state: KeyframeState,
     /// In m/s and rad/s.
     pub twist_sigma: f64,
+    /// With the readings since the previous keyframe. `None` unless the IMU is fused.
+    pub inertial: Option<InertialFrame>,
     /// For each camera.
     pub exposures: Vec<Exposure>,
     /// For each pair.

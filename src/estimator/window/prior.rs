@@ -5,9 +5,9 @@
 
 use std::ops::{AddAssign, Range};
 
-use nalgebra::{DVector, Isometry3, Matrix3, Matrix6, Matrix6xX, Vector3, Vector6};
+use nalgebra::{DVector, Isometry3, Matrix3, Matrix6, Matrix6xX, SMatrix, Vector3, Vector6};
 
-use super::state::{POSE, States, triples_of};
+use super::state::{IMU_SIZE, POSE, SharedInertial, States, triples_of};
 use super::system::{Coupling, Elimination, System, subtract_last};
 use crate::Camera;
 use crate::estimator::calibration::{CORRECTION_SIZE, Correction, pair_information};
@@ -47,8 +47,9 @@ impl Drift {
 
 impl Prior {
     /// What is known of the cameras before any image.
-    pub fn new(cameras: &[Camera]) -> Self {
-        let at = States { cameras: vec![Correction::default(); cameras.len()], keyframes: Vec::new() };
+    pub fn new(cameras: &[Camera], has_imu: bool) -> Self {
+        let imu = has_imu.then(SharedInertial::zeros);
+        let at = States { cameras: vec![Correction::default(); cameras.len()], imu, keyframes: Vec::new() };
         let mut prior = Self { system: System::default(), drift: Drift::none(at.size()), at };
         prior.system.grow(prior.at.size() / 3);
         for (pair, [left, right]) in cameras.as_chunks().0.iter().enumerate() {
@@ -63,6 +64,14 @@ impl Prior {
         self.forget(triples.clone());
         self.system.add_information(triples.start, &pair_information(cameras));
         self.at.cameras[2 * pair..][..2].copy_from_slice(&mean);
+    }
+
+    /// Forgets what was learnt about the IMU, and takes it to be about `mean`.
+    pub fn start_imu(&mut self, mean: SharedInertial, sigmas: &SharedInertial) {
+        let triples = triples_of(self.at.imu_at(), IMU_SIZE);
+        self.forget(triples.clone());
+        self.system.add_information(triples.start, &SMatrix::from_diagonal(&sigmas.map(|sigma| sigma.powi(-2))));
+        self.at.imu = Some(mean);
     }
 
     /// Changes the sigma of what was known of one of a camera's unknowns before any image, around `mean`. That unknown
@@ -143,6 +152,11 @@ impl Prior {
                 self.substitute(later, &carry.fixed_view::<3, 3>(row, column).into(), next);
             }
         }
+        // Gravity turns with the world: `δg = δg' - [g]× R₁ ω₁`.
+        if let Some(imu) = self.at.imu {
+            let by_rotation = -imu.xyz().cross_matrix() * poses[1].rotation.to_rotation_matrix();
+            self.substitute(self.at.imu_at() / 3, &by_rotation, (next_at + POSE) / 3 + 1);
+        }
         self.forget(triples_of(oldest_at, next_at - oldest_at));
         self.forget(triples_of(next_at + POSE, 6));
         self.remove_keyframes(1);
@@ -163,7 +177,7 @@ impl Prior {
 
     /// Keeps only what is known about the cameras, for keyframes in a new world frame.
     pub fn drop_all_keyframes(&mut self) {
-        self.forget(self.at.keyframe_at(0) / 3..self.system.triples());
+        self.forget(self.at.imu_at() / 3..self.system.triples());
         self.remove_keyframes(self.at.keyframes.len());
         self.drift = Drift::none(self.at.size());
     }

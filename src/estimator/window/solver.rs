@@ -8,6 +8,7 @@ use super::graph::{Scope, Window};
 use super::loss::Loss;
 use super::prior::Drift;
 use super::system::Elimination;
+use super::terms::add_terms;
 use super::trust::{self, TrackErrors};
 use crate::estimator::calibration::{Correction, stereo_rotation};
 
@@ -85,7 +86,7 @@ impl Solver {
         let (system, held) =
             (self.equations.system(), || window.held_triples().filter_map(|held| held.checked_sub(first)));
         held().for_each(|triple| system.clear(triple));
-        for triple in held().chain(window.states.keyframe_at(0) / 3 - first..system.triples()) {
+        for triple in held().chain(window.states.imu_at() / 3 - first..system.triples()) {
             system.add_block(triple, triple, &(DAMPING * Matrix3::identity()));
         }
         self.factor.solve(system)
@@ -148,8 +149,7 @@ pub fn cost(window: &Window, tracks: &mut Vec<TrackErrors>) -> f64 {
             }
             of_points.add(factor, chi2.map(|chi2| trust * chi2));
         }
-        let (of_twist, of_motion) = window.keyframe_terms(index);
-        of_states += of_twist.error.norm_squared() + of_motion.map_or(0.0, |term| term.error.norm_squared());
+        add_terms(window, index, &mut of_states);
     }
     of_points.total() + of_states
 }

@@ -14,6 +14,7 @@ use super::result::Uncertainty;
 use super::solver::{Solver, cost};
 use super::state::{KEYFRAME_SIZE, States};
 use super::*;
+use crate::Settings;
 use crate::estimator::calibration::{CORRECTION_SIZE, FOCAL, ROTATION};
 use crate::estimator::tile::Row;
 use crate::estimator::view::{Placement, View};
@@ -26,7 +27,7 @@ const NEW: usize = 40;
 const NOISE_PX: f64 = 0.1;
 
 fn moved(state: &KeyframeState, step: &SVector<f64, KEYFRAME_SIZE>) -> KeyframeState {
-    let states = States { cameras: Vec::new(), keyframes: vec![*state] };
+    let states = States { cameras: Vec::new(), imu: None, keyframes: vec![*state] };
     states.moved_by(&DVector::from_column_slice(step.as_slice())).keyframes[0]
 }
 
@@ -45,10 +46,10 @@ fn assert_columns<const N: usize>(analytic: &SMatrix<f64, 2, N>, numeric: &SMatr
 #[test]
 fn the_projection_factor_matches_differences_from_the_centre_to_a_corner_and_out_to_infinity() {
     let given = standard_rig(1, [640, 480], LensKind::Equidistant).unwrap().cameras()[1].clone();
-    let state = KeyframeState {
-        world_from_base: exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)),
-        twist: Vector6::new(2.0, -0.5, 0.3, 0.4, -0.6, 1.0),
-    };
+    let state = KeyframeState::new(
+        exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)),
+        Vector6::new(2.0, -0.5, 0.3, 0.4, -0.6, 1.0),
+    );
     let correction = Correction(SVector::from_fn(|unknown, _| 0.004 * (unknown as f64 + 1.0).sin()));
     // The derivatives by a time are exact only to its second order.
     for (readout_time_s, after_stamp_s, share) in [(0.0, -correction.delay_s(), 1e-6), (0.02, -0.005, 1e-3)] {
@@ -94,9 +95,8 @@ fn the_projection_factor_matches_differences_from_the_centre_to_a_corner_and_out
 #[test]
 fn the_twist_and_the_motion_factor_match_differences() {
     let twist = Vector6::new(2.0, -0.5, 0.3, 0.4, -0.6, 1.0);
-    let first = KeyframeState { world_from_base: exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)), twist };
-    let second =
-        KeyframeState { world_from_base: retract(&first.world_from_base, &(0.03 * twist)), twist: 1.1 * twist };
+    let first = KeyframeState::new(exp(&Vector6::new(3.0, 1.0, -2.0, 0.1, 0.2, 0.9)), twist);
+    let second = KeyframeState::new(retract(&first.world_from_base, &(0.03 * twist)), 1.1 * twist);
     let factor = TwistFactor { measured: 0.9 * twist, sigma: 0.2 };
     assert_jacobian(
         &factor.linearise(&first).jacobian,
@@ -127,7 +127,11 @@ impl Run {
     fn new(length: usize, life: usize, noise_px: f64, seed: u64) -> Self {
         let rig = standard_rig(2, [640, 480], LensKind::Radtan).unwrap();
         Self {
-            window: Window::new(length, false, rig.cameras(), life * NEW),
+            window: Window::new(
+                &Settings { window_keyframes: length, ..Settings::default() },
+                rig.cameras(),
+                life * NEW,
+            ),
             solver: Solver::new(1),
             real: vec![Correction::default(); 4],
             points: Vec::new(),
@@ -172,7 +176,8 @@ impl Run {
         let world_from_base: Isometry3<f64> = retract(&truth, &Vector6::repeat(if number == 0 { 0.0 } else { 1e-3 }));
         Keyframe {
             time_ns: number as i64 * 100_000_000,
-            state: KeyframeState { world_from_base, twist: Vector6::zeros() },
+            state: KeyframeState::new(world_from_base, Vector6::zeros()),
+            inertial: None,
             twist_sigma: 0.1,
             exposures,
             noise_floors_px: vec![0.0; 2],

@@ -34,6 +34,7 @@ impl Params {
             max_coast_s: self.max_coast_s,
             covariance_scale: self.covariance_scale,
             online_calibration: self.online_calibration,
+            ..Settings::default()
         }
     }
 

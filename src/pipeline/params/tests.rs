@@ -40,6 +40,9 @@ fn every_setting_of_the_tracker_has_a_parameter() {
          enable_ground_constraint_in_odometry=true max_coast_s=0 covariance_scale=1e-6",
     );
     let expected = Settings {
+        fuse_imu: false,
+        align_odom_to_gravity: false,
+        max_inertial_coast_s: 3.0,
         backend: Backend::Cpu,
         on_gpu_fault: OnGpuFault::Exit,
         tensor_maps: TensorMaps::Off,

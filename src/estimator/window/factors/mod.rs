@@ -1,5 +1,6 @@
 //! The terms of the window's cost, one to a file. What has been marginalised is in `prior.rs`, beside this folder.
 
+pub mod inertial;
 pub mod motion;
 pub mod projection;
 pub mod twist;
@@ -10,6 +11,6 @@ use nalgebra::{SMatrix, SVector};
 pub struct KeyframeTerm<const ROWS: usize, const UNKNOWNS: usize> {
     /// Whitened.
     pub error: SVector<f64, ROWS>,
-    /// By the unknowns of one keyframe, or of two in a row.
+    /// By the unknowns of one keyframe or of two in a row, in the order that its factor states.
     pub jacobian: SMatrix<f64, ROWS, UNKNOWNS>,
 }

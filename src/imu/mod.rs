@@ -1,0 +1,27 @@
+//! The IMU: its samples, their preintegration, and a filter that holds them against the images at each frame.
+//!
+//! It knows the images only by the steps that they measure. `docs/maths.md#the-imu` has the equations.
+
+mod check;
+mod filter;
+mod fusion;
+mod noise;
+mod preintegration;
+mod samples;
+pub mod state;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use filter::InertialStep;
+pub use fusion::{Fusion, InertialFrame, VisualStep};
+pub use preintegration::{Preintegration, Transition};
+pub use samples::{ImuSample, Span};
+pub use status::{ImuCondition, ImuCounts, ImuMotion, ImuStatus};
+
+/// In m/s².
+pub const STANDARD_GRAVITY: f64 = 9.80665;
+
+fn seconds(ns: i64) -> f64 {
+    ns as f64 * 1e-9
+}

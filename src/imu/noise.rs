@@ -1,0 +1,80 @@
+//! How much noisier than stated an IMU is: `docs/maths.md#the-noise-of-an-imu`.
+//!
+//! A filter that believes its IMU too much lags the images, so that its innovations follow each other. That shows at any
+//! size of the images' own noise, and needs no model of what the data sheet leaves out.
+
+use nalgebra::Vector3;
+
+use super::filter::Innovation;
+use crate::ImuNoise;
+
+/// The densities beyond which a sensor is no help, and more likely wrong than noisy: a fifth of a degree, and 3 cm/s, in
+/// a tenth of a second.
+const MAX_GYRO_DENSITY: f64 = 0.01;
+const MAX_ACCEL_DENSITY: f64 = 0.1;
+/// The innovations before the present one count with this share each, and less the older they are.
+const MEMORY_SHARE: f64 = 0.3;
+/// The most that the logarithm of a density changes in a frame, at first and in the end.
+const FIRST_RATE: f64 = 0.2;
+const LAST_RATE: f64 = 0.03;
+/// After this many frames the rate has halved.
+const HALVING_FRAMES: f64 = 60.0;
+/// A correlation up to this is the images' own, whose errors are not quite white.
+const USUAL_CORRELATION: f64 = 0.15;
+/// Innovations of more variances than this on each axis are too large, whatever their order.
+const LARGE_CHI2: f64 = 3.0;
+
+#[derive(Clone, Default)]
+pub struct LearntNoise {
+    gyro: Factor,
+    accel: Factor,
+    frames: f64,
+}
+
+#[derive(Clone, Default)]
+struct Factor {
+    logarithm: f64,
+    /// The running mean of the whitened innovations.
+    trend: Vector3<f64>,
+}
+
+impl LearntNoise {
+    pub fn learn(&mut self, Innovation { error, covariance }: &Innovation, stated: &ImuNoise) {
+        let rate = (FIRST_RATE / (1.0 + self.frames / HALVING_FRAMES)).max(LAST_RATE);
+        self.frames += 1.0;
+        let sensors = [
+            (&mut self.accel, 0, MAX_ACCEL_DENSITY / stated.accel_noise_density),
+            (&mut self.gyro, 3, MAX_GYRO_DENSITY / stated.gyro_noise_density),
+        ];
+        for (factor, first, most) in sensors {
+            let whitened =
+                Vector3::from_fn(|axis, _| error[first + axis] / covariance[(first + axis, first + axis)].sqrt());
+            factor.learn(&whitened, rate, most.ln().max(0.0));
+        }
+    }
+
+    /// The gyro's and the accelerometer's.
+    pub fn factors(&self) -> [f64; 2] {
+        [self.gyro.logarithm.exp(), self.accel.logarithm.exp()]
+    }
+
+    /// Vibration adds to the white noise alone, and a poor sensor to the walk too. So that gets the factor's root.
+    pub fn applied_to(&self, stated: &ImuNoise) -> ImuNoise {
+        let [gyro, accel] = self.factors();
+        ImuNoise {
+            gyro_noise_density: gyro * stated.gyro_noise_density,
+            gyro_random_walk: gyro.sqrt() * stated.gyro_random_walk,
+            accel_noise_density: accel * stated.accel_noise_density,
+            accel_random_walk: accel.sqrt() * stated.accel_random_walk,
+        }
+    }
+}
+
+impl Factor {
+    fn learn(&mut self, whitened: &Vector3<f64>, rate: f64, max_logarithm: f64) {
+        let correlation = whitened.dot(&self.trend) / (whitened.norm() * self.trend.norm()).max(f64::MIN_POSITIVE);
+        let excess = (whitened.norm_squared() / (3.0 * LARGE_CHI2)).ln().clamp(0.0, 1.0);
+        self.logarithm = (self.logarithm + rate * (correlation - USUAL_CORRELATION + excess)).clamp(0.0, max_logarithm);
+        self.trend += MEMORY_SHARE * (whitened - self.trend);
+    }
+}

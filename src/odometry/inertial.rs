@@ -1,0 +1,105 @@
+//! The IMU in the public tracker: its samples, the fused step, and an odom frame that is aligned with gravity.
+
+use nalgebra::Isometry3;
+
+use super::clock::Interval;
+use super::{Motion, Odometry};
+use crate::estimator::Step;
+use crate::geometry::se3::log;
+use crate::imu::{Fusion, VisualStep};
+use crate::{ImuMotion, ImuSample};
+
+/// The first pose waits this long for gravity, and then starts unaligned.
+const MAX_GRAVITY_WAIT_NS: i64 = 2_000_000_000;
+
+/// Where odom's z axis points.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Alignment {
+    /// Along the first pose's.
+    FirstPose,
+    /// No pose has been published yet, for this long since there was one.
+    Waiting {
+        waited_ns: i64,
+    },
+    Gravity,
+}
+
+impl Odometry {
+    /// Takes a sample of the IMU. Without [`Settings::fuse_imu`](crate::Settings::fuse_imu) it does nothing.
+    ///
+    /// Samples may come at any time before the frame set that needs them, and a little out of order. One that is of no
+    /// use is no error: it is counted in [`ImuStatus`](crate::ImuStatus).
+    pub fn push_imu(&mut self, sample: ImuSample) {
+        self.fusion.iter_mut().for_each(|fusion| fusion.push(sample));
+    }
+
+    /// Whether the IMU's samples have reached the instant of a frame set's stamp, or none are wanted.
+    ///
+    /// [`track`](Self::track) never waits for them. If each set is tracked once this holds, the poses do not depend on
+    /// how far ahead the samples were.
+    pub fn has_imu_for(&self, stamp_ns: i64) -> bool {
+        self.fusion.as_ref().is_none_or(|fusion| fusion.has_samples_for(stamp_ns))
+    }
+
+    /// The latest frame set's pose, carried forward to the stamp of a sample that was pushed.
+    ///
+    /// `None` unless that set has a pose, the IMU is fused, and the sample is later by at most
+    /// [`max_inertial_coast_s`](crate::Settings::max_inertial_coast_s). It changes nothing.
+    pub fn imu_motion(&self, sample_stamp_ns: i64) -> Option<ImuMotion> {
+        let fusion = self.fusion.as_ref().filter(|_| !matches!(self.alignment, Alignment::Waiting { .. }))?;
+        let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns)?;
+        let motion = self.output.look_ahead(&step, &twist, &covariance)?;
+        Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
+    }
+
+    /// Holds the first pose back until gravity is known, and from then on keeps odom's z against it.
+    pub(super) fn align(&mut self, motion: Option<Motion>, interval: Interval) -> Option<Motion> {
+        let (motion, up) = (motion?, self.fusion.as_ref().and_then(Fusion::up));
+        match (self.alignment, up) {
+            (Alignment::Waiting { .. }, Some(up)) => {
+                self.alignment = Alignment::Gravity;
+                Some(self.output.start_again(Some(&up), motion))
+            }
+            (Alignment::Waiting { waited_ns }, None) if waited_ns < MAX_GRAVITY_WAIT_NS => {
+                self.alignment = Alignment::Waiting { waited_ns: waited_ns + interval.ns };
+                None
+            }
+            (Alignment::Waiting { .. }, None) => {
+                self.alignment = Alignment::FirstPose;
+                Some(self.output.start_again(None, motion))
+            }
+            (Alignment::Gravity, Some(up)) => {
+                self.output.level(&up);
+                Some(motion)
+            }
+            _ => Some(motion),
+        }
+    }
+
+    /// Says that the next step will be measured from the latest frame set, whose pose was only predicted.
+    pub(super) fn anchor_imu(&mut self) {
+        self.fusion.iter_mut().for_each(Fusion::anchor);
+    }
+}
+
+impl Alignment {
+    pub fn at_start(settings: &crate::Settings) -> Self {
+        let waits = settings.align_odom_to_gravity && settings.fuse_imu && !settings.planar;
+        if waits { Self::Waiting { waited_ns: 0 } } else { Self::FirstPose }
+    }
+}
+
+/// Gives the filter a measured step, and returns that step under the IMU's prior.
+pub fn fuse(fusion: &mut Fusion, measured: &Step, is_contested: bool, interval: Interval) -> Step {
+    let visual = VisualStep { motion: &measured.motion, covariance: &measured.covariance, is_contested };
+    let motion: Option<Isometry3<f64>> = fusion.measure(&visual);
+    let (Some(motion), Some(inertial)) = (motion, fusion.step()) else { return measured.clone() };
+    let intervals = measured.duration_s / (interval.ns as f64 * 1e-9);
+    if intervals.round() <= 1.0 {
+        let twist = measured.twist + (log(&motion) - log(&measured.motion)) / measured.duration_s;
+        return Step { motion, twist, ..*measured };
+    }
+    // The images give only the mean over several frames.
+    let (twist, covariance) = (log(&inertial.motion) / inertial.duration_s, measured.covariance / intervals.powi(2));
+    Step { motion, twist, duration_s: inertial.duration_s, covariance: covariance + inertial.covariance, ..*measured }
+}
