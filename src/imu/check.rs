@@ -13,14 +13,18 @@ use crate::Imu;
 /// Frames are joined into turns of at least this time, over which vibration averages out.
 const TURN_NS: i64 = 95_000_000;
 /// How far back the turns go.
-pub const MEMORY_NS: i64 = 3_000_000_000;
+const MEMORY_NS: i64 = 3_000_000_000;
+/// A longer step of the images is no turn, as its rotation may be any number of times round.
+const MAX_STEP_NS: i64 = 500_000_000;
+/// How far back the samples are needed.
+pub const NEEDED_NS: i64 = MEMORY_NS + MAX_STEP_NS + 2 * MAX_SEARCH_NS;
 /// It takes so many turns to accept an IMU, and so many to blame it.
 const MIN_TURNS: usize = 4;
 const MIN_BLAMING_TURNS: usize = 10;
 /// One turn in so many may be the images' mistake.
 const TURNS_PER_OUTLIER: usize = 10;
 /// The clock is searched this far either way, in these steps.
-pub const MAX_SEARCH_NS: i64 = 250_000_000;
+const MAX_SEARCH_NS: i64 = 250_000_000;
 const SEARCH_STEP_NS: usize = 5_000_000;
 /// A gyro may miss the images by this share of their rates' changes. That is 7 degrees of its mount, which the filter takes.
 const MAX_MISS_SHARE: f64 = 0.12;
@@ -87,6 +91,9 @@ impl Turn {
 impl Check {
     /// Returns whether a turn is complete with it, and so a verdict is due.
     pub fn add(&mut self, step: Turn) -> bool {
+        if step.to_ns.saturating_sub(step.from_ns) > MAX_STEP_NS {
+            return false;
+        }
         let is_growing = self.turns.back().is_some_and(|last| !last.is_complete());
         let turn = match is_growing.then(|| self.turns.pop_back()).flatten() {
             Some(last) if last.to_ns == step.from_ns => Turn {

@@ -7,7 +7,7 @@ use nalgebra::{Isometry3, Matrix3, Matrix6, SMatrix, SVector, Vector3, Vector6};
 
 use super::preintegration::{Preintegration, Transition};
 use super::samples::{ImuSample, Span};
-use super::state::{ACCEL_BIAS, GRAVITY, GYRO_BIAS, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY};
+use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY};
 use crate::Imu;
 use crate::geometry::se3::{adjoint, carry, log, retract};
 
@@ -16,7 +16,7 @@ const STATE: usize = 6;
 const SIZE: usize = STATE + STATE_SIZE;
 /// Two clocks drift apart, in s/√s. In an hour that is a millisecond.
 const TIME_OFFSET_WALK: f64 = 2e-5;
-/// The images' own frame wanders against gravity and the IMU's mount flexes, in rad/√s.
+/// The IMU's mount flexes as a camera's does, in rad/√s.
 const MOUNT_WALK: f64 = 5e-6;
 
 type Covariance = SMatrix<f64, SIZE, SIZE>;
@@ -52,13 +52,14 @@ impl Innovation {
 
 impl Filter {
     /// At the anchor.
-    pub fn new(state: InertialState, sigmas: &InertialState) -> Self {
+    pub fn new(&Belief { state, ref sigmas }: &Belief) -> Self {
         let variances = SVector::from_fn(|row, _| row.checked_sub(STATE).map_or(0.0, |row| sigmas.0[row].powi(2)));
         Self { anchor_from_base: Isometry3::identity(), state, covariance: Covariance::from_diagonal(&variances) }
     }
 
-    pub fn sigmas(&self) -> InertialState {
-        InertialState(SVector::from_fn(|row, _| self.covariance[(STATE + row, STATE + row)].sqrt()))
+    pub fn belief(&self) -> Belief {
+        let sigmas = InertialState(SVector::from_fn(|row, _| self.covariance[(STATE + row, STATE + row)].sqrt()));
+        Belief { state: self.state, sigmas }
     }
 
     fn pose_covariance(&self) -> Matrix6<f64> {

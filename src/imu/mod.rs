@@ -7,15 +7,20 @@ mod filter;
 mod fusion;
 mod noise;
 mod preintegration;
+mod run;
 mod samples;
 pub mod state;
 mod status;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 pub use filter::InertialStep;
-pub use fusion::{Fusion, InertialFrame, VisualStep};
+pub use fusion::{Fusion, InertialFrame};
 pub use preintegration::{Preintegration, Transition};
+pub use run::VisualStep;
+#[cfg(test)]
+pub use samples::Samples;
 pub use samples::{ImuSample, Span};
 pub use status::{ImuCondition, ImuCounts, ImuMotion, ImuStatus};
 

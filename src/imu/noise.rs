@@ -6,12 +6,14 @@
 use nalgebra::Vector3;
 
 use super::filter::Innovation;
-use crate::ImuNoise;
+use crate::{ImuCondition, ImuNoise};
 
 /// The densities beyond which a sensor is no help, and more likely wrong than noisy: a fifth of a degree, and 3 cm/s, in
 /// a tenth of a second.
 const MAX_GYRO_DENSITY: f64 = 0.01;
 const MAX_ACCEL_DENSITY: f64 = 0.1;
+/// Whatever noise is stated, this many times more is still taken for noise.
+const MIN_MAX_FACTOR: f64 = 10.0;
 /// The innovations before the present one count with this share each, and less the older they are.
 const MEMORY_SHARE: f64 = 0.3;
 /// The most that the logarithm of a density changes in a frame, at first and in the end.
@@ -20,18 +22,18 @@ const LAST_RATE: f64 = 0.03;
 /// After this many frames the rate has halved.
 const HALVING_FRAMES: f64 = 60.0;
 /// A correlation up to this is the images' own, whose errors are not quite white.
-const USUAL_CORRELATION: f64 = 0.15;
+const USUAL_CORRELATION: f64 = 0.1;
 /// Innovations of more variances than this on each axis are too large, whatever their order.
 const LARGE_CHI2: f64 = 3.0;
 
-#[derive(Clone, Default)]
 pub struct LearntNoise {
+    stated: ImuNoise,
     gyro: Factor,
     accel: Factor,
     frames: f64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Factor {
     logarithm: f64,
     /// The running mean of the whitened innovations.
@@ -39,18 +41,29 @@ struct Factor {
 }
 
 impl LearntNoise {
-    pub fn learn(&mut self, Innovation { error, covariance }: &Innovation, stated: &ImuNoise) {
+    pub fn new(stated: ImuNoise) -> Self {
+        Self { stated, gyro: Factor::default(), accel: Factor::default(), frames: 0.0 }
+    }
+
+    pub fn learn(&mut self, Innovation { error, covariance }: &Innovation) {
+        let Some(information) = covariance.cholesky().map(|factor| factor.inverse()) else { return };
+        // Each axis given the others, as images trade a rotation against a translation, and one sensor's lag shows in both.
+        let whiten = |axis: usize| information.column(axis).dot(error) / information[(axis, axis)].sqrt();
         let rate = (FIRST_RATE / (1.0 + self.frames / HALVING_FRAMES)).max(LAST_RATE);
         self.frames += 1.0;
-        let sensors = [
-            (&mut self.accel, 0, MAX_ACCEL_DENSITY / stated.accel_noise_density),
-            (&mut self.gyro, 3, MAX_GYRO_DENSITY / stated.gyro_noise_density),
-        ];
-        for (factor, first, most) in sensors {
-            let whitened =
-                Vector3::from_fn(|axis, _| error[first + axis] / covariance[(first + axis, first + axis)].sqrt());
-            factor.learn(&whitened, rate, most.ln().max(0.0));
+        self.accel.learn(&Vector3::from_fn(|axis, _| whiten(axis)), rate);
+        self.gyro.learn(&Vector3::from_fn(|axis, _| whiten(3 + axis)), rate);
+    }
+
+    /// The sensor that has needed more noise than one that works has, if any.
+    pub fn exhausted_sensor(&self) -> Option<ImuCondition> {
+        let [gyro, accel] = self.factors();
+        let is_exhausted = |factor: f64, stated: f64, most: f64| factor > (most / stated).max(MIN_MAX_FACTOR);
+        if is_exhausted(gyro, self.stated.gyro_noise_density, MAX_GYRO_DENSITY) {
+            return Some(ImuCondition::GyroDisagrees);
         }
+        is_exhausted(accel, self.stated.accel_noise_density, MAX_ACCEL_DENSITY)
+            .then_some(ImuCondition::AccelerometerDisagrees)
     }
 
     /// The gyro's and the accelerometer's.
@@ -59,8 +72,8 @@ impl LearntNoise {
     }
 
     /// Vibration adds to the white noise alone, and a poor sensor to the walk too. So that gets the factor's root.
-    pub fn applied_to(&self, stated: &ImuNoise) -> ImuNoise {
-        let [gyro, accel] = self.factors();
+    pub fn get(&self) -> ImuNoise {
+        let ([gyro, accel], stated) = (self.factors(), &self.stated);
         ImuNoise {
             gyro_noise_density: gyro * stated.gyro_noise_density,
             gyro_random_walk: gyro.sqrt() * stated.gyro_random_walk,
@@ -71,10 +84,10 @@ impl LearntNoise {
 }
 
 impl Factor {
-    fn learn(&mut self, whitened: &Vector3<f64>, rate: f64, max_logarithm: f64) {
-        let correlation = whitened.dot(&self.trend) / (whitened.norm() * self.trend.norm()).max(f64::MIN_POSITIVE);
+    fn learn(&mut self, whitened: &Vector3<f64>, rate: f64) {
+        let correlation = (whitened.dot(&self.trend) / 3.0).clamp(-1.0, 1.0);
         let excess = (whitened.norm_squared() / (3.0 * LARGE_CHI2)).ln().clamp(0.0, 1.0);
-        self.logarithm = (self.logarithm + rate * (correlation - USUAL_CORRELATION + excess)).clamp(0.0, max_logarithm);
+        self.logarithm = (self.logarithm + rate * (correlation - USUAL_CORRELATION + excess)).max(0.0);
         self.trend += MEMORY_SHARE * (whitened - self.trend);
     }
 }

@@ -18,6 +18,18 @@ pub const GYRO_SCALE: usize = 15;
 pub const TIME_OFFSET: usize = 16;
 pub const STATE_SIZE: usize = 17;
 
+/// One sigma of each unknown before any image. The biases are those of a consumer's sensor that was never calibrated.
+const VELOCITY_SIGMA: f64 = 1.0;
+const GYRO_BIAS_SIGMA: f64 = 0.1;
+const ACCEL_BIAS_SIGMA: f64 = 0.1;
+/// The first reading takes the acceleration for gravity.
+const GRAVITY_SIGMA: f64 = 4.0;
+const MOUNT_SIGMA: f64 = 2f64.to_radians();
+const GYRO_SCALE_SIGMA: f64 = 0.005;
+const TIME_OFFSET_SIGMA: f64 = 0.01;
+/// What is held has this share of its sigma.
+const HELD_SHARE: f64 = 1e-4;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct InertialState(pub SVector<f64, STATE_SIZE>);
 
@@ -42,5 +54,33 @@ impl InertialState {
     /// The true angular velocity and specific force behind a reading.
     pub fn corrected(&self, gyro: &Vector3<f64>, accel: &Vector3<f64>) -> (Vector3<f64>, Vector3<f64>) {
         ((1.0 + self.0[GYRO_SCALE]) * (gyro - self.triple(GYRO_BIAS)), accel - self.triple(ACCEL_BIAS))
+    }
+}
+
+/// A state, and the sigma of each of its unknowns.
+#[derive(Debug, Clone, Copy)]
+pub struct Belief {
+    pub state: InertialState,
+    pub sigmas: InertialState,
+}
+
+impl Belief {
+    pub fn at_start(holds_calibration: bool) -> Self {
+        let (mut sigmas, share) = (InertialState::default(), if holds_calibration { HELD_SHARE } else { 1.0 });
+        sigmas.set_triple(MOUNT, &Vector3::repeat(share * MOUNT_SIGMA));
+        (sigmas.0[GYRO_SCALE], sigmas.0[TIME_OFFSET]) = (GYRO_SCALE_SIGMA, share * TIME_OFFSET_SIGMA);
+        Self { state: InertialState::default(), sigmas }.after_a_pause()
+    }
+
+    /// Sure of the calibration alone, as the rig has moved and the biases have wandered for any time.
+    pub fn after_a_pause(mut self) -> Self {
+        let triples = [
+            (VELOCITY, VELOCITY_SIGMA),
+            (GYRO_BIAS, GYRO_BIAS_SIGMA),
+            (ACCEL_BIAS, ACCEL_BIAS_SIGMA),
+            (GRAVITY, GRAVITY_SIGMA),
+        ];
+        triples.into_iter().for_each(|(first, sigma)| self.sigmas.set_triple(first, &Vector3::repeat(sigma)));
+        self
     }
 }

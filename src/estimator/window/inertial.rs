@@ -37,14 +37,14 @@ impl Window {
 
     /// Ties a new keyframe to the newest one, or starts a chain with it. `state` gets its velocity and its biases.
     pub(super) fn link(&mut self, frame: InertialFrame, time_ns: i64, state: &mut KeyframeState) -> InertialLink {
-        state.inertial = frame.state.0.fixed_rows::<INERTIAL_SIZE>(0).into();
+        state.inertial = frame.belief.state.0.fixed_rows::<INERTIAL_SIZE>(0).into();
         let previous = self.keyframes.last().zip(self.states.keyframes.last());
         let previous = previous.filter(|(factors, _)| factors.inertial.is_some());
         let (Some((factors, previous)), Some(shared)) = (previous, &self.states.imu) else {
             return self.start_chain(&frame, state);
         };
         // The readings were cut at the filter's time offset, so they are summed at the filter's state.
-        let readings = frame.span.as_ref().map(|span| Preintegration::new(span, &frame.state, &frame.imu));
+        let readings = frame.span.as_ref().map(|span| Preintegration::new(span, &frame.belief.state, &frame.imu));
         let interval_s = (time_ns - factors.time_ns) as f64 * 1e-9;
         let factor = InertialFactor::new(readings, &previous.inertial_state(shared), &frame.imu.noise, interval_s);
         InertialLink::Factor(Box::new(factor), frame.span)
@@ -53,8 +53,8 @@ impl Window {
     /// What earlier chains have said of the IMU is dropped, as they may have been wrong. The filter has kept the rest.
     fn start_chain(&mut self, frame: &InertialFrame, state: &KeyframeState) -> InertialLink {
         self.keyframes.iter_mut().for_each(|keyframe| keyframe.inertial = None);
-        let (mut in_world, mut sigmas) = (frame.state, frame.sigmas);
-        in_world.set_triple(GRAVITY, &(state.world_from_base.rotation * frame.state.triple(GRAVITY)));
+        let (mut in_world, mut sigmas) = (frame.belief.state, frame.belief.sigmas);
+        in_world.set_triple(GRAVITY, &(state.world_from_base.rotation * frame.belief.state.triple(GRAVITY)));
         sigmas.set_triple(GRAVITY, &nalgebra::Vector3::repeat(sigmas.triple(GRAVITY).max()));
         sigmas.0 *= START_WIDENING;
         self.states.imu = Some(shared_part(&in_world, 0.0));

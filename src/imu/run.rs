@@ -1,0 +1,117 @@
+//! One filter over frame sets that all have samples, and how well it agrees with the images.
+
+use nalgebra::{Isometry3, Matrix6};
+use tracing::debug;
+
+use super::filter::{Filter, InertialStep};
+use super::noise::LearntNoise;
+use super::samples::Span;
+use super::state::{ACCEL_BIAS, GRAVITY, VELOCITY};
+use super::{STANDARD_GRAVITY, seconds};
+use crate::Imu;
+
+/// The covariance of a visual step is twice that of a pose's own noise, and a little that stays.
+const POSE_NOISE_SHARE: f64 = 0.4;
+const WANDER_SHARE: f64 = 0.05;
+/// A step that misses the filter's by more variances than this, on its six axes, is another motion.
+const MAX_CHI2: f64 = 60.0;
+/// The share of the frames that do so is a mean over this time, or over this many frames, and may be this large.
+const DISAGREEMENT_S: f64 = 1.0;
+const MIN_DISAGREEMENT_FRAMES: f64 = 10.0;
+const MAX_DISAGREEMENT: f64 = 0.4;
+/// No data sheet allows an accelerometer more bias than this, in m/s².
+const MAX_ACCEL_BIAS: f64 = 2.0;
+
+/// What the images measured, from the anchor.
+pub struct VisualStep<'a> {
+    pub motion: &'a Isometry3<f64>,
+    pub covariance: &'a Matrix6<f64>,
+    /// Whether it may be the motion of something other than the world.
+    pub is_contested: bool,
+}
+
+pub struct Run {
+    pub filter: Filter,
+    pub started_ns: i64,
+    pub measured_ns: i64,
+    /// The filter's pose at the anchor's frame set, which the anchor is the images' idea of.
+    anchor_from_fused: Isometry3<f64>,
+    /// To the current frame set. The readings are dropped if the images contradict them.
+    pub step: Option<InertialStep>,
+    pub span: Option<Span>,
+    /// In a row, up to now.
+    pub agreeing_frames: u32,
+    disagreement: f64,
+}
+
+impl Run {
+    pub fn new(filter: Filter, stamp_ns: i64) -> Self {
+        Self {
+            filter,
+            started_ns: stamp_ns,
+            measured_ns: stamp_ns,
+            anchor_from_fused: Isometry3::identity(),
+            step: None,
+            span: None,
+            agreeing_frames: 0,
+            disagreement: 0.0,
+        }
+    }
+
+    pub fn propagate(&mut self, span: Span, imu: &Imu) {
+        (self.step, self.span) = (Some(self.filter.propagate(&span, imu)), Some(span));
+    }
+
+    /// Takes the images' step, whose end becomes the anchor. Returns the step by both, or `None` if the images' stands.
+    /// Where the two disagree the images win, unless they are contested and the IMU `may_overrule`.
+    pub fn measure(
+        &mut self,
+        visual: &VisualStep,
+        stamp_ns: i64,
+        may_overrule: bool,
+        noise: &mut LearntNoise,
+    ) -> Option<Isometry3<f64>> {
+        let (filter, pose_noise) = (&mut self.filter, POSE_NOISE_SHARE * visual.covariance);
+        filter.doubt_pose(&(WANDER_SHARE * visual.covariance));
+        let mut innovation = filter.innovation(visual.motion, &pose_noise);
+        let agrees = innovation.chi2() < MAX_CHI2;
+        self.span = self.span.take().filter(|_| agrees);
+        if !agrees && visual.is_contested && may_overrule {
+            // The images have slipped with something that moves, and the next step is measured from where they are.
+            let fused = std::mem::take(&mut self.anchor_from_fused);
+            return Some(fused.inv_mul(&std::mem::take(&mut filter.anchor_from_base)));
+        }
+
+        noise.learn(&innovation);
+        let interval_s = seconds(stamp_ns - std::mem::replace(&mut self.measured_ns, stamp_ns));
+        if !agrees {
+            debug!("the IMU misses the images by {:.0} variances", innovation.chi2());
+            let error = innovation.error;
+            filter.doubt_pose(&(error * error.transpose()));
+            filter.doubt(VELOCITY, error.xyz().norm() / interval_s);
+            filter.doubt(GRAVITY, error.fixed_rows::<3>(3).norm() * STANDARD_GRAVITY);
+            innovation = filter.innovation(visual.motion, &pose_noise);
+        }
+        filter.update(&innovation);
+        self.agreeing_frames = if agrees { self.agreeing_frames.saturating_add(1) } else { 0 };
+        let share = (interval_s / DISAGREEMENT_S).min(1.0 / MIN_DISAGREEMENT_FRAMES);
+        self.disagreement += share * (f64::from(!agrees) - self.disagreement);
+
+        let fused = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
+        self.anchor_from_fused = visual.motion.inv_mul(&filter.anchor_from_base);
+        filter.anchor_from_base = self.anchor_from_fused;
+        agrees.then_some(fused)
+    }
+
+    /// Takes the filter's pose for the anchor.
+    pub fn anchor(&mut self) {
+        self.filter.anchor();
+        self.anchor_from_fused = Isometry3::identity();
+    }
+
+    /// Whether it keeps missing the images, or follows them only by a state that no sensor has.
+    pub fn has_failed(&self) -> bool {
+        let is_plausible = self.filter.state.triple(ACCEL_BIAS).norm() < MAX_ACCEL_BIAS;
+        self.disagreement > MAX_DISAGREEMENT || !is_plausible
+    }
+}
