@@ -7,7 +7,9 @@ use nalgebra::{Isometry3, Matrix3, Matrix6, SMatrix, SVector, Vector3, Vector6};
 
 use super::preintegration::{Preintegration, Transition};
 use super::samples::{ImuSample, Span};
-use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY};
+use super::state::{
+    ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, GYRO_SCALE, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY,
+};
 use crate::Imu;
 use crate::geometry::se3::{adjoint, carry, log, retract};
 
@@ -117,6 +119,17 @@ impl Filter {
     /// Says that one triple of the state may be off by this much more, on each axis.
     pub fn doubt(&mut self, first: usize, sigma: f64) {
         (STATE + first..).take(3).for_each(|at| self.covariance[(at, at)] += sigma * sigma);
+    }
+
+    /// Multiplies the sigmas of what the gyro has shown, up to those of a start, as it was noisier than it was taken to be.
+    pub fn doubt_gyro(&mut self, factor: f64) {
+        let most = Belief::at_start(false).sigmas;
+        for unknown in (GYRO_BIAS..ACCEL_BIAS).chain(MOUNT..MOUNT + 3).chain([GYRO_SCALE, TIME_OFFSET]) {
+            let at = STATE + unknown;
+            let factor = (most.0[unknown] / self.covariance[(at, at)].sqrt()).clamp(1.0, factor);
+            self.covariance.row_mut(at).scale_mut(factor);
+            self.covariance.column_mut(at).scale_mut(factor);
+        }
     }
 
     /// `noise` is the covariance of the measured pose.

@@ -7,7 +7,7 @@ use nalgebra::{Isometry3, Matrix6, Vector3, Vector6};
 use super::check::{self, Turn};
 use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
-use super::run::{Run, VisualStep};
+use super::run::{Fused, Run, VisualStep};
 use super::samples::{ImuSample, Samples, Span};
 use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, TIME_OFFSET, VELOCITY};
 use super::trust::{START_NS, Trust};
@@ -161,34 +161,37 @@ impl Fusion {
         self.trusted()?.step.as_ref()
     }
 
-    /// Takes the images' step to the current frame set, which becomes the anchor. Returns the step by both, if fused.
-    pub fn measure(&mut self, visual: &VisualStep) -> Option<Isometry3<f64>> {
+    /// Takes the images' step to the current frame set, which becomes the anchor.
+    pub fn measure(&mut self, visual: &VisualStep) -> Fused {
         let (from_ns, to_ns) = (std::mem::replace(&mut self.anchor_ns, self.stamp_ns), self.stamp_ns);
-        let (was_trusted, sensor) = (self.trusted().is_some(), self.sensor.as_mut()?);
-        if !visual.is_contested {
-            let variance = visual.covariance.fixed_view::<3, 3>(3, 3).trace();
-            sensor.trust.add_turn(Turn { from_ns, to_ns, rotation: visual.motion.rotation, variance });
-        }
+        let was_trusted = self.trusted().is_some();
+        let Some(sensor) = &mut self.sensor else { return Fused::Images };
+        let variance = visual.covariance.fixed_view::<3, 3>(3, 3).trace();
+        let turn =
+            Some(Turn { from_ns, to_ns, rotation: visual.motion.rotation, variance }).filter(|_| !visual.is_contested);
         let Some(run) = &mut sensor.run else {
+            turn.into_iter().for_each(|turn| sensor.trust.add_turn(turn));
             let translation = visual.motion.rotation.inverse() * visual.motion.translation.vector;
             self.start(&(translation / seconds(to_ns.saturating_sub(from_ns))));
-            return None;
+            return Fused::Images;
         };
         let fused = run.measure(visual, to_ns, was_trusted, &mut sensor.noise);
+        turn.into_iter().filter(|_| !matches!(fused, Fused::Imu(_))).for_each(|turn| sensor.trust.add_turn(turn));
         let exhausted = sensor.noise.exhausted_sensor();
         if run.has_failed() || exhausted.is_some() {
             sensor.trust.note_failure(exhausted.unwrap_or(ImuCondition::AccelerometerDisagrees));
             (sensor.run, sensor.noise) = (None, LearntNoise::new(sensor.given.noise));
-            return None;
+            return Fused::Images;
         }
         sensor.trust.note_agreement(run.measured_ns - run.started_ns);
-        fused.filter(|_| was_trusted)
+        fused
     }
 
     /// Starts a filter at the current frame set, if there is a sample for it. `velocity` is the base's.
     fn start(&mut self, velocity: &Vector3<f64>) {
-        let reading = self.samples.reading_at(self.on_its_clock(self.stamp_ns));
-        let Some((sensor, reading)) = self.sensor.as_mut().zip(reading) else { return };
+        let stamp_ns = self.on_its_clock(self.stamp_ns);
+        let Some((sensor, reading)) = self.sensor.as_mut().zip(self.samples.reading_at(stamp_ns)) else { return };
+        self.samples.scatter(stamp_ns).into_iter().for_each(|densities| sensor.noise.start_from(densities));
         let mut belief = sensor.known.after_a_pause();
         let base_from_imu = belief.state.applied_to(&sensor.given).base_from_imu;
         let gravity = -(base_from_imu.rotation * belief.state.corrected(&reading.gyro, &reading.accel).1);

@@ -18,7 +18,7 @@ mod trust;
 pub use filter::InertialStep;
 pub use fusion::{Fusion, InertialFrame};
 pub use preintegration::{Preintegration, Transition};
-pub use run::VisualStep;
+pub use run::{Fused, VisualStep};
 #[cfg(test)]
 pub use samples::Samples;
 pub use samples::{ImuSample, Span};

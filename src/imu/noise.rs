@@ -8,12 +8,14 @@ use nalgebra::Vector3;
 use super::filter::Innovation;
 use crate::{ImuCondition, ImuNoise};
 
-/// The densities beyond which a sensor is no help, and more likely wrong than noisy: a fifth of a degree, and 3 cm/s, in
+/// The densities beyond which a sensor is no help, and more likely wrong than noisy: a third of a degree, and 3 cm/s, in
 /// a tenth of a second.
-const MAX_GYRO_DENSITY: f64 = 0.01;
+const MAX_GYRO_DENSITY: f64 = 0.02;
 const MAX_ACCEL_DENSITY: f64 = 0.1;
 /// Whatever noise is stated, this many times more is still taken for noise.
 const MIN_MAX_FACTOR: f64 = 10.0;
+/// More scatter than this is more likely vibration, which averages out.
+const MAX_FIRST_FACTOR: f64 = 8.0;
 /// The innovations before the present one count with this share each, and less the older they are.
 const MEMORY_SHARE: f64 = 0.3;
 /// The most that the logarithm of a density changes in a frame, at first and in the end.
@@ -36,6 +38,8 @@ pub struct LearntNoise {
 #[derive(Default)]
 struct Factor {
     logarithm: f64,
+    /// The largest that it has been.
+    peak: f64,
     /// The running mean of the whitened innovations.
     trend: Vector3<f64>,
 }
@@ -45,14 +49,24 @@ impl LearntNoise {
         Self { stated, gyro: Factor::default(), accel: Factor::default(), frames: 0.0 }
     }
 
-    pub fn learn(&mut self, Innovation { error, covariance }: &Innovation) {
-        let Some(information) = covariance.cholesky().map(|factor| factor.inverse()) else { return };
+    /// Starts from the scatter of the samples, before a filter can become sure of something false.
+    pub fn start_from(&mut self, [gyro, accel]: [f64; 2]) {
+        let factors = [gyro / self.stated.gyro_noise_density, accel / self.stated.accel_noise_density];
+        for (own, factor) in [&mut self.gyro, &mut self.accel].into_iter().zip(factors).filter(|_| self.frames == 0.0) {
+            own.logarithm = factor.clamp(1.0, MAX_FIRST_FACTOR).ln();
+            own.peak = own.logarithm;
+        }
+    }
+
+    /// Returns by what factor the gyro has now proved noisier than ever before.
+    pub fn learn(&mut self, Innovation { error, covariance }: &Innovation) -> f64 {
+        let Some(information) = covariance.cholesky().map(|factor| factor.inverse()) else { return 1.0 };
         // Each axis given the others, as images trade a rotation against a translation, and one sensor's lag shows in both.
         let whiten = |axis: usize| information.column(axis).dot(error) / information[(axis, axis)].sqrt();
         let rate = (FIRST_RATE / (1.0 + self.frames / HALVING_FRAMES)).max(LAST_RATE);
         self.frames += 1.0;
         self.accel.learn(&Vector3::from_fn(|axis, _| whiten(axis)), rate);
-        self.gyro.learn(&Vector3::from_fn(|axis, _| whiten(3 + axis)), rate);
+        self.gyro.learn(&Vector3::from_fn(|axis, _| whiten(3 + axis)), rate)
     }
 
     /// The sensor that has needed more noise than one that works has, if any.
@@ -84,10 +98,13 @@ impl LearntNoise {
 }
 
 impl Factor {
-    fn learn(&mut self, whitened: &Vector3<f64>, rate: f64) {
+    fn learn(&mut self, whitened: &Vector3<f64>, rate: f64) -> f64 {
         let correlation = (whitened.dot(&self.trend) / 3.0).clamp(-1.0, 1.0);
         let excess = (whitened.norm_squared() / (3.0 * LARGE_CHI2)).ln().clamp(0.0, 1.0);
         self.logarithm = (self.logarithm + rate * (correlation - USUAL_CORRELATION + excess)).max(0.0);
         self.trend += MEMORY_SHARE * (whitened - self.trend);
+        let rise = (self.logarithm - self.peak).max(0.0);
+        self.peak += rise;
+        rise.exp()
     }
 }

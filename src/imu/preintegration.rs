@@ -6,7 +6,7 @@ use nalgebra::{Isometry3, Matrix3, Rotation3, SMatrix, SVector, UnitQuaternion, 
 
 use super::samples::{Reading, Span};
 use super::state::{
-    ACCEL_BIAS, GRAVITY, GYRO_BIAS, GYRO_SCALE, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY,
+    ACCEL_BIAS, ACCEL_SCALE, GRAVITY, GYRO_BIAS, GYRO_SCALE, InertialState, MOUNT, STATE_SIZE, TIME_OFFSET, VELOCITY,
 };
 use crate::Imu;
 use crate::geometry::se3::arc;
@@ -105,10 +105,14 @@ impl Preintegration {
         set(&mut by_reading, 3, 0, dt * arc(&(rate * dt)).transpose());
 
         let (by_gyro, by_accel) = (by_reading.fixed_columns::<3>(0), by_reading.fixed_columns::<3>(3));
-        let (mut added, scale) = (ByState::zeros(), 1.0 + self.at.0[GYRO_SCALE]);
-        added.fixed_columns_mut::<3>(GYRO_BIAS).copy_from(&(-scale * by_gyro));
-        added.fixed_columns_mut::<3>(ACCEL_BIAS).copy_from(&-by_accel);
-        added.set_column(GYRO_SCALE, &(by_gyro * rate / scale));
+        let mut added = ByState::zeros();
+        for (by_own, value, bias, scale) in
+            [(by_gyro, rate, GYRO_BIAS, GYRO_SCALE), (by_accel, force, ACCEL_BIAS, ACCEL_SCALE)]
+        {
+            let gain = 1.0 + self.at.0[scale];
+            added.fixed_columns_mut::<3>(bias).copy_from(&(-gain * by_own));
+            added.set_column(scale, &(by_own * value / gain));
+        }
         self.by_state = carry * self.by_state + added;
 
         let of_gyro = self.imu.noise.gyro_noise_density.powi(2) + doubt[0];

@@ -22,11 +22,23 @@ const MAX_DISAGREEMENT: f64 = 0.4;
 /// No data sheet allows an accelerometer more bias than this, in m/s².
 const MAX_ACCEL_BIAS: f64 = 2.0;
 
+/// For at most this long the IMU overrules images that may not show the world.
+const MAX_OVERRULING_NS: i64 = 3_000_000_000;
+
+/// The step from the anchor that is published.
+pub enum Fused {
+    /// The images' own stands.
+    Images,
+    Both(Isometry3<f64>),
+    /// The images have followed something that moves.
+    Imu(Isometry3<f64>),
+}
+
 /// What the images measured, from the anchor.
 pub struct VisualStep<'a> {
     pub motion: &'a Isometry3<f64>,
     pub covariance: &'a Matrix6<f64>,
-    /// Whether it may be the motion of something other than the world.
+    /// Whether it may be the motion of something other than the world, as many landmarks disagree or are gone.
     pub is_contested: bool,
 }
 
@@ -42,6 +54,8 @@ pub struct Run {
     /// In a row, up to now.
     pub agreeing_frames: u32,
     disagreement: f64,
+    /// Whether it has yet to agree with the present landmarks, which may then all lie on something that moves.
+    doubts_landmarks: bool,
 }
 
 impl Run {
@@ -55,6 +69,7 @@ impl Run {
             span: None,
             agreeing_frames: 0,
             disagreement: 0.0,
+            doubts_landmarks: false,
         }
     }
 
@@ -62,27 +77,23 @@ impl Run {
         (self.step, self.span) = (Some(self.filter.propagate(&span, imu)), Some(span));
     }
 
-    /// Takes the images' step, whose end becomes the anchor. Returns the step by both, or `None` if the images' stands.
-    /// Where the two disagree the images win, unless they are contested and the IMU `may_overrule`.
-    pub fn measure(
-        &mut self,
-        visual: &VisualStep,
-        stamp_ns: i64,
-        may_overrule: bool,
-        noise: &mut LearntNoise,
-    ) -> Option<Isometry3<f64>> {
+    /// Takes the images' step, whose end becomes the anchor. Where the two disagree the images win, unless they are in
+    /// doubt and the IMU `is_trusted`.
+    pub fn measure(&mut self, visual: &VisualStep, stamp_ns: i64, is_trusted: bool, noise: &mut LearntNoise) -> Fused {
         let (filter, pose_noise) = (&mut self.filter, POSE_NOISE_SHARE * visual.covariance);
         filter.doubt_pose(&(WANDER_SHARE * visual.covariance));
         let mut innovation = filter.innovation(visual.motion, &pose_noise);
         let agrees = innovation.chi2() < MAX_CHI2;
         self.span = self.span.take().filter(|_| agrees);
-        if !agrees && visual.is_contested && may_overrule {
-            // The images have slipped with something that moves, and the next step is measured from where they are.
-            let fused = std::mem::take(&mut self.anchor_from_fused);
-            return Some(fused.inv_mul(&std::mem::take(&mut filter.anchor_from_base)));
+        let may_overrule = is_trusted && stamp_ns - self.measured_ns < MAX_OVERRULING_NS;
+        if !agrees && may_overrule && (visual.is_contested || self.doubts_landmarks) {
+            let motion = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
+            self.anchor();
+            return Fused::Imu(motion);
         }
 
-        noise.learn(&innovation);
+        self.doubts_landmarks = false;
+        let noisier = noise.learn(&innovation);
         let interval_s = seconds(stamp_ns - std::mem::replace(&mut self.measured_ns, stamp_ns));
         if !agrees {
             debug!("the IMU misses the images by {:.0} variances", innovation.chi2());
@@ -93,6 +104,9 @@ impl Run {
             innovation = filter.innovation(visual.motion, &pose_noise);
         }
         filter.update(&innovation);
+        if noisier > 1.0 {
+            filter.doubt_gyro(noisier);
+        }
         self.agreeing_frames = if agrees { self.agreeing_frames.saturating_add(1) } else { 0 };
         let share = (interval_s / DISAGREEMENT_S).min(1.0 / MIN_DISAGREEMENT_FRAMES);
         self.disagreement += share * (f64::from(!agrees) - self.disagreement);
@@ -100,13 +114,13 @@ impl Run {
         let fused = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
         self.anchor_from_fused = visual.motion.inv_mul(&filter.anchor_from_base);
         filter.anchor_from_base = self.anchor_from_fused;
-        agrees.then_some(fused)
+        if agrees && is_trusted { Fused::Both(fused) } else { Fused::Images }
     }
 
     /// Takes the filter's pose for the anchor.
     pub fn anchor(&mut self) {
         self.filter.anchor();
-        self.anchor_from_fused = Isometry3::identity();
+        (self.anchor_from_fused, self.doubts_landmarks) = (Isometry3::identity(), true);
     }
 
     /// Whether it keeps missing the images, or follows them only by a state that no sensor has.

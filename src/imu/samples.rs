@@ -33,6 +33,8 @@ const CLIPPED_REPEATS: u32 = 3;
 const CLIPPED_S: f64 = 0.02;
 /// The readings at an instant are the mean over this time before it, which takes out most vibration.
 const INSTANT_NS: i64 = 25_000_000;
+/// So many give the scatter to a tenth.
+const SCATTER_SAMPLES: usize = 32;
 
 /// One message of an IMU, in its own axes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -245,6 +247,19 @@ impl Samples {
         }
         let mean = Reading { duration_s: 0.0, gyro: gyro / count, accel: accel / count, doubt: [0.0; 2] };
         (stamp_ns - newest_ns <= MAX_GAP_NS).then_some(mean)
+    }
+
+    /// The gyro's and the accelerometer's noise density, if all the scatter of the last samples up to a stamp is white.
+    pub fn scatter(&self, stamp_ns: i64) -> Option<[f64; 2]> {
+        let last = self.last_until(stamp_ns).filter(|&last| last >= 2)?;
+        let middles = last.saturating_sub(SCATTER_SAMPLES).max(1)..last;
+        let density = |of: fn(&ImuSample) -> Vector3<f64>| {
+            let at = |index: usize| of(&self.entries[index].sample);
+            let squares: f64 = middles.clone().map(|it| (at(it - 1) - 2.0 * at(it) + at(it + 1)).norm_squared()).sum();
+            // A second difference has six times the variance, on each of three axes.
+            (squares / (18 * middles.len()) as f64 * seconds(self.entries[last].usual_ns)).sqrt()
+        };
+        Some([density(|sample| sample.gyro), density(|sample| sample.accel)])
     }
 
     /// The last sample up to a stamp.

@@ -8,15 +8,16 @@ use crate::Imu;
 pub const VELOCITY: usize = 0;
 pub const GYRO_BIAS: usize = 3;
 pub const ACCEL_BIAS: usize = 6;
-/// In base axes. Its length is free, which stands for the accelerometer's scale and for the place on earth.
+/// In base axes. Its length is free, so that all is linear in it and it may start far off.
 pub const GRAVITY: usize = 9;
 /// The rotation vector from the stated axes to the true ones.
 pub const MOUNT: usize = 12;
-/// The share by which the true rate exceeds the gyro's.
-pub const GYRO_SCALE: usize = 15;
+/// The shares by which the true force and rate exceed the sensors'. Were they exact, they would bend the images' scale.
+pub const ACCEL_SCALE: usize = 15;
+pub const GYRO_SCALE: usize = 16;
 /// What must be added to the stated time offset, in seconds.
-pub const TIME_OFFSET: usize = 16;
-pub const STATE_SIZE: usize = 17;
+pub const TIME_OFFSET: usize = 17;
+pub const STATE_SIZE: usize = 18;
 
 /// One sigma of each unknown before any image. The biases are those of a consumer's sensor that was never calibrated.
 const VELOCITY_SIGMA: f64 = 1.0;
@@ -25,7 +26,7 @@ const ACCEL_BIAS_SIGMA: f64 = 0.1;
 /// The first reading takes the acceleration for gravity.
 const GRAVITY_SIGMA: f64 = 4.0;
 const MOUNT_SIGMA: f64 = 2f64.to_radians();
-const GYRO_SCALE_SIGMA: f64 = 0.005;
+const SCALE_SIGMA: f64 = 0.005;
 const TIME_OFFSET_SIGMA: f64 = 0.01;
 /// What is held has this share of its sigma.
 const HELD_SHARE: f64 = 1e-4;
@@ -53,7 +54,9 @@ impl InertialState {
 
     /// The true angular velocity and specific force behind a reading.
     pub fn corrected(&self, gyro: &Vector3<f64>, accel: &Vector3<f64>) -> (Vector3<f64>, Vector3<f64>) {
-        ((1.0 + self.0[GYRO_SCALE]) * (gyro - self.triple(GYRO_BIAS)), accel - self.triple(ACCEL_BIAS))
+        let corrected =
+            |reading: &Vector3<f64>, bias, scale: usize| (1.0 + self.0[scale]) * (reading - self.triple(bias));
+        (corrected(gyro, GYRO_BIAS, GYRO_SCALE), corrected(accel, ACCEL_BIAS, ACCEL_SCALE))
     }
 }
 
@@ -68,7 +71,7 @@ impl Belief {
     pub fn at_start(holds_calibration: bool) -> Self {
         let (mut sigmas, share) = (InertialState::default(), if holds_calibration { HELD_SHARE } else { 1.0 });
         sigmas.set_triple(MOUNT, &Vector3::repeat(share * MOUNT_SIGMA));
-        (sigmas.0[GYRO_SCALE], sigmas.0[TIME_OFFSET]) = (GYRO_SCALE_SIGMA, share * TIME_OFFSET_SIGMA);
+        sigmas.set_triple(ACCEL_SCALE, &Vector3::new(SCALE_SIGMA, SCALE_SIGMA, share * TIME_OFFSET_SIGMA));
         Self { state: InertialState::default(), sigmas }.after_a_pause()
     }
 

@@ -1,16 +1,16 @@
 //! The IMU in the public tracker: its samples, the fused step, and an odom frame that is aligned with gravity.
 
-use nalgebra::Isometry3;
-
 use super::clock::Interval;
 use super::{Motion, Odometry};
-use crate::estimator::Step;
+use crate::estimator::{PoseSolution, Step};
 use crate::geometry::se3::log;
-use crate::imu::{Fusion, VisualStep};
+use crate::imu::{Fused, Fusion, VisualStep};
 use crate::{ImuMotion, ImuSample};
 
 /// The first pose waits this long for gravity, and then starts unaligned.
 const MAX_GRAVITY_WAIT_NS: i64 = 2_000_000_000;
+/// While the IMU overrules the images, the errors of its steps add up for about this long.
+const OVERRULED_ERROR_S: f64 = 2.0;
 
 /// Where odom's z axis points.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,17 +89,30 @@ impl Alignment {
     }
 }
 
-/// Gives the filter a measured step, and returns that step under the IMU's prior.
-pub fn fuse(fusion: &mut Fusion, measured: &Step, is_contested: bool, interval: Interval) -> Step {
-    let visual = VisualStep { motion: &measured.motion, covariance: &measured.covariance, is_contested };
-    let motion: Option<Isometry3<f64>> = fusion.measure(&visual);
-    let (Some(motion), Some(inertial)) = (motion, fusion.step()) else { return measured.clone() };
-    let intervals = measured.duration_s / (interval.ns as f64 * 1e-9);
-    if intervals.round() <= 1.0 {
-        let twist = measured.twist + (log(&motion) - log(&measured.motion)) / measured.duration_s;
-        return Step { motion, twist, ..*measured };
-    }
-    // The images give only the mean over several frames.
-    let (twist, covariance) = (log(&inertial.motion) / inertial.duration_s, measured.covariance / intervals.powi(2));
-    Step { motion, twist, duration_s: inertial.duration_s, covariance: covariance + inertial.covariance, ..*measured }
+/// Gives the filter a solution's step, and puts that step under the IMU's prior.
+pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval) {
+    let (is_contested, step) = (solution.is_contested || solution.is_weak(), &mut solution.step);
+    let fused = fusion.measure(&VisualStep { motion: &step.motion, covariance: &step.covariance, is_contested });
+    let Some(inertial) = fusion.step() else { return };
+    let (twist, duration_s) = (log(&inertial.motion) / inertial.duration_s, inertial.duration_s);
+    let intervals = step.duration_s / (interval.ns as f64 * 1e-9);
+    *step = match fused {
+        Fused::Images => return,
+        Fused::Both(motion) if intervals.round() <= 1.0 => {
+            Step { motion, twist: step.twist + (log(&motion) - log(&step.motion)) / step.duration_s, ..*step }
+        }
+        // The images give only the mean over several frames.
+        Fused::Both(motion) => Step {
+            motion,
+            twist,
+            duration_s,
+            covariance: step.covariance / intervals.powi(2) + inertial.covariance,
+            ..*step
+        },
+        Fused::Imu(motion) => {
+            solution.is_contested = true;
+            let ambiguity = inertial.covariance * OVERRULED_ERROR_S / duration_s;
+            Step { motion, twist, duration_s, covariance: inertial.covariance, ambiguity, ..*step }
+        }
+    };
 }

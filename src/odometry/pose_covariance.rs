@@ -14,16 +14,15 @@ pub struct PoseCovariance {
     /// Of the present landmarks, as the estimator knows it.
     drift: Matrix6<f64>,
     /// Of earlier landmarks, and of all motion that was not measured.
-    rest: Matrix6<f64>,
+    pub rest: Matrix6<f64>,
     /// The variances as last published.
     floor: Vector6<f64>,
 }
 
 impl PoseCovariance {
-    /// Of a first pose whose roll and pitch have this sigma.
-    pub fn tilted_by(sigma_rad: f64) -> Self {
-        let rest = Matrix6::from_diagonal(&(sigma_rad.powi(2) * Vector6::new(0.0, 0.0, 0.0, 1.0, 1.0, 0.0)));
-        Self { rest, ..Self::default() }
+    /// Of a first pose with these variances.
+    pub fn starting_with(variances: &Vector6<f64>) -> Self {
+        Self { rest: Matrix6::from_diagonal(variances), ..Self::default() }
     }
 
     /// Follows the pose through a step, of which `unmeasured`, in base axes, is not known.

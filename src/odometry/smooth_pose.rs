@@ -90,6 +90,12 @@ impl SmoothPose {
         self.odom_from_base.unwrap_or_default()
     }
 
+    /// The part of the pose's covariance that coasting has added.
+    #[cfg(test)]
+    pub fn unmeasured_covariance(&self) -> Matrix6<f64> {
+        self.pose_covariance.rest
+    }
+
     pub fn twist(&self) -> &Vector6<f64> {
         &self.twist
     }
@@ -141,7 +147,9 @@ impl SmoothPose {
             UnitQuaternion::from_euler_angles(up.y.atan2(up.z), (-up.x).atan2(up.yz().norm()), 0.0)
         });
         (self.odom_from_base, self.pending) = (Some(nalgebra::convert(rotation)), Isometry3::identity());
-        self.pose_covariance = PoseCovariance::tilted_by(if up.is_some() { FIRST_TILT_RAD } else { 0.0 });
+        let mut variances = Vector6::repeat(MIN_VARIANCE);
+        variances.fixed_rows_mut::<2>(3).add_scalar_mut(up.map_or(0.0, |_| FIRST_TILT_RAD.powi(2)));
+        self.pose_covariance = PoseCovariance::starting_with(&variances);
         Motion { twist_covariance: latest.twist_covariance, ..self.motion(None) }
     }
 

@@ -2,6 +2,8 @@
 //!
 //! `docs/algorithm.md` describes the stages.
 
+use tracing::trace_span;
+
 use super::clock::Interval;
 use super::health::MIN_INLIERS;
 use super::inertial::fuse;
@@ -65,9 +67,11 @@ impl Odometry {
             output.doubt_gap(interval, &solution.step);
         }
         Ok(match solution {
-            Some(solution) => {
-                let fused = fusion.as_mut().map(|fusion| fuse(fusion, &solution.step, solution.is_contested, interval));
-                let motion = output.add_step(interval, fused.as_ref().unwrap_or(&solution.step));
+            Some(mut solution) => {
+                fusion
+                    .iter_mut()
+                    .for_each(|fusion| trace_span!("fuse").in_scope(|| fuse(fusion, &mut solution, interval)));
+                let motion = output.add_step(interval, &solution.step);
                 FramePose { motion: Some(motion), outcome: Outcome::Measured(Box::new(solution)) }
             }
             None => {

@@ -27,7 +27,6 @@ pub struct PoseSolution {
 }
 
 /// How the base has come to a measured pose. All is in that pose's axes.
-#[derive(Clone)]
 pub struct Step {
     /// From the last measured pose.
     pub motion: Isometry3<f64>,

@@ -2,7 +2,7 @@
 
 use super::factors::inertial::{InertialFactor, InertialStart};
 use super::graph::Window;
-use super::state::{INERTIAL_SIZE, KeyframeState, shared_part};
+use super::state::{IMU_SIZE, INERTIAL_SIZE, KeyframeState};
 use crate::imu::state::GRAVITY;
 use crate::imu::{InertialFrame, Preintegration, Span};
 
@@ -57,8 +57,9 @@ impl Window {
         in_world.set_triple(GRAVITY, &(state.world_from_base.rotation * frame.belief.state.triple(GRAVITY)));
         sigmas.set_triple(GRAVITY, &nalgebra::Vector3::repeat(sigmas.triple(GRAVITY).max()));
         sigmas.0 *= START_WIDENING;
-        self.states.imu = Some(shared_part(&in_world, 0.0));
-        self.prior.start_imu(shared_part(&in_world, 0.0), &shared_part(&sigmas, 1.0));
+        let [mean, shared_sigmas] = [in_world, sigmas].map(|state| state.0.fixed_rows::<IMU_SIZE>(GRAVITY).into());
+        self.states.imu = Some(mean);
+        self.prior.start_imu(mean, &shared_sigmas);
         InertialLink::Start(InertialStart {
             mean: state.inertial,
             sigmas: sigmas.0.fixed_rows::<INERTIAL_SIZE>(0).into(),

@@ -17,15 +17,11 @@ pub const KEYFRAME_SIZE: usize = 12;
 /// With an IMU they are followed by the velocity and the biases of an [`InertialState`].
 pub const INERTIAL: usize = KEYFRAME_SIZE;
 pub const INERTIAL_SIZE: usize = GRAVITY;
-/// The rest of that state is shared by all keyframes, and is padded to whole triples.
-pub const IMU_SIZE: usize = (STATE_SIZE - GRAVITY).next_multiple_of(3);
+/// The rest of that state is shared by all keyframes.
+pub const IMU_SIZE: usize = STATE_SIZE - GRAVITY;
 
 /// It starts with gravity, in the world's axes.
 pub type SharedInertial = SVector<f64, IMU_SIZE>;
-
-pub fn shared_part(state: &InertialState, padding: f64) -> SharedInertial {
-    SharedInertial::from_fn(|row, _| state.0.get(GRAVITY + row).copied().unwrap_or(padding))
-}
 
 /// The triples that hold some unknowns.
 pub fn triples_of(first: usize, size: usize) -> Range<usize> {

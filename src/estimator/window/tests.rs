@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
 
 use super::equations::{NormalEquations, Share};
+use super::factors::inertial::InertialFactor;
 use super::factors::projection::{Image, Linearised, ProjectionFactor};
 use super::factors::{motion, twist::TwistFactor};
 use super::graph::Scope;
@@ -12,15 +13,17 @@ use super::loss::Loss;
 use super::marginalisation::make_room;
 use super::result::Uncertainty;
 use super::solver::{Solver, cost};
-use super::state::{KEYFRAME_SIZE, States};
+use super::state::{INERTIAL, KEYFRAME_SIZE, States};
 use super::*;
-use crate::Settings;
 use crate::estimator::calibration::{CORRECTION_SIZE, FOCAL, ROTATION};
 use crate::estimator::tile::Row;
 use crate::estimator::view::{Placement, View};
 use crate::geometry::se3::{exp, log, retract};
-use crate::sim::{LensKind, standard_rig};
+use crate::imu::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, VELOCITY};
+use crate::imu::{Preintegration, Samples};
+use crate::sim::{ImuSimulator, LensKind, standard_rig};
 use crate::testing::{assert_jacobian, numeric_jacobian};
+use crate::{Imu, Settings};
 
 /// Points that each keyframe adds.
 const NEW: usize = 40;
@@ -109,6 +112,35 @@ fn the_twist_and_the_motion_factor_match_differences() {
     assert_jacobian(&motion::linearise([&first, &second], 0.025).jacobian, &numeric_jacobian(error));
 }
 
+#[test]
+fn the_inertial_factor_matches_differences() {
+    let imu = Imu::new(Isometry3::new(Vector3::new(0.1, -0.2, 0.05), Vector3::new(1.0, 0.3, -2.0)));
+    let mut run = Run::with_imu(8, imu, 1);
+    let [first, second] = [0, 1].map(|number| run.keyframe(number));
+    let (frame, mut window) = (second.inertial.clone().unwrap(), run.window);
+    [first, second].into_iter().for_each(|keyframe| _ = window.add(keyframe));
+    let states = window.states.moved_by(&DVector::from_fn(window.states.size(), |row, _| 0.003 * (row as f64).sin()));
+    let readings = Preintegration::new(&frame.span.unwrap(), &frame.belief.state, &imu);
+    let factor = InertialFactor::new(Some(readings), &frame.belief.state, &imu.noise, 0.1);
+    let term = |states: &States| factor.linearise(&states.imu.unwrap(), [&states.keyframes[0], &states.keyframes[1]]);
+
+    let of_keyframe =
+        |index| (states.keyframe_at(index)..).take(6).chain((states.keyframe_at(index) + INERTIAL..).take(9));
+    let unknowns: Vec<_> = (states.imu_at()..states.keyframe_at(0)).chain((0..2).flat_map(of_keyframe)).collect();
+    let numeric = numeric_jacobian(|step| {
+        let mut whole = DVector::zeros(states.size());
+        unknowns.iter().zip(&step).for_each(|(&unknown, &step)| whole[unknown] = step);
+        term(&states.moved_by(&whole)).error
+    });
+    assert_jacobian(&term(&states).jacobian, &numeric);
+}
+
+/// Where the base is at a time, with a keyframe every tenth of a second.
+fn path(time_s: f64) -> Isometry3<f64> {
+    let phase = 10.0 * time_s;
+    exp(&Vector6::new(0.15 * phase, 0.1 * phase.sin(), 0.0, 0.04 * phase.sin(), 0.0, 0.03 * phase))
+}
+
 /// A window that is given noisy observations of points that live for a few keyframes.
 struct Run {
     window: Window,
@@ -118,6 +150,7 @@ struct Run {
     life: usize,
     noise_px: f64,
     random: Pcg32,
+    imu: Option<(Imu, Samples)>,
     /// From the newest keyframe to its true pose.
     error: Vector6<f64>,
     drift_covariance: nalgebra::Matrix6<f64>,
@@ -138,14 +171,23 @@ impl Run {
             life,
             noise_px,
             random: Pcg32::seed_from_u64(seed),
+            imu: None,
             error: Vector6::zeros(),
             drift_covariance: Default::default(),
         }
     }
 
+    fn with_imu(length: usize, imu: Imu, seed: u64) -> Self {
+        let (mut run, mut samples) = (Self::new(length, 3, NOISE_PX, seed), Samples::default());
+        let settings = Settings { window_keyframes: length, fuse_imu: true, ..Settings::default() };
+        let all = ImuSimulator::new(imu, -200_000_000, 1_000_000, seed).samples_until(2_000_000_000, path);
+        all.into_iter().for_each(|sample| samples.push(sample));
+        (run.window, run.imu) = (Window::new(&settings, &run.window.cameras, 3 * NEW), Some((imu, samples)));
+        run
+    }
+
     fn keyframe(&mut self, number: usize) -> Keyframe {
-        let phase = number as f64;
-        let truth = exp(&Vector6::new(0.15 * phase, 0.1 * phase.sin(), 0.0, 0.04 * phase.sin(), 0.0, 0.03 * phase));
+        let (time_ns, truth) = (number as i64 * 100_000_000, path(number as f64 / 10.0));
         let exposures: Vec<_> = self.window.cameras.iter().map(Exposure::at_stamp).collect();
         let view = |camera: usize| {
             let placement = Placement::new(&exposures[camera], &self.real[camera], &Vector6::zeros());
@@ -175,9 +217,9 @@ impl Run {
         self.error = log(&truth);
         let world_from_base: Isometry3<f64> = retract(&truth, &Vector6::repeat(if number == 0 { 0.0 } else { 1e-3 }));
         Keyframe {
-            time_ns: number as i64 * 100_000_000,
+            time_ns,
             state: KeyframeState::new(world_from_base, Vector6::zeros()),
-            inertial: None,
+            inertial: self.imu.as_mut().map(|(imu, samples)| inertial_frame(imu, samples, time_ns)),
             twist_sigma: 0.1,
             exposures,
             noise_floors_px: vec![0.0; 2],
@@ -212,6 +254,30 @@ impl Run {
             self.drift_covariance = result.uncertainty.unwrap().drift_covariance;
         }
         self
+    }
+}
+
+/// As from a filter that knows the velocity roughly, has gravity a degree off, and knows nothing of the biases.
+fn inertial_frame(imu: &Imu, samples: &Samples, time_ns: i64) -> InertialFrame {
+    let (time_s, mut belief) = (time_ns as f64 * 1e-9, Belief::at_start(false));
+    let base_from_world = path(time_s).rotation.inverse();
+    let position = |later_s: f64| (path(time_s + later_s) * imu.base_from_imu).translation.vector;
+    belief.state.set_triple(VELOCITY, &(base_from_world * (position(0.01) - position(-0.01)) / 0.02));
+    belief.state.set_triple(GRAVITY, &(base_from_world * Vector3::new(0.17, 0.0, -9.8)));
+    InertialFrame { imu: *imu, belief, span: samples.span(time_ns - 100_000_000, time_ns) }
+}
+
+#[test]
+fn the_prior_gives_the_gravity_and_the_biases_of_a_batch_solution() {
+    let imu = Imu::new(Isometry3::new(Vector3::new(0.1, -0.2, 0.05), Vector3::new(1.0, 0.3, -2.0)));
+    let [sliding, batch] = [5, 20].map(|length| {
+        let States { imu, keyframes, .. } = Run::with_imu(length, imu, 2).run(16).window.states;
+        keyframes[keyframes.len() - 1].inertial_state(&imu.unwrap())
+    });
+    let gravity = path(1.5).rotation * batch.triple(GRAVITY);
+    assert!(gravity.xy().norm() < 0.08, "{gravity}");
+    for (first, tolerance) in [(VELOCITY, 1e-3), (GYRO_BIAS, 2e-4), (ACCEL_BIAS, 0.02), (GRAVITY, 0.02)] {
+        assert!((sliding.triple(first) - batch.triple(first)).norm() < tolerance, "{sliding:.4?}\n{batch:.4?}");
     }
 }
 

@@ -6,6 +6,7 @@ mod accuracy;
 mod calibration;
 mod consistency;
 mod honesty;
+mod inertial;
 mod interface;
 mod scene;
 mod timing;
@@ -15,8 +16,8 @@ use nalgebra::{Isometry3, Vector2, Vector3, Vector6};
 
 use crate::geometry::se3::log;
 use crate::image::{Shot, frame_set};
-use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
-use crate::{Camera, Condition, Estimate, Motion, Odometry, Rig, Settings, State};
+use crate::sim::{ImuSimulator, LensKind, Simulator, standard_path, standard_rig};
+use crate::{Camera, Condition, Estimate, ImuSample, Motion, Odometry, Rig, Settings, State};
 
 const INTERVAL_NS: i64 = 33_333_333;
 
@@ -55,6 +56,9 @@ struct Drive {
     simulator: Simulator,
     /// `world_from_base` at a time in seconds.
     path: fn(f64) -> Isometry3<f64>,
+    /// Its samples run a little ahead of the frames, and are spoilt on their way.
+    imu: Option<ImuSimulator>,
+    spoil_imu: fn(&mut ImuSample),
     frame: i64,
     results: Vec<Outcome>,
 }
@@ -89,7 +93,15 @@ impl Drive {
     /// The tracker is told of `stated`, and the images come from `real`.
     fn with(stated: Rig, real: &Rig, settings: &Settings, seed: u64) -> Self {
         let odometry = Odometry::new(stated, settings).unwrap();
-        Self { odometry, simulator: Simulator::new(real, seed), path: standard_path, frame: 0, results: Vec::new() }
+        Self {
+            odometry,
+            simulator: Simulator::new(real, seed),
+            path: standard_path,
+            imu: None,
+            spoil_imu: |_| (),
+            frame: 0,
+            results: Vec::new(),
+        }
     }
 
     fn time_s(&self) -> f64 {
@@ -102,6 +114,11 @@ impl Drive {
     }
 
     fn feed(&mut self, shots: &[Shot]) -> &Outcome {
+        let ahead_ns = shots[0].stamp_ns + INTERVAL_NS;
+        for mut sample in self.imu.iter_mut().flat_map(|imu| imu.samples_until(ahead_ns, self.path)) {
+            (self.spoil_imu)(&mut sample);
+            self.odometry.push_imu(sample);
+        }
         let estimate = self.odometry.step(&frame_set(shots).unwrap()).unwrap();
         if let Some(motion) = &estimate.motion {
             for covariance in [motion.pose_covariance, motion.twist_covariance] {

@@ -12,7 +12,7 @@ use super::KeyframeTerm;
 use crate::ImuNoise;
 use crate::estimator::window::state::{IMU_SIZE, INERTIAL_SIZE, KeyframeState, SharedInertial};
 use crate::geometry::se3::{adjoint, log, log_by_step};
-use crate::imu::state::{GRAVITY, GYRO_BIAS, InertialState, STATE_SIZE, VELOCITY};
+use crate::imu::state::{GRAVITY, GYRO_BIAS, InertialState, VELOCITY};
 use crate::imu::{Preintegration, Transition};
 
 /// Where each part of a term's unknowns starts: those that all keyframes share, and each one's pose and inertial state.
@@ -23,6 +23,9 @@ const SECOND_INERTIAL: usize = SECOND_POSE + 6;
 pub const UNKNOWNS: usize = SECOND_INERTIAL + INERTIAL_SIZE;
 /// The rows of the motion and the velocity, which those of the biases follow.
 const MOTION_ROWS: usize = 9;
+
+/// The window counts only a share of what its observations say. The IMU would outweigh them if it counted in full.
+const SHARE: f64 = 0.15;
 
 pub type Term = KeyframeTerm<{ MOTION_ROWS + 6 }, UNKNOWNS>;
 
@@ -39,9 +42,9 @@ impl InertialFactor {
     pub fn new(readings: Option<Preintegration>, at: &InertialState, noise: &ImuNoise, interval_s: f64) -> Self {
         let motion = readings.and_then(|readings| {
             let whitening = readings.transition(at).covariance.cholesky()?.unpack().try_inverse()?;
-            Some((readings, whitening))
+            Some((readings, SHARE.sqrt() * whitening))
         });
-        let per_walk = [noise.gyro_random_walk, noise.accel_random_walk].map(|walk| 1.0 / (walk * interval_s.sqrt()));
+        let per_walk = [noise.gyro_random_walk, noise.accel_random_walk].map(|walk| (SHARE / interval_s).sqrt() / walk);
         Self { motion, per_walk }
     }
 
@@ -67,7 +70,7 @@ impl InertialFactor {
         let miss_by_state = log_by_step(&-miss) * by_state.fixed_rows::<6>(0);
         by_state.fixed_rows_mut::<6>(0).copy_from(&miss_by_state);
         let (mut jacobian, by_second) = (SMatrix::<f64, MOTION_ROWS, UNKNOWNS>::zeros(), log_by_step(&miss));
-        jacobian.fixed_columns_mut::<{ STATE_SIZE - GRAVITY }>(0).copy_from(&by_state.columns_range(GRAVITY..));
+        jacobian.fixed_columns_mut::<IMU_SIZE>(0).copy_from(&by_state.columns_range(GRAVITY..));
         jacobian.fixed_columns_mut::<INERTIAL_SIZE>(FIRST_INERTIAL).copy_from(&by_state.columns_range(..GRAVITY));
         jacobian.fixed_view_mut::<6, 6>(0, FIRST_POSE).copy_from(&(-by_second * adjoint(&step.inverse())));
         jacobian.fixed_view_mut::<6, 6>(0, SECOND_POSE).copy_from(&by_second);
