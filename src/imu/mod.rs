@@ -1,6 +1,6 @@
 //! The IMU: its samples, their preintegration, and a filter that holds them against the images at each frame.
 //!
-//! It knows the images only by the steps that they measure. `docs/maths.md#the-imu` has the equations.
+//! It knows the images only by the steps that they measure. `docs/maths.md#preintegration` and what follows it have the equations.
 
 mod check;
 mod filter;
