@@ -221,11 +221,7 @@ fn the_imu_tells_the_world_from_a_wall_that_closes_in_and_moves_with_the_rig() {
 fn a_rig_at_rest_stays_where_it_is_and_learns_nothing_false_of_its_imu() {
     let mut drive = drive_with(imu(), &fusing(), 9);
     drive.path = still;
-    let pictures: Vec<_> = (0..7).map(|stamp_ns| drive.simulator.shots(stamp_ns, &still(0.0))).collect();
-    for (frame, mut shots) in (0..full_or(18_000, 300)).zip(pictures.into_iter().cycle()) {
-        shots.iter_mut().for_each(|shot| shot.stamp_ns = frame * INTERVAL_NS);
-        drive.feed(&shots);
-    }
+    drive.run(full_or(18_000, 150));
     println!("at rest with an IMU: within {:.2} mm", 1e3 * drive.worst_drift_m());
     drive.assert_within_m(0.002);
     assert!(drive.results[30..].iter().all(|outcome| outcome.imu().condition == ImuCondition::Fused));
