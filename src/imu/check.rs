@@ -28,7 +28,7 @@ const MAX_SEARCH_NS: i64 = 250_000_000;
 const SEARCH_STEP_NS: usize = 5_000_000;
 /// A gyro may miss the images by this share of their rates' changes. That is 7 degrees of its mount, which the filter takes.
 const MAX_MISS_SHARE: f64 = 0.12;
-/// And by this, in rad/s, and this many sigmas of the images.
+/// And by this, in rad/s, and this many sigmas of the noise of both.
 const MAX_MISS_RATE: f64 = 0.015;
 const MAX_MISS_SIGMAS: f64 = 2.0;
 /// Rates that change by this many times that allowance tell a right gyro from a wrong one.
@@ -71,7 +71,9 @@ pub struct Check {
 struct Rates {
     seen: Vector3<f64>,
     felt: Vector3<f64>,
-    variance: f64,
+    /// Summed over the axes.
+    seen_variance: f64,
+    felt_variance: f64,
 }
 
 /// How well `felt = matrix · seen + bias` holds.
@@ -161,10 +163,13 @@ impl Check {
 
     /// Of the turns up to a stamp that have samples throughout.
     fn rates(&self, samples: &Samples, imu: &Imu, offset_ns: i64, until_ns: i64) -> Vec<Rates> {
+        // What the filter has learnt of the noise would grow with the very fault that is sought.
+        let scatter = self.turns.back().and_then(|newest| samples.scatter(newest.to_ns.min(until_ns) + offset_ns));
+        let density = scatter.map_or(0.0, |[gyro, _]| gyro);
         let rates = |turn: &Turn| {
             let (duration_s, mut felt, mut coning) =
                 (seconds(turn.to_ns - turn.from_ns), Vector3::zeros(), Vector3::zeros());
-            let mut variance = turn.variance;
+            let mut variance = 3.0 * density.powi(2) * duration_s;
             for reading in samples.readings(turn.from_ns + offset_ns, turn.to_ns + offset_ns) {
                 let reading = reading?;
                 coning += felt.cross(&reading.gyro) * reading.duration_s / 2.0;
@@ -177,7 +182,8 @@ impl Check {
             Some(Rates {
                 seen: seen / duration_s,
                 felt: (felt + coning) / duration_s,
-                variance: variance / duration_s.powi(2),
+                seen_variance: turn.variance / duration_s.powi(2),
+                felt_variance: variance / duration_s.powi(2),
             })
         };
         self.turns.iter().filter(|turn| turn.is_complete() && turn.to_ns <= until_ns).filter_map(rates).collect()
@@ -208,7 +214,9 @@ impl Fit {
         let ((seen, felt), count) = (means(rates), rates.len() as f64);
         let squared_scale = matrix.norm_squared() / 3.0;
         let spread = rates.iter().map(|one| (one.seen - seen).norm_squared()).sum::<f64>() / count;
-        let noise = |one: &Rates| MAX_MISS_RATE.powi(2) + MAX_MISS_SIGMAS.powi(2) * one.variance;
+        let noise = |one: &Rates| {
+            MAX_MISS_RATE.powi(2) + MAX_MISS_SIGMAS.powi(2) * (one.seen_variance + one.felt_variance / squared_scale)
+        };
         let misfit = |one: &Rates| {
             let miss = (one.felt - felt - matrix * (one.seen - seen)).norm_squared() / squared_scale;
             miss / (MAX_MISS_SHARE.powi(2) * spread + noise(one))

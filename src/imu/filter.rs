@@ -28,6 +28,7 @@ pub struct Filter {
     pub anchor_from_base: Isometry3<f64>,
     pub state: InertialState,
     covariance: Covariance,
+    holds_calibration: bool,
 }
 
 /// How the IMU alone has moved the base since the last frame set. All is in the axes of the new pose.
@@ -38,6 +39,12 @@ pub struct InertialStep {
     pub covariance: Matrix6<f64>,
     /// What the covariance of the pose has gained. It is more, as the errors of steps follow each other.
     pub drift_covariance: Matrix6<f64>,
+}
+
+impl InertialStep {
+    pub fn twist(&self) -> Vector6<f64> {
+        log(&self.motion) / self.duration_s
+    }
 }
 
 /// How a measured pose differs from the filter's, and the covariance of that.
@@ -54,17 +61,22 @@ impl Innovation {
 
 impl Filter {
     /// At the anchor.
-    pub fn new(&Belief { state, ref sigmas }: &Belief) -> Self {
+    pub fn new(&Belief { state, ref sigmas, holds_calibration }: &Belief) -> Self {
         let variances = SVector::from_fn(|row, _| row.checked_sub(STATE).map_or(0.0, |row| sigmas.0[row].powi(2)));
-        Self { anchor_from_base: Isometry3::identity(), state, covariance: Covariance::from_diagonal(&variances) }
+        Self {
+            anchor_from_base: Isometry3::identity(),
+            state,
+            covariance: Covariance::from_diagonal(&variances),
+            holds_calibration,
+        }
     }
 
     pub fn belief(&self) -> Belief {
         let sigmas = InertialState(SVector::from_fn(|row, _| self.covariance[(STATE + row, STATE + row)].sqrt()));
-        Belief { state: self.state, sigmas }
+        Belief { state: self.state, sigmas, holds_calibration: self.holds_calibration }
     }
 
-    fn pose_covariance(&self) -> Matrix6<f64> {
+    pub fn pose_covariance(&self) -> Matrix6<f64> {
         self.covariance.fixed_view::<6, 6>(0, 0).into()
     }
 
@@ -89,11 +101,12 @@ impl Filter {
         let carried = carry(&motion.inverse(), &self.pose_covariance());
         self.covariance =
             by_errors * self.covariance * by_errors.transpose() + by_transition * noise * by_transition.transpose();
+        let is_free = f64::from(!self.holds_calibration);
         let walks = [
             (GYRO_BIAS..ACCEL_BIAS, imu.noise.gyro_random_walk),
             (ACCEL_BIAS..GRAVITY, imu.noise.accel_random_walk),
-            (MOUNT..MOUNT + 3, MOUNT_WALK),
-            (TIME_OFFSET..STATE_SIZE, TIME_OFFSET_WALK),
+            (MOUNT..MOUNT + 3, is_free * MOUNT_WALK),
+            (TIME_OFFSET..STATE_SIZE, is_free * TIME_OFFSET_WALK),
         ];
         for (unknowns, walk) in walks {
             unknowns.for_each(|at| self.covariance[(STATE + at, STATE + at)] += walk * walk * sum.duration_s);
@@ -123,7 +136,7 @@ impl Filter {
 
     /// Multiplies the sigmas of what the gyro has shown, up to those of a start, as it was noisier than it was taken to be.
     pub fn doubt_gyro(&mut self, factor: f64) {
-        let most = Belief::at_start(false).sigmas;
+        let most = Belief::at_start(self.holds_calibration).sigmas;
         for unknown in (GYRO_BIAS..ACCEL_BIAS).chain(MOUNT..MOUNT + 3).chain([GYRO_SCALE, TIME_OFFSET]) {
             let at = STATE + unknown;
             let factor = (most.0[unknown] / self.covariance[(at, at)].sqrt()).clamp(1.0, factor);

@@ -8,7 +8,7 @@ use super::check::{self, Turn};
 use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
 use super::run::{Fused, Run, VisualStep};
-use super::samples::{ImuSample, Samples, Span};
+use super::samples::{ImuSample, MAX_STAMP_NS, Samples, Span};
 use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, TIME_OFFSET, VELOCITY};
 use super::trust::{START_NS, Trust};
 use super::{ImuCondition, ImuStatus, seconds};
@@ -18,6 +18,8 @@ use crate::Imu;
 const GUESSING_FRAMES: u32 = 3;
 /// After this long without a measured step the filter has drifted too far to be led back.
 const MAX_UNMEASURED_NS: i64 = 30_000_000_000;
+/// Bounds the stamps that a filter which has gone astray asks for.
+const MAX_LEARNT_OFFSET_S: f64 = 1e3;
 /// The window's corrections stand for about this much travel.
 const CORRECTED_S: f64 = 0.5;
 
@@ -26,6 +28,8 @@ const CORRECTED_S: f64 = 0.5;
 pub struct InertialFrame {
     /// As stated, but for its noise.
     pub imu: Imu,
+    /// Counts the filters. Between two of them the IMU, or the rig's attitude, may have become another.
+    pub filter: u64,
     pub belief: Belief,
     /// Since the previous frame set, unless the images have contradicted it.
     pub span: Option<Span>,
@@ -40,6 +44,9 @@ pub struct Fusion {
     anchor_ns: i64,
     /// `None` until the rig has an IMU.
     sensor: Option<Sensor>,
+    filters: u64,
+    /// A copy of the filter, from the current frame set on to this sample's stamp.
+    ahead: Option<(Filter, i64)>,
 }
 
 /// All that is known of one IMU.
@@ -81,7 +88,16 @@ impl Sensor {
 impl Fusion {
     pub fn new(given: Option<Imu>, holds_calibration: bool) -> Self {
         let sensor = given.map(|given| Sensor::new(given, holds_calibration));
-        Self { holds_calibration, samples: Samples::default(), first_ns: None, stamp_ns: 0, anchor_ns: 0, sensor }
+        Self {
+            holds_calibration,
+            samples: Samples::default(),
+            first_ns: None,
+            stamp_ns: 0,
+            anchor_ns: 0,
+            sensor,
+            filters: 0,
+            ahead: None,
+        }
     }
 
     /// Another IMU starts from nothing but the samples.
@@ -118,7 +134,7 @@ impl Fusion {
     fn offset_ns(&self) -> i64 {
         let Some(Sensor { given, known, run, .. }) = &self.sensor else { return 0 };
         let state = run.as_ref().map_or(&known.state, |run| &run.filter.state);
-        ((given.time_offset_s + state.0[TIME_OFFSET]) * 1e9) as i64
+        ((given.time_offset_s + state.0[TIME_OFFSET].clamp(-MAX_LEARNT_OFFSET_S, MAX_LEARNT_OFFSET_S)) * 1e9) as i64
     }
 
     fn on_its_clock(&self, stamp_ns: i64) -> i64 {
@@ -132,6 +148,8 @@ impl Fusion {
 
     /// Carries the filter to a frame set.
     pub fn advance(&mut self, stamp_ns: i64) {
+        let stamp_ns = stamp_ns.clamp(-MAX_STAMP_NS, MAX_STAMP_NS);
+        self.ahead = None;
         let (from_ns, to_ns) = (self.on_its_clock(self.stamp_ns), self.on_its_clock(stamp_ns));
         self.stamp_ns = stamp_ns;
         self.first_ns.get_or_insert(stamp_ns);
@@ -161,8 +179,14 @@ impl Fusion {
         self.trusted()?.step.as_ref()
     }
 
+    /// From the anchor to the current frame set.
+    pub fn since_anchor_s(&self) -> f64 {
+        seconds(self.stamp_ns - self.anchor_ns)
+    }
+
     /// Takes the images' step to the current frame set, which becomes the anchor.
-    pub fn measure(&mut self, visual: &VisualStep) -> Fused {
+    /// The IMU may overrule them for `max_alone_s`.
+    pub fn measure(&mut self, visual: &VisualStep, max_alone_s: f64) -> Fused {
         let (from_ns, to_ns) = (std::mem::replace(&mut self.anchor_ns, self.stamp_ns), self.stamp_ns);
         let was_trusted = self.trusted().is_some();
         let Some(sensor) = &mut self.sensor else { return Fused::Images };
@@ -172,10 +196,11 @@ impl Fusion {
         let Some(run) = &mut sensor.run else {
             turn.into_iter().for_each(|turn| sensor.trust.add_turn(turn));
             let translation = visual.motion.rotation.inverse() * visual.motion.translation.vector;
-            self.start(&(translation / seconds(to_ns.saturating_sub(from_ns))));
+            self.start(&(translation / visual.duration_s));
             return Fused::Images;
         };
-        let fused = run.measure(visual, to_ns, was_trusted, &mut sensor.noise);
+        let max_alone_s = if was_trusted && sensor.trust.is_proven { max_alone_s } else { 0.0 };
+        let fused = run.measure(visual, to_ns, max_alone_s, &mut sensor.noise);
         turn.into_iter().filter(|_| !matches!(fused, Fused::Imu(_))).for_each(|turn| sensor.trust.add_turn(turn));
         let exhausted = sensor.noise.exhausted_sensor();
         if run.has_failed() || exhausted.is_some() {
@@ -184,7 +209,7 @@ impl Fusion {
             return Fused::Images;
         }
         sensor.trust.note_agreement(run.measured_ns - run.started_ns);
-        fused
+        if was_trusted { fused } else { Fused::Images }
     }
 
     /// Starts a filter at the current frame set, if there is a sample for it. `velocity` is the base's.
@@ -197,6 +222,7 @@ impl Fusion {
         let gravity = -(base_from_imu.rotation * belief.state.corrected(&reading.gyro, &reading.accel).1);
         belief.state.set_triple(VELOCITY, velocity);
         belief.state.set_triple(GRAVITY, &gravity);
+        self.filters += 1;
         sensor.run = Some(Run::new(Filter::new(&belief), self.stamp_ns));
     }
 
@@ -223,22 +249,37 @@ impl Fusion {
         sensor.known.state.0[TIME_OFFSET] = imu.time_offset_s + shift_s - sensor.given.time_offset_s;
     }
 
-    /// Against gravity in base axes, if the IMU is fused.
+    /// The trusted filter, unless the images have just contradicted it.
+    fn steady(&self) -> Option<&Filter> {
+        self.trusted().filter(|run| run.agreeing_frames >= GUESSING_FRAMES).map(|run| &run.filter)
+    }
+
+    /// Against gravity in base axes, if the IMU is fused and steady.
     pub fn up(&self) -> Option<Vector3<f64>> {
-        (-self.trusted()?.filter.state.triple(GRAVITY)).try_normalize(0.0)
+        (-self.steady()?.state.triple(GRAVITY)).try_normalize(0.0)
     }
 
     /// `None` unless the IMU is fused.
     pub fn frame(&self) -> Option<InertialFrame> {
         let (Run { filter, span, .. }, imu) = (self.trusted()?, self.sensor.as_ref()?.noisy());
-        Some(InertialFrame { imu, belief: filter.belief(), span: span.clone() })
+        Some(InertialFrame { imu, filter: self.filters, belief: filter.belief(), span: span.clone() })
     }
 
-    /// From the current frame set to a sample's stamp: the step, and the twist there with its covariance.
-    pub fn look_ahead(&self, sample_ns: i64) -> Option<(InertialStep, Vector6<f64>, Matrix6<f64>)> {
-        let (from_ns, imu) = (self.on_its_clock(self.stamp_ns), self.sensor.as_ref()?.noisy());
-        let mut filter = self.trusted().filter(|_| sample_ns > from_ns)?.filter.clone();
-        let step = filter.propagate(&self.samples.span(from_ns, sample_ns)?, &imu);
+    /// From the current frame set to a sample at most `max_s` later: the step, and the twist there with its covariance.
+    pub fn look_ahead(&mut self, sample_ns: i64, max_s: f64) -> Option<(InertialStep, Vector6<f64>, Matrix6<f64>)> {
+        let (frame_ns, imu) = (self.on_its_clock(self.stamp_ns), self.sensor.as_ref()?.noisy());
+        let duration_s = Some(seconds(sample_ns.saturating_sub(frame_ns))).filter(|&it| it > 0.0 && it <= max_s)?;
+        let earlier = self.ahead.take().filter(|(_, earlier_ns)| *earlier_ns < sample_ns);
+        let at_frame = self.steady()?;
+        let (mut filter, from_ns) = earlier.unwrap_or_else(|| {
+            let mut filter = at_frame.clone();
+            filter.anchor();
+            (filter, frame_ns)
+        });
+        filter.propagate(&self.samples.span(from_ns, sample_ns)?, &imu);
+        let (filter, _) = self.ahead.insert((filter, sample_ns));
+        let (motion, covariance) = (filter.anchor_from_base, filter.pose_covariance());
+        let step = InertialStep { motion, duration_s, covariance, drift_covariance: covariance };
         let sample = self.samples.sample_until(sample_ns)?;
         let interval_ns = sample.stamp_ns - self.samples.sample_until(sample.stamp_ns - 1)?.stamp_ns;
         let (twist, covariance) = filter.twist(sample, &imu, seconds(interval_ns));

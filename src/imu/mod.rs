@@ -3,6 +3,7 @@
 //! It knows the images only by the steps that they measure. `docs/maths.md#preintegration` and what follows it have the equations.
 
 mod check;
+mod doubt;
 mod filter;
 mod fusion;
 mod noise;

@@ -1,6 +1,6 @@
 //! One filter over frame sets that all have samples, and how well it agrees with the images.
 
-use nalgebra::{Isometry3, Matrix6};
+use nalgebra::{Isometry3, Matrix6, Vector6};
 use tracing::debug;
 
 use super::filter::{Filter, InertialStep};
@@ -9,6 +9,7 @@ use super::samples::Span;
 use super::state::{ACCEL_BIAS, GRAVITY, VELOCITY};
 use super::{STANDARD_GRAVITY, seconds};
 use crate::Imu;
+use crate::geometry::se3::log;
 
 /// The covariance of a visual step is twice that of a pose's own noise, and a little that stays.
 const POSE_NOISE_SHARE: f64 = 0.4;
@@ -21,9 +22,6 @@ const MIN_DISAGREEMENT_FRAMES: f64 = 10.0;
 const MAX_DISAGREEMENT: f64 = 0.4;
 /// No data sheet allows an accelerometer more bias than this, in m/s².
 const MAX_ACCEL_BIAS: f64 = 2.0;
-
-/// For at most this long the IMU overrules images that may not show the world.
-const MAX_OVERRULING_NS: i64 = 3_000_000_000;
 
 /// The step from the anchor that is published.
 pub enum Fused {
@@ -40,6 +38,7 @@ pub struct VisualStep<'a> {
     pub covariance: &'a Matrix6<f64>,
     /// Whether it may be the motion of something other than the world, as many landmarks disagree or are gone.
     pub is_contested: bool,
+    pub duration_s: f64,
 }
 
 pub struct Run {
@@ -51,6 +50,8 @@ pub struct Run {
     /// To the current frame set. The readings are dropped if the images contradict them.
     pub step: Option<InertialStep>,
     pub span: Option<Span>,
+    /// The twist of the step before that.
+    earlier_twist: Vector6<f64>,
     /// In a row, up to now.
     pub agreeing_frames: u32,
     disagreement: f64,
@@ -67,6 +68,7 @@ impl Run {
             anchor_from_fused: Isometry3::identity(),
             step: None,
             span: None,
+            earlier_twist: Vector6::zeros(),
             agreeing_frames: 0,
             disagreement: 0.0,
             doubts_landmarks: false,
@@ -74,19 +76,23 @@ impl Run {
     }
 
     pub fn propagate(&mut self, span: Span, imu: &Imu) {
+        self.earlier_twist = self.step.as_ref().map_or(self.earlier_twist, InertialStep::twist);
         (self.step, self.span) = (Some(self.filter.propagate(&span, imu)), Some(span));
     }
 
     /// Takes the images' step, whose end becomes the anchor. Where the two disagree the images win, unless they are in
-    /// doubt and the IMU `is_trusted`.
-    pub fn measure(&mut self, visual: &VisualStep, stamp_ns: i64, is_trusted: bool, noise: &mut LearntNoise) -> Fused {
+    /// doubt, it is they that have jumped, and the IMU has been alone for under `max_alone_s`.
+    pub fn measure(&mut self, visual: &VisualStep, stamp_ns: i64, max_alone_s: f64, noise: &mut LearntNoise) -> Fused {
         let (filter, pose_noise) = (&mut self.filter, POSE_NOISE_SHARE * visual.covariance);
         filter.doubt_pose(&(WANDER_SHARE * visual.covariance));
         let mut innovation = filter.innovation(visual.motion, &pose_noise);
         let agrees = innovation.chi2() < MAX_CHI2;
         self.span = self.span.take().filter(|_| agrees);
-        let may_overrule = is_trusted && stamp_ns - self.measured_ns < MAX_OVERRULING_NS;
-        if !agrees && may_overrule && (visual.is_contested || self.doubts_landmarks) {
+        let jump = |twist: Vector6<f64>| (twist - self.earlier_twist).norm();
+        let have_jumped =
+            || self.step.as_ref().is_some_and(|own| jump(own.twist()) < jump(log(visual.motion) / visual.duration_s));
+        let is_in_doubt = visual.is_contested || self.doubts_landmarks;
+        if !agrees && is_in_doubt && seconds(stamp_ns - self.measured_ns) < max_alone_s && have_jumped() {
             let motion = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
             self.anchor();
             return Fused::Imu(motion);
@@ -114,7 +120,7 @@ impl Run {
         let fused = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
         self.anchor_from_fused = visual.motion.inv_mul(&filter.anchor_from_base);
         filter.anchor_from_base = self.anchor_from_fused;
-        if agrees && is_trusted { Fused::Both(fused) } else { Fused::Images }
+        if agrees { Fused::Both(fused) } else { Fused::Images }
     }
 
     /// Takes the filter's pose for the anchor.

@@ -7,30 +7,23 @@ use std::collections::VecDeque;
 
 use nalgebra::Vector3;
 
+use super::doubt::{ACCELEROMETER, GYRO, History};
 use super::{ImuCounts, seconds};
 
 /// Eight seconds at 4 kHz.
 const MAX_SAMPLES: usize = 32_768;
 /// Stamps lie within this of zero, so that their differences fit an `i64`.
-const MAX_STAMP_NS: u64 = 4_000_000_000_000_000_000;
+pub const MAX_STAMP_NS: i64 = 4_000_000_000_000_000_000;
 /// No sensor reads more, in any unit.
 const MAX_READING: f64 = 1e9;
-/// A sample that is older than another by more than this was not overtaken. The clock has gone back.
+/// A sample that is older than another by more than this was not overtaken. So many in a row mean that the clock went back.
 const MAX_REORDER_NS: i64 = 500_000_000;
+const GOING_BACK_SAMPLES: usize = 3;
 /// A gap is so many usual intervals, and longer than a driver holds samples back that it stamps on arrival.
 const GAP_INTERVALS: i64 = 3;
 const MIN_GAP_NS: i64 = 25_000_000;
 /// Through a longer gap a guess is no better than the images' own.
 pub const MAX_GAP_NS: i64 = 250_000_000;
-/// One sigma of how fast the readings change unseen, in rad/s² and m/s³.
-const ANGULAR_ACCELERATION: f64 = 3.0;
-const JERK: f64 = 20.0;
-/// The smallest ranges that sensors have, in rad/s and m/s²: 125 degrees a second, and 2 g.
-const MIN_RANGES: [f64; 2] = [2.0, 19.0];
-/// Noise does not repeat the largest value so far this often.
-const CLIPPED_REPEATS: u32 = 3;
-/// How long a clipped reading may stay beyond its range, by as much again.
-const CLIPPED_S: f64 = 0.02;
 /// The readings at an instant are the mean over this time before it, which takes out most vibration.
 const INSTANT_NS: i64 = 25_000_000;
 /// So many give the scatter to a tenth.
@@ -61,7 +54,7 @@ pub struct Reading {
     pub duration_s: f64,
     pub gyro: Vector3<f64>,
     pub accel: Vector3<f64>,
-    /// For each of the two, the squared noise density that stands for a gap or for clipping.
+    /// For each of the two, the squared noise density that stands for what it may have missed.
     pub doubt: [f64; 2],
 }
 
@@ -91,28 +84,7 @@ struct Entry {
     /// The usual interval up to it. Zero for the first.
     usual_ns: i64,
     /// The gyro's and the accelerometer's.
-    peaks: [Peak; 2],
-}
-
-/// The largest value that a sensor has given on any axis.
-#[derive(Clone, Copy, Default)]
-struct Peak {
-    value: f64,
-    /// How often in a row it came again, or [`CLIPPED_REPEATS`] once it is known to be the range.
-    repeats: u32,
-    is_clipped: bool,
-}
-
-impl Peak {
-    fn after(self, value: f64, min_range: f64) -> Self {
-        let repeats = match value == self.value {
-            true => (self.repeats + 1).min(CLIPPED_REPEATS),
-            false if value < self.value && self.repeats == CLIPPED_REPEATS => CLIPPED_REPEATS,
-            false => 0,
-        };
-        let is_clipped = value == self.value && repeats == CLIPPED_REPEATS && value >= min_range;
-        Self { value: value.max(self.value), repeats, is_clipped }
-    }
+    histories: [History; 2],
 }
 
 impl Entry {
@@ -126,12 +98,14 @@ impl Entry {
                 usual_ns + (interval_ns.min(2 * usual_ns + MIN_GAP_NS) - usual_ns) / 16
             }
         });
-        let (peaks, values) = (previous.map_or_else(Default::default, |it| it.peaks), [sample.gyro, sample.accel]);
-        Self {
-            sample,
-            usual_ns,
-            peaks: [0, 1].map(|sensor| peaks[sensor].after(values[sensor].amax(), MIN_RANGES[sensor])),
-        }
+        let histories =
+            previous.map_or_else(Default::default, |Self { sample: before, histories: [gyro, accel], .. }| {
+                [
+                    gyro.after(&before.gyro, &sample.gyro, &GYRO),
+                    accel.after(&before.accel, &sample.accel, &ACCELEROMETER),
+                ]
+            });
+        Self { sample, usual_ns, histories }
     }
 
     fn has_gap_until(&self, stamp_ns: i64) -> bool {
@@ -145,14 +119,12 @@ impl Entry {
         let interval_s = seconds(later.stamp_ns - stamp_ns);
         let share = (seconds(from_ns - stamp_ns) + seconds(to_ns - stamp_ns)) / (2.0 * interval_s);
         let unseen_s = if next.is_none() || self.has_gap_until(later.stamp_ns) { interval_s } else { 0.0 };
-        let doubt = |change: f64, peak: &Peak| {
-            (change * unseen_s).powi(2) * unseen_s + f64::from(peak.is_clipped) * peak.value.powi(2) * CLIPPED_S
-        };
+        let [of_gyro, of_accel] = next.unwrap_or(self).histories;
         Reading {
             duration_s: seconds(to_ns - from_ns),
             gyro: gyro.lerp(&later.gyro, share),
             accel: accel.lerp(&later.accel, share),
-            doubt: [doubt(ANGULAR_ACCELERATION, &self.peaks[0]), doubt(JERK, &self.peaks[1])],
+            doubt: [of_gyro.doubt(interval_s, unseen_s, &GYRO), of_accel.doubt(interval_s, unseen_s, &ACCELEROMETER)],
         }
     }
 }
@@ -163,23 +135,38 @@ pub struct Samples {
     entries: VecDeque<Entry>,
     /// The stamp up to which a frame set has needed them.
     needed_ns: Option<i64>,
+    /// The last that came, if they were all far older than the newest.
+    stale: Vec<ImuSample>,
     pub counts: ImuCounts,
 }
 
 impl Samples {
     pub fn push(&mut self, sample: ImuSample) {
-        let Self { entries, needed_ns, counts } = self;
-        counts.received += 1;
+        self.counts.received += 1;
         let is_readable = sample.gyro.iter().chain(&sample.accel).all(|value| value.abs() < MAX_READING);
-        if !is_readable || sample.stamp_ns.unsigned_abs() >= MAX_STAMP_NS {
-            counts.bad += 1;
-            return;
+        if !is_readable || !(-MAX_STAMP_NS..MAX_STAMP_NS).contains(&sample.stamp_ns) {
+            self.counts.bad += 1;
+        } else if self.entries.back().is_none_or(|newest| newest.sample.stamp_ns - sample.stamp_ns <= MAX_REORDER_NS) {
+            self.counts.late += self.stale.drain(..).len() as u64;
+            self.insert(sample);
+        } else {
+            self.stale.push(sample);
+            if self.stale.len() == GOING_BACK_SAMPLES {
+                self.go_back();
+            }
         }
+    }
+
+    fn go_back(&mut self) {
+        let stale = std::mem::take(&mut self.stale);
+        self.entries.retain(|entry| entry.sample.stamp_ns < stale[0].stamp_ns);
+        self.needed_ns = None;
+        stale.into_iter().for_each(|sample| self.insert(sample));
+    }
+
+    fn insert(&mut self, sample: ImuSample) {
+        let Self { entries, needed_ns, counts, .. } = self;
         let place = entries.partition_point(|entry| entry.sample.stamp_ns < sample.stamp_ns);
-        if entries.back().is_some_and(|newest| newest.sample.stamp_ns - sample.stamp_ns > MAX_REORDER_NS) {
-            entries.truncate(place);
-            *needed_ns = None;
-        }
         if entries.get(place).is_some_and(|entry| entry.sample.stamp_ns == sample.stamp_ns) {
             counts.repeated += 1;
             return;
@@ -188,8 +175,8 @@ impl Samples {
         let entry = Entry::new(sample, previous);
         counts.late += u64::from(needed_ns.is_some_and(|needed_ns| sample.stamp_ns <= needed_ns));
         counts.gaps += u64::from(previous.is_some_and(|previous| previous.has_gap_until(sample.stamp_ns)));
-        counts.gyro_clipped += u64::from(entry.peaks[0].is_clipped);
-        counts.accel_clipped += u64::from(entry.peaks[1].is_clipped);
+        counts.gyro_clipped += u64::from(entry.histories[0].is_clipped);
+        counts.accel_clipped += u64::from(entry.histories[1].is_clipped);
         entries.insert(place, entry);
         if entries.len() > MAX_SAMPLES {
             entries.pop_front();

@@ -65,6 +65,8 @@ impl InertialState {
 pub struct Belief {
     pub state: InertialState,
     pub sigmas: InertialState,
+    /// Whether the mount and the time offset stay as given.
+    pub holds_calibration: bool,
 }
 
 impl Belief {
@@ -72,7 +74,7 @@ impl Belief {
         let (mut sigmas, share) = (InertialState::default(), if holds_calibration { HELD_SHARE } else { 1.0 });
         sigmas.set_triple(MOUNT, &Vector3::repeat(share * MOUNT_SIGMA));
         sigmas.set_triple(ACCEL_SCALE, &Vector3::new(SCALE_SIGMA, SCALE_SIGMA, share * TIME_OFFSET_SIGMA));
-        Self { state: InertialState::default(), sigmas }.after_a_pause()
+        Self { state: InertialState::default(), sigmas, holds_calibration }.after_a_pause()
     }
 
     /// Sure of the calibration alone, as the rig has moved and the biases have wandered for any time.

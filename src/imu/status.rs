@@ -43,7 +43,7 @@ pub enum ImuCondition {
 pub struct ImuStatus {
     /// Whether it helps the pose.
     pub condition: ImuCondition,
-    /// Against gravity, as a unit vector in base axes. `None` unless it is fused.
+    /// Against gravity, as a unit vector in base axes. `None` unless it is fused and has agreed with the last frames.
     pub up: Option<Vector3<f64>>,
     /// Its stamp less the cameras' for the same instant, in seconds.
     pub time_offset_s: f64,
@@ -69,7 +69,7 @@ pub struct ImuCounts {
     pub bad: u64,
     /// Those dropped, as they had the stamp of another.
     pub repeated: u64,
-    /// Those that came after a frame set that needed them.
+    /// Those that came after a frame set that needed them, or far out of order.
     pub late: u64,
     /// Those in which the gyro stayed at the end of its range.
     pub gyro_clipped: u64,

@@ -139,6 +139,7 @@ fn samples_of_no_use_are_counted_and_a_stray_stamp_or_a_loop_spoils_nothing() {
     let mut samples = samples_of(ideal(every_5_ms(100)));
     samples.push(ImuSample { stamp_ns: 3_600_000 * MS, ..first });
     ideal(every_5_ms(200).skip(100)).for_each(|sample| samples.push(sample));
+    samples.push(ImuSample { stamp_ns: 1, ..first });
     let whole = transition(&samples_of(ideal(every_5_ms(200))), &true_state(SPAN_NS[0])).motion;
     assert_eq!(transition(&samples, &true_state(SPAN_NS[0])).motion, whole);
 
@@ -150,7 +151,7 @@ fn samples_of_no_use_are_counted_and_a_stray_stamp_or_a_loop_spoils_nothing() {
     ideal(every_5_ms(200)).for_each(|sample| samples.push(sample));
     assert_eq!(transition(&samples, &true_state(SPAN_NS[0])).motion, whole);
     let ImuCounts { received, late, repeated, bad, .. } = samples.counts;
-    assert_eq!([received, late, repeated, bad], [405, 1, 1, 2]);
+    assert_eq!([received, late, repeated, bad], [406, 2, 1, 2]);
 }
 
 #[test]

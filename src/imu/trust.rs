@@ -20,6 +20,8 @@ pub struct Trust {
     soundness: Option<Result<(), ImuCondition>>,
     /// Whether the last verdict was for the IMU.
     is_confirmed: bool,
+    /// Whether a motion has ever shown that its axes are right.
+    pub is_proven: bool,
     /// Filters that have failed in a row, and what is to blame.
     failures: u32,
     blamed: Option<ImuCondition>,
@@ -38,11 +40,13 @@ impl Trust {
     pub fn review(&mut self, samples: &Samples, imu: &Imu, may_shift: bool) -> Option<f64> {
         let verdict = std::mem::take(&mut self.is_verdict_due).then(|| self.check.verdict(samples, imu, may_shift))?;
         let was_faulty = matches!(self.soundness, Some(Err(_)));
+        let needs_motion = !matches!(self.soundness, Some(Err(ImuCondition::AccelerometerUnit { .. })));
+        self.is_proven |= matches!(verdict, Verdict::Proven);
         self.is_confirmed = matches!(verdict, Verdict::Proven | Verdict::Plausible);
         match verdict {
             Verdict::Open => {}
-            Verdict::Plausible if was_faulty => {}
-            Verdict::Proven if was_faulty => return Some(self.begin_again(0.0)),
+            Verdict::Plausible if was_faulty && needs_motion => {}
+            Verdict::Proven | Verdict::Plausible if was_faulty => return Some(self.begin_again(0.0)),
             Verdict::Proven | Verdict::Plausible => self.soundness = Some(Ok(())),
             Verdict::Shifted(by_s) => return Some(self.begin_again(by_s)),
             Verdict::Faulty(condition) => self.soundness = Some(Err(condition)),

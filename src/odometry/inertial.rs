@@ -5,7 +5,7 @@ use super::{Motion, Odometry};
 use crate::estimator::{PoseSolution, Step};
 use crate::geometry::se3::log;
 use crate::imu::{Fused, Fusion, VisualStep};
-use crate::{ImuMotion, ImuSample};
+use crate::{ImuMotion, ImuSample, Settings};
 
 /// The first pose waits this long for gravity, and then starts unaligned.
 const MAX_GRAVITY_WAIT_NS: i64 = 2_000_000_000;
@@ -27,7 +27,7 @@ pub enum Alignment {
 impl Odometry {
     /// Takes a sample of the IMU. Without [`Settings::fuse_imu`](crate::Settings::fuse_imu) it does nothing.
     ///
-    /// Samples may come at any time before the frame set that needs them, and a little out of order. One that is of no
+    /// Samples may come ahead of the frame set that needs them, by up to 16,000, and a little out of order. One that is of no
     /// use is no error: it is counted in [`ImuStatus`](crate::ImuStatus).
     pub fn push_imu(&mut self, sample: ImuSample) {
         self.fusion.iter_mut().for_each(|fusion| fusion.push(sample));
@@ -44,10 +44,10 @@ impl Odometry {
     /// The latest frame set's pose, carried forward to the stamp of a sample that was pushed.
     ///
     /// `None` unless that set has a pose, the IMU is fused, and the sample is later by at most
-    /// [`max_inertial_coast_s`](crate::Settings::max_inertial_coast_s). It changes nothing.
-    pub fn imu_motion(&self, sample_stamp_ns: i64) -> Option<ImuMotion> {
-        let fusion = self.fusion.as_ref().filter(|_| !matches!(self.alignment, Alignment::Waiting { .. }))?;
-        let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns)?;
+    /// [`max_inertial_coast_s`](crate::Settings::max_inertial_coast_s). It changes no later pose.
+    pub fn imu_motion(&mut self, sample_stamp_ns: i64) -> Option<ImuMotion> {
+        let fusion = self.fusion.as_mut().filter(|_| !matches!(self.alignment, Alignment::Waiting { .. }))?;
+        let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns, self.settings.max_inertial_coast_s)?;
         let motion = self.output.look_ahead(&step, &twist, &covariance)?;
         Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
     }
@@ -83,19 +83,26 @@ impl Odometry {
 }
 
 impl Alignment {
-    pub fn at_start(settings: &crate::Settings) -> Self {
+    pub fn at_start(settings: &Settings) -> Self {
         let waits = settings.align_odom_to_gravity && settings.fuse_imu && !settings.planar;
         if waits { Self::Waiting { waited_ns: 0 } } else { Self::FirstPose }
     }
 }
 
 /// Gives the filter a solution's step, and puts that step under the IMU's prior.
-pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval) {
+pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval, settings: &Settings) {
     let (is_contested, step) = (solution.is_contested || solution.is_weak(), &mut solution.step);
-    let fused = fusion.measure(&VisualStep { motion: &step.motion, covariance: &step.covariance, is_contested });
+    let since_anchor_s = fusion.since_anchor_s();
+    // Pairs that take turns disagree a little on where the base is. That is in the motion, and not in the twist.
+    let between_pairs = log(&step.motion) - step.twist * step.duration_s.min(since_anchor_s);
+    let covariance = &(step.covariance + between_pairs * between_pairs.transpose());
+    let visual = VisualStep { motion: &step.motion, covariance, is_contested, duration_s: since_anchor_s };
+    let fused = fusion.measure(&visual, if settings.max_coast_s > 0.0 { settings.max_inertial_coast_s } else { 0.0 });
     let Some(inertial) = fusion.step() else { return };
-    let (twist, duration_s) = (log(&inertial.motion) / inertial.duration_s, inertial.duration_s);
-    let intervals = step.duration_s / (interval.ns as f64 * 1e-9);
+    // Across a gap the usual interval stands in for the true one, and no twist is published.
+    let duration_s = interval.ns as f64 * 1e-9;
+    let twist = log(&inertial.motion) / duration_s;
+    let intervals = step.duration_s / duration_s;
     *step = match fused {
         Fused::Images => return,
         Fused::Both(motion) if intervals.round() <= 1.0 => {

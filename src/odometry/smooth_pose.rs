@@ -147,7 +147,7 @@ impl SmoothPose {
             UnitQuaternion::from_euler_angles(up.y.atan2(up.z), (-up.x).atan2(up.yz().norm()), 0.0)
         });
         (self.odom_from_base, self.pending) = (Some(nalgebra::convert(rotation)), Isometry3::identity());
-        let mut variances = Vector6::repeat(MIN_VARIANCE);
+        let mut variances = Vector6::repeat(FIXED_VARIANCE);
         variances.fixed_rows_mut::<2>(3).add_scalar_mut(up.map_or(0.0, |_| FIRST_TILT_RAD.powi(2)));
         self.pose_covariance = PoseCovariance::starting_with(&variances);
         Motion { twist_covariance: latest.twist_covariance, ..self.motion(None) }
@@ -227,12 +227,12 @@ impl SmoothPose {
         self.since_anchor.ns += interval.ns;
         self.since_anchor.predicted *= motion;
         self.advance(motion, drift_covariance);
-        self.twist = log(motion) / *duration_s;
+        self.twist = inertial.twist();
         self.last_speed = self.twist.xyz().norm();
         self.motion(Some(covariance / duration_s.powi(2)))
     }
 
-    /// The latest pose after a step of the IMU's, with the twist at its end. `None` where coasting would give none.
+    /// The latest pose after a step of the IMU's, with the twist at its end. `None` once it has been alone for too long.
     pub fn look_ahead(&self, step: &InertialStep, twist: &Vector6<f64>, covariance: &Matrix6<f64>) -> Option<Motion> {
         let mut later = Some(self).filter(|_| self.has_started() && self.may_carry(step))?.clone();
         later.advance(&step.motion, &step.drift_covariance);

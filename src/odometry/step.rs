@@ -37,7 +37,7 @@ impl Odometry {
         if !self.tracker.estimator.has_landmarks() {
             self.switch_to_new_rig();
         }
-        let Self { tracker, output, fusion, .. } = self;
+        let Self { tracker, output, fusion, settings, .. } = self;
         let loaded = tracker.load(set, interval, output.twist())?;
         if !output.has_started() {
             return self.start(set);
@@ -68,9 +68,9 @@ impl Odometry {
         }
         Ok(match solution {
             Some(mut solution) => {
-                fusion
-                    .iter_mut()
-                    .for_each(|fusion| trace_span!("fuse").in_scope(|| fuse(fusion, &mut solution, interval)));
+                fusion.iter_mut().for_each(|fusion| {
+                    trace_span!("fuse").in_scope(|| fuse(fusion, &mut solution, interval, settings))
+                });
                 let motion = output.add_step(interval, &solution.step);
                 FramePose { motion: Some(motion), outcome: Outcome::Measured(Box::new(solution)) }
             }
@@ -139,6 +139,8 @@ impl Odometry {
 
     /// Replaces the landmarks after a frame set without a measured pose, if it has new ones to offer.
     fn restart(&mut self, set: &FrameSet) -> Result<()> {
+        // New landmarks would take the last correction of the old ones with them.
+        self.apply_window_result(None);
         if self.output.has_started() && self.tracker.start_landmarks(set)? {
             tracing::debug!("the landmarks were started again, and the next step is measured from here");
             self.output.start_landmarks();

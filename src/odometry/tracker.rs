@@ -83,6 +83,7 @@ impl Tracker {
     /// Gives up the landmarks, the pairs' health, and any image that was submitted. What was learnt about the cameras stays.
     pub fn forget(&mut self) {
         self.estimator.clear_landmarks();
+        self.estimator.add_imu(None);
         self.latest = None;
         self.submitted = [None; MAX_PAIRS];
         self.health.iter_mut().for_each(PairHealth::forget);

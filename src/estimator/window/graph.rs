@@ -47,6 +47,8 @@ pub struct Window {
     pub has_marginalised: bool,
     pub loss: Loss,
     pub schedule: CalibrationSchedule,
+    /// The number of the filter that the chain of inertial factors started from.
+    pub imu_filter: u64,
     point_of_slot: Vec<usize>,
 }
 
@@ -93,6 +95,7 @@ impl Window {
             has_marginalised: false,
             loss: Loss::default(),
             schedule: CalibrationSchedule::default(),
+            imu_filter: 0,
             point_of_slot: vec![0; slots],
         }
     }

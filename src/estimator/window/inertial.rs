@@ -39,7 +39,7 @@ impl Window {
     pub(super) fn link(&mut self, frame: InertialFrame, time_ns: i64, state: &mut KeyframeState) -> InertialLink {
         state.inertial = frame.belief.state.0.fixed_rows::<INERTIAL_SIZE>(0).into();
         let previous = self.keyframes.last().zip(self.states.keyframes.last());
-        let previous = previous.filter(|(factors, _)| factors.inertial.is_some());
+        let previous = previous.filter(|(factors, _)| factors.inertial.is_some() && self.imu_filter == frame.filter);
         let (Some((factors, previous)), Some(shared)) = (previous, &self.states.imu) else {
             return self.start_chain(&frame, state);
         };
@@ -52,6 +52,7 @@ impl Window {
 
     /// What earlier chains have said of the IMU is dropped, as they may have been wrong. The filter has kept the rest.
     fn start_chain(&mut self, frame: &InertialFrame, state: &KeyframeState) -> InertialLink {
+        self.imu_filter = frame.filter;
         self.keyframes.iter_mut().for_each(|keyframe| keyframe.inertial = None);
         let (mut in_world, mut sigmas) = (frame.belief.state, frame.belief.sigmas);
         in_world.set_triple(GRAVITY, &(state.world_from_base.rotation * frame.belief.state.triple(GRAVITY)));

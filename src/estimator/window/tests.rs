@@ -264,7 +264,7 @@ fn inertial_frame(imu: &Imu, samples: &Samples, time_ns: i64) -> InertialFrame {
     let position = |later_s: f64| (path(time_s + later_s) * imu.base_from_imu).translation.vector;
     belief.state.set_triple(VELOCITY, &(base_from_world * (position(0.01) - position(-0.01)) / 0.02));
     belief.state.set_triple(GRAVITY, &(base_from_world * Vector3::new(0.17, 0.0, -9.8)));
-    InertialFrame { imu: *imu, belief, span: samples.span(time_ns - 100_000_000, time_ns) }
+    InertialFrame { imu: *imu, filter: 1, belief, span: samples.span(time_ns - 100_000_000, time_ns) }
 }
 
 #[test]

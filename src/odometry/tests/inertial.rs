@@ -156,6 +156,50 @@ fn an_imu_that_is_ten_times_noisier_than_stated_is_found_to_be_so() {
 }
 
 #[test]
+fn a_noisy_gyro_is_not_blamed_while_the_rig_does_not_turn() {
+    let mut real = imu();
+    real.noise.gyro_noise_density = 0.008;
+    let mut drive = drive_with(real, &fusing(), 4);
+    drive.path = |time_s| Isometry3::translation(0.5 * time_s, 0.0, 0.0);
+    assert!(drive.run(60).iter().all(|it| [ImuCondition::Starting, ImuCondition::Fused].contains(&it.imu().condition)));
+}
+
+#[test]
+fn one_wrong_sample_of_any_size_in_a_dark_frame_is_not_carried_on_against_the_images() {
+    let spikes: [fn(&mut ImuSample); 3] = [
+        |it| it.accel.x += 4.0 * f64::from(it.stamp_ns == 1_990_000_000),
+        |it| it.accel.x += 160.0 * f64::from(it.stamp_ns == 1_990_000_000),
+        |it| it.gyro.y += 3.0 * f64::from(it.stamp_ns == 1_990_000_000),
+    ];
+    for spike in spikes {
+        let mut drive = drive_with(imu(), &fusing(), 4);
+        drive.spoil_imu = spike;
+        drive.run(60);
+        drive.run_dark(1);
+        // New landmarks leave the IMU as the only witness.
+        drive.odometry.tracker.forget();
+        assert_all(&drive.run(20)[3..], State::Tracking);
+        assert!(drive.worst_drift_m() < 0.05, "{}", drive.worst_drift_m());
+    }
+}
+
+#[test]
+fn the_imu_is_fused_with_pairs_that_take_turns_and_when_one_dies() {
+    let mut drive = Drive::with(rig(2).with_imu(imu()).unwrap(), &rig(2), &fusing(), 2);
+    (drive.path, drive.imu) = (carried, Some(ImuSimulator::new(imu(), -100_000_000, 5_000_000, 2)));
+    let turns = (0..90).flat_map(|frame| [(frame, 0), (frame, 1)]).filter(|&(frame, pair)| frame < 60 || pair == 1);
+    for (frame, pair) in turns {
+        let stamp_ns = frame * INTERVAL_NS + pair as i64 * 11_000_000;
+        let shots =
+            [0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &carried(stamp_ns as f64 * 1e-9)));
+        drive.feed(&shots);
+    }
+    assert!(drive.results[50..].iter().all(|outcome| outcome.imu().condition == ImuCondition::Fused));
+    assert!(drive.last().tilt_deg() < 0.5 && drive.worst_drift_m() < 0.02, "{}", drive.worst_drift_m());
+    assert_honest(&drive.results);
+}
+
+#[test]
 fn an_aligned_odom_waits_for_gravity_and_starts_unaligned_without_it() {
     let settings = Settings { align_odom_to_gravity: true, ..fusing() };
     let mut drive = drive_with(imu(), &settings, 5);
@@ -178,7 +222,8 @@ fn the_pose_is_carried_forward_to_each_sample_and_that_changes_nothing() {
     plain.run(61);
     asked.run(60);
     for stamp_ns in (1_970_000_000..2_000_000_000).step_by(5_000_000) {
-        let (ahead, last) = (asked.odometry.imu_motion(stamp_ns).unwrap(), asked.last());
+        let ahead = asked.odometry.imu_motion(stamp_ns).unwrap();
+        let last = asked.last();
         let truth = |later_s: f64| carried(stamp_ns as f64 * 1e-9 + later_s);
         let step = last.motion().odom_from_base.inv_mul(&ahead.motion.odom_from_base);
         assert!(log(&step.inv_mul(&last.truth.inv_mul(&truth(0.0)))).amax() < 1e-3);
