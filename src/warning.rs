@@ -33,6 +33,7 @@ codes! {
     UnknownParameter = "unknown_parameter", Note;
     ParameterWithoutEffect = "parameter_without_effect", Note;
     RepeatedParameter = "repeated_parameter", Note;
+    UnusableParameter = "unusable_parameter", Note;
     UnknownQos = "unknown_qos", Note;
     OtherNodesSection = "other_nodes_section", Note;
     SyncThresholdCapped = "sync_threshold_capped", Note;
@@ -78,6 +79,25 @@ codes! {
     Pause = "pause", Note;
     FrameGap = "frame_gap", Note;
     UnusedImages = "unused_images", Note;
+
+    ImuUnreadable = "imu_unreadable", Warning;
+    NoImu = "no_imu", Warning;
+    ImuUnplaced = "imu_unplaced", Warning;
+    ImuSilent = "imu_silent", Warning;
+    ImuClock = "imu_clock", Warning;
+    ImuBadSamples = "imu_bad_samples", Warning;
+    ImuGaps = "imu_gaps", Warning;
+    ImuLate = "imu_late", Warning;
+    ImuClipping = "imu_clipping", Warning;
+    AccelerometerUnit = "accelerometer_unit", Warning;
+    GyroUnit = "gyro_unit", Warning;
+    ImuTurned = "imu_turned", Warning;
+    ImuMirrored = "imu_mirrored", Warning;
+    GyroDisagrees = "gyro_disagrees", Warning;
+    AccelerometerDisagrees = "accelerometer_disagrees", Warning;
+    ImuNoise = "imu_noise", Note;
+    ImuTimeOffset = "imu_time_offset", Note;
+    OdomUnaligned = "odom_unaligned", Warning;
 
     OversizedMask = "oversized_mask", Warning;
     TooLittleTexture = "too_little_texture", Warning;

@@ -2,12 +2,14 @@
 
 mod camera_info;
 pub(crate) mod files;
+mod imu;
 mod lenses;
 pub(crate) mod live;
 mod model;
 mod standalone;
 
-pub(crate) use live::{Assembly, Borders, Calibrator, MovingMount, Options, Topics};
+pub(crate) use imu::{ImuModel, StatedNoise};
+pub(crate) use live::{Assembly, Borders, Calibrator, ImuOptions, MovingMount, Options, Topics};
 pub(crate) use model::{Calibration, CameraModel, Rectified, RigFrame};
 
 /// Whether a topic's name says that its images are rectified.

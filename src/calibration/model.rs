@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use nalgebra::{Isometry3, UnitQuaternion};
 
+use super::ImuModel;
 use crate::warning::{Code, Refusal, Warning};
 use crate::{Distortion, Lens, Region, Rig};
 
@@ -13,6 +14,7 @@ pub struct Calibration {
     pub source: String,
     pub frame: RigFrame,
     pub cameras: Vec<CameraModel>,
+    pub imu: ImuModel,
     /// Why it cannot be trusted, though it could be read.
     pub faults: Vec<String>,
 }
@@ -65,7 +67,7 @@ impl Calibration {
         Self { frame, cameras, ..Self::default() }
     }
 
-    /// All that a rig says about its cameras.
+    /// All that a rig says about its sensors.
     pub fn of_rig(rig: &Rig) -> Self {
         let cameras = rig.cameras().iter().map(|camera| CameraModel {
             size: Some([camera.width, camera.height]),
@@ -74,7 +76,7 @@ impl Calibration {
             readout_time_s: camera.readout_time_s,
             ..CameraModel::new(&camera.name, "", camera.lens.clone())
         });
-        Self::new(RigFrame::Body, cameras.collect())
+        Self { imu: rig.imu().map(ImuModel::of).unwrap_or_default(), ..Self::new(RigFrame::Body, cameras.collect()) }
     }
 
     /// The pose of camera 0.
@@ -89,6 +91,7 @@ impl Calibration {
             let others = other_sizes.iter_mut().flat_map(|other| &mut other.rig_from_camera);
             others.chain(rig_from_camera).for_each(|mount| *mount = base_from_rig * *mount);
         }
+        self.imu.rig_from_imu = self.imu.rig_from_imu.map(|mount| base_from_rig * mount);
         self
     }
 

@@ -67,7 +67,7 @@ impl Replay<'_> {
     pub fn run_with(mut self, evidence: Option<&mut Evidence>, findings: &mut Findings) -> Result<Run> {
         let mut pipeline = self.player.pipeline_with(self.params.clone(), findings.clone())?;
         let played = self.play(&mut pipeline, Played { evidence, ..Played::default() });
-        pipeline.check_unused_images();
+        pipeline.check_at_end();
         *findings = std::mem::take(pipeline.findings_mut());
         let Played { samples, true_poses, is_partial, .. } = played?;
 

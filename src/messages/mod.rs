@@ -7,6 +7,7 @@ mod image;
 mod image_encoding;
 #[cfg(any(test, feature = "recording"))]
 pub(crate) mod image_file;
+mod imu;
 #[cfg(feature = "cli")]
 pub(crate) mod outputs;
 pub(crate) mod stamp_unit;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(any(test, feature = "recording"))]
 pub(crate) use self::image::{CompressedImage, RawImage};
+pub(crate) use self::imu::ImuMessage;
 
 /// As in tf2: a quaternion whose squared length is further from one is no rotation.
 const QUATERNION_TOLERANCE: f64 = 0.01;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::image::{OwnedImage, Pixels};
 #[cfg(any(test, feature = "recording"))]
 use crate::messages::RawImage;
-use crate::messages::{CameraInfo, TfMessage, TfTopic, cdr};
-use crate::{Error, Image, Result};
+use crate::messages::{CameraInfo, ImuMessage, TfMessage, TfTopic, cdr};
+use crate::{Error, Image, ImuSample, Result};
 
 /// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2096.
-const MAX_STAMP_NS: u64 = 4_000_000_000_000_000_000;
+pub(super) const MAX_STAMP_NS: u64 = 4_000_000_000_000_000_000;
 
-/// One message for a [`Pipeline`](crate::Pipeline): an image, a camera's calibration, or transforms.
+/// One message for a [`Pipeline`](crate::Pipeline): an image, a sample of the IMU, a camera's calibration, or transforms.
 pub struct Input {
     pub(super) message: Message,
     /// When it arrived, from the start, if its source has a clock.
@@ -27,6 +27,11 @@ pub(super) enum Message {
     CameraInfo {
         camera: usize,
         info: Box<CameraInfo>,
+    },
+    Imu {
+        sample: ImuSample,
+        /// Its frame in TF. It may be empty.
+        frame: String,
     },
     Transforms(TfMessage, TfTopic),
     /// Something that a recording has to say at this place.
@@ -52,6 +57,20 @@ impl Input {
         Self { message: Message::Image { camera, image }, at: None }
     }
 
+    /// A sample of the IMU, which is ignored without `tracking_mode: 1`. The rig, `rig_file` or `imu_frame` places it.
+    ///
+    /// Push it before the images of its instant, or right after them: a frame set waits for the samples up to its
+    /// stamp, but only until the next one is complete.
+    pub fn imu(sample: ImuSample) -> Self {
+        Self::of_imu(sample, String::new())
+    }
+
+    /// The same from a `sensor_msgs/Imu`, serialised as ROS 2 sends and records it (CDR). TF can place it by its `frame_id`.
+    pub fn imu_message(serialized: &[u8]) -> Result<Self> {
+        let message: ImuMessage = cdr::decode(serialized).map_err(unreadable("sensor_msgs/Imu"))?;
+        Ok(Self::of_imu(message.sample(), message.header.frame_id))
+    }
+
     /// A camera's `sensor_msgs/CameraInfo`, serialised as ROS 2 sends and records it (CDR).
     pub fn camera_info(camera: usize, serialized: &[u8]) -> Result<Self> {
         Ok(Self::of_camera_info(camera, cdr::decode(serialized).map_err(unreadable("CameraInfo"))?))
@@ -75,6 +94,10 @@ impl Input {
             Ok(CameraImage { stamp_ns, frame, pixels: message.into_image()? })
         });
         Self { message: Message::Image { camera, image }, at: None }
+    }
+
+    pub(crate) fn of_imu(sample: ImuSample, frame: String) -> Self {
+        Self { message: Message::Imu { sample, frame }, at: None }
     }
 
     pub(crate) fn of_camera_info(camera: usize, info: CameraInfo) -> Self {
@@ -110,6 +133,7 @@ impl std::fmt::Debug for Input {
                 write!(formatter, "Input(bad image of camera {camera}: {error})")
             }
             Message::CameraInfo { camera, .. } => write!(formatter, "Input(CameraInfo of camera {camera})"),
+            Message::Imu { sample, .. } => write!(formatter, "Input(IMU sample at {} ns)", sample.stamp_ns),
             Message::Transforms(message, _) => write!(formatter, "Input({} transforms)", message.transforms.len()),
             #[cfg(feature = "recording")]
             Message::Warning(warning) => write!(formatter, "Input({warning})"),

@@ -79,6 +79,22 @@ impl Pipeline {
             Some(Advice { on_images: advice(of_images), on_camera_info: advice(of_camera_info) });
     }
 
+    /// Takes what the ROS graph says about the IMU's topic.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn on_imu_publishers(&mut self, topic: &str, publishers: Publishers) {
+        self.watch.imu.advice = Some(match publishers {
+            Publishers::None => format!("{topic} has no publisher, so check the driver and the remapping"),
+            Publishers::Unreliable => format!("the publisher of {topic} is best effort, so set imu_qos: SENSOR_DATA"),
+            Publishers::Matched => format!("{topic} has a publisher, so check that its driver has the IMU turned on"),
+        });
+    }
+
+    /// How long to wait for messages while there is no work: a [`TICK`], or until a set stops waiting for the IMU.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn max_idle(&self) -> Duration {
+        self.imu_deadline().map_or(TICK, |deadline| TICK.min(deadline - self.now))
+    }
+
     /// Takes why the middleware may lose images, with the fix.
     pub(crate) fn on_middleware(&mut self, advice_on_loss: String) {
         self.watch.advice_on_loss = Some(advice_on_loss);

@@ -7,6 +7,7 @@ pub(crate) mod checks;
 mod clock;
 pub(crate) mod corrections;
 mod findings;
+mod imu;
 mod input;
 mod late_odometry;
 #[cfg(any(test, feature = "ros"))]
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 pub use findings::Finding;
 pub(crate) use findings::Findings;
+use imu::ImuFeed;
 pub use input::Input;
 use late_odometry::LateOdometry;
 pub use params::Parameters;
@@ -36,6 +38,7 @@ use sync::{Set, Synchronizer};
 use watch::Watch;
 
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
+use crate::warning::{Code, Warning};
 use crate::{Error, Estimate, MAX_CAMERAS, Odometry, Result, Rig};
 
 /// Does all that the node does between its subscriptions and its publishers.
@@ -63,6 +66,7 @@ pub struct Pipeline {
     sync: Synchronizer<Arrival>,
     /// Closed sets, oldest first.
     ready: VecDeque<Set<Arrival>>,
+    imu: ImuFeed,
     tracker: LateOdometry,
     /// The input number of each camera that the tracker has now, pair by pair. Empty until it starts.
     inputs: Vec<usize>,
@@ -116,11 +120,11 @@ impl Pipeline {
         if self.take(input)? { self.track_all(on_estimate) } else { Ok(()) }
     }
 
-    /// Tracks the frame sets that still wait for an image, a calibration or TF. Call it at the end of a recording.
+    /// Tracks the frame sets that still wait for an image, the IMU, a calibration or TF. Call it at the end of a recording.
     pub fn flush(&mut self, on_estimate: impl FnMut(&Estimate)) -> Result<()> {
         self.close_sets();
         self.track_all(on_estimate)?;
-        self.check_unused_images();
+        self.check_at_end();
         Ok(())
     }
 
@@ -145,6 +149,7 @@ impl Pipeline {
     pub fn reset(&mut self) {
         self.tracker.odometry.iter_mut().for_each(Odometry::reset);
         self.watch.latest = None;
+        self.watch.imu.on_reset();
     }
 
     /// As [`new`](Self::new), with the names that messages give the cameras.
@@ -163,8 +168,16 @@ impl Pipeline {
     }
 
     /// `findings` are those so far.
-    pub(crate) fn open(params: Params, topics: Vec<Topics>, stated: Calibration, findings: Findings) -> Result<Self> {
+    pub(crate) fn open(
+        params: Params,
+        topics: Vec<Topics>,
+        stated: Calibration,
+        mut findings: Findings,
+    ) -> Result<Self> {
         let cameras = topics.len();
+        for fault in stated.imu.faults.iter().filter(|_| params.fuses_imu()) {
+            findings.add(Warning::new(Code::ImuUnreadable, fault).about(fault));
+        }
         params.check_cameras(cameras)?;
         tracing::debug!("the parameters that are not at their defaults:\n{}", params.to_yaml());
         let mut pipeline = Self {
@@ -172,6 +185,7 @@ impl Pipeline {
             assembly: Assembly::default(),
             sync: Synchronizer::new(cameras, params.sync_limits()),
             ready: VecDeque::new(),
+            imu: ImuFeed::default(),
             tracker: LateOdometry::new(params.settings())?,
             inputs: Vec::new(),
             start_by: None,

@@ -69,7 +69,11 @@ impl Pipeline {
                 && *new == Camera { base_from_camera: new.base_from_camera, ..old.clone() }
         };
         let tracked = self.odometry().map_or(&[][..], |odometry| odometry.rig().cameras());
-        let differs = tracked.len() != cameras.len() || !cameras.iter().zip(tracked).all(is_same);
-        differs.then(|| Rig::new(cameras, assembled.pairs().into()).unwrap_or_else(|_| assembled.clone()))
+        let differs = tracked.len() != cameras.len()
+            || !cameras.iter().zip(tracked).all(is_same)
+            || self.odometry().and_then(|odometry| odometry.rig().imu()) != assembled.imu();
+        let with_imu = |rig: Rig| assembled.imu().into_iter().try_fold(rig, |rig, imu| rig.with_imu(*imu));
+        let moved = || Rig::new(cameras, assembled.pairs().into()).and_then(with_imu);
+        differs.then(|| moved().unwrap_or_else(|_| assembled.clone()))
     }
 }

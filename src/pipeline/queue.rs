@@ -13,9 +13,9 @@ pub(super) struct Arrival {
 }
 
 impl Pipeline {
-    /// Whether a set is ready, and there are a rig and mounts to track it with.
+    /// Whether a set is ready, and there are a rig, mounts and samples to track it with.
     pub(crate) fn has_work(&self) -> bool {
-        !self.ready.is_empty() && !self.inputs.is_empty() && !self.awaits_transforms()
+        !self.ready.is_empty() && !self.inputs.is_empty() && !self.awaits_transforms() && self.imu_deadline().is_none()
     }
 
     /// Closes the open sets, and stops waiting for calibration and TF.

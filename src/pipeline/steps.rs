@@ -26,7 +26,14 @@ impl Pipeline {
                 if at.is_none() {
                     self.follow_stamps(closed_ns);
                 }
+                for set in &mut self.ready {
+                    set.closed_at.get_or_insert(self.now);
+                }
                 return Ok(true);
+            }
+            Message::Imu { sample, frame } => {
+                self.take_imu(sample, &frame);
+                return Ok(self.has_work());
             }
             Message::CameraInfo { camera, info } => {
                 self.check_number(camera)?;
@@ -65,6 +72,7 @@ impl Pipeline {
         self.sync.set_pairs(inputs.as_chunks().0);
         sources.iter().filter(|source| !self.watch.sources.contains(source)).for_each(|source| info!("{source}"));
         self.watch.sources.clone_from(sources);
+        self.feed_early_samples();
         Ok(())
     }
 
@@ -83,8 +91,11 @@ impl Pipeline {
         let Some(Set { mut images, epoch, .. }) = self.next_set() else { return Ok(None) };
         let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
         self.move_mounts(&images);
-        let Some(odometry) = &mut self.tracker.odometry else { return Ok(None) };
         let went_back = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        if went_back {
+            self.feed_held_samples();
+        }
+        let Some(odometry) = &mut self.tracker.odometry else { return Ok(None) };
         if went_back {
             odometry.resume();
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::checks::ImuWatch;
 use super::corrections::CorrectionWatch;
 use super::sync::Counts;
 use crate::frontend::work::MAX_PAIRS;
@@ -87,6 +88,7 @@ pub(super) struct Watch {
     /// Why the middleware may lose images, and the fix. `None` where there is none, as for a recording.
     pub advice_on_loss: Option<String>,
     pub corrections: CorrectionWatch,
+    pub imu: ImuWatch,
     pub last_skip: Option<Duration>,
     pub skipped_sets: u64,
     /// Since when more than one set has been waiting.

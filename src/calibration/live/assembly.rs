@@ -15,6 +15,8 @@ pub(crate) struct Assembly {
     /// Each input that has a lens and a mount, whether the rig uses it or not.
     #[cfg(feature = "cli")]
     pub placed: Vec<Option<crate::Camera>>,
+    /// Why the rig has no IMU, though one is wanted. It completes "the IMU is left out, as ...".
+    pub imu_problem: Option<String>,
     /// No input that could still arrive would change it.
     pub is_complete: bool,
     /// The frame that the rig is mounted on.

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod history;
+mod imu;
 mod message;
 mod motion;
 mod mounts;
@@ -14,7 +15,7 @@ mod tf;
 pub(crate) use assembly::Assembly;
 pub(crate) use motion::MovingMount;
 use nalgebra::Isometry3;
-pub(crate) use options::{Borders, Options, Topics};
+pub(crate) use options::{Borders, ImuOptions, Options, Topics};
 use tf::{Change, TfTree};
 
 use super::{Calibration, CameraModel, is_rectified};
@@ -45,6 +46,10 @@ pub(crate) struct Calibrator {
     /// What a file states. It may have fewer cameras than the rig, or none.
     stated: Calibration,
     inputs: Vec<Received>,
+    /// The `frame_id` of the IMU's first message that had one.
+    imu_frame: String,
+    /// The base's transform to the IMU's frame, as last looked up.
+    imu_mount: Result<Isometry3<f64>, String>,
     tree: TfTree,
     /// Whether TF has carried the transform from odom to a base that has another parent.
     base_has_two_parents: bool,
@@ -67,6 +72,8 @@ impl Calibrator {
             options,
             stated,
             inputs,
+            imu_frame: String::new(),
+            imu_mount: Err(String::new()),
             tree: TfTree::default(),
             base_has_two_parents: false,
             has_refused_pair: false,
@@ -142,6 +149,7 @@ impl Calibrator {
         #[cfg(feature = "cli")]
         found.placed.extend(cameras.into_iter().map(|placed| Some(placed?.0)));
         self.check_base(&mut found);
+        self.add_imu(&mut found);
         found
     }
 
@@ -251,19 +259,13 @@ impl Calibrator {
             let path = self.tree.path(self.base_frame(), self.frame(camera));
             links.extend(path.iter().flat_map(|path| path.links()).map(|(child, _)| child.to_owned()));
             let mount = path.map(|path| path.transform(None));
-            let same = match (&self.inputs[camera].mount, &mount) {
-                (Ok(known), Ok(mount)) => {
-                    let change = known.inverse() * mount;
-                    change.translation.vector.norm().max(change.rotation.angle()) < MOUNT_TOLERANCE
-                }
-                (known, mount) => known == mount,
-            };
-            if !same {
+            if !is_same_mount(&self.inputs[camera].mount, &mount) {
                 self.inputs[camera].mount = mount;
                 self.changed = true;
             }
         }
         self.tree.mounts = links;
+        self.look_up_imu();
     }
 
     /// The pairs that the user named, or (0, 1), (2, 3) and so on.
@@ -273,4 +275,10 @@ impl Calibrator {
             named => named.to_vec(),
         }
     }
+}
+
+fn is_same_mount(known: &Result<Isometry3<f64>, String>, mount: &Result<Isometry3<f64>, String>) -> bool {
+    let (Ok(known), Ok(mount)) = (known, mount) else { return known == mount };
+    let change = known.inverse() * mount;
+    change.translation.vector.norm().max(change.rotation.angle()) < MOUNT_TOLERANCE
 }

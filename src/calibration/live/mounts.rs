@@ -81,6 +81,14 @@ impl Calibrator {
         self.stated.frame == RigFrame::Body && !self.options.base_frame.is_empty()
     }
 
+    /// Where the frame is that the file places its sensors on.
+    pub(super) fn base_from_rig(&self) -> Option<Isometry3<f64>> {
+        match self.file_knows_base() {
+            true => Some(Isometry3::identity()),
+            false => Some(self.inputs[0].mount.as_ref().ok()? * self.stated_mount(0)?.inverse()),
+        }
+    }
+
     fn stated_mount(&self, camera: usize) -> Option<Isometry3<f64>> {
         self.stated.cameras.get(camera)?.rig_from_camera
     }
@@ -91,11 +99,7 @@ impl Calibrator {
         let Some(rig_from_camera) = model.rig_from_camera else {
             return Some((from_tf(camera)? * raw_from_image, MountSource::Tf));
         };
-        let base_from_rig = match self.file_knows_base() {
-            true => Isometry3::identity(),
-            false => from_tf(0)? * self.stated_mount(0)?.inverse(),
-        };
-        Some((base_from_rig * rig_from_camera * raw_from_image, MountSource::File))
+        Some((self.base_from_rig()? * rig_from_camera * raw_from_image, MountSource::File))
     }
 
     /// The right camera's pose in the left one, if their P matrices tell.

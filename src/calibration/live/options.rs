@@ -1,6 +1,7 @@
-//! What the user has said about the cameras.
+//! What the user has said about the sensors.
 
 use crate::Region;
+use crate::calibration::StatedNoise;
 
 /// The names of one camera's topics. The image topic is the camera's name in every message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +29,16 @@ pub(crate) struct Options {
     pub odom_frame: String,
     pub has_ground_constraint: bool,
     pub mask: Borders,
+    /// `None` unless the IMU is fused.
+    pub imu: Option<ImuOptions>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ImuOptions {
+    /// Empty means that of its messages.
+    pub frame: String,
+    /// It wins over a file's.
+    pub noise: StatedNoise,
 }
 
 /// Pixels to ignore at each edge of an even camera. Left and right are exchanged on odd ones.

@@ -1,12 +1,15 @@
 //! What is wrong now, in words that name the cause and what to check.
 
 mod delivery;
+mod imu_delivery;
+mod imu_faults;
 mod output;
 mod silence;
 mod views;
 
 use std::time::Duration;
 
+pub(super) use imu_delivery::ImuWatch;
 pub(crate) use silence::CameraState;
 #[cfg(any(test, feature = "ros"))]
 pub(super) use silence::SILENCE;
@@ -39,14 +42,17 @@ impl Pipeline {
         let pairs = self.inputs.as_chunks().0.iter().enumerate();
         conditions.extend(pairs.filter_map(|(index, &pair)| self.check_view(index, pair)));
         conditions.extend(self.check_corrections());
+        conditions.extend(self.check_imu_delivery().into_iter().chain(self.check_imu()));
         conditions.extend([self.check_load(), self.check_output()].into_iter().flatten());
 
         // What a healthy start, pause or bag loop passes through shows while it lasts, but not in the log.
         let is_starting = !self.are_inputs_overdue() && self.state() == State::Waiting;
         let is_stalled = self.stays_stalled(&conditions);
         let has_just_looped = self.watch.has_just_looped();
+        let awaits_gravity = self.awaits_gravity();
         self.findings.update(conditions, self.now, |code| match code {
             Code::NoLivePair | Code::NoFrameSets => is_stalled && !is_starting,
+            Code::NotStarted if awaits_gravity => false,
             Code::Coasting | Code::Lost => !has_just_looped,
             _ => !(is_starting && is_a_wait(code)),
         });
@@ -60,8 +66,16 @@ impl Pipeline {
         self.watch.stalled_since.is_some_and(|since| self.now - since >= self.rig_patience() / 2)
     }
 
-    /// Sums up, at the end of a recording, the images of the rig that arrived and were not used.
-    pub(crate) fn check_unused_images(&mut self) {
+    /// Says what can be said only at the end of a recording.
+    pub(crate) fn check_at_end(&mut self) {
+        self.check_unused_images();
+        if let Some(warning) = self.check_imu_is_absent() {
+            self.findings.add_event(warning, self.now);
+        }
+    }
+
+    /// Sums up the images of the rig that arrived and were not used.
+    fn check_unused_images(&mut self) {
         for &camera in &self.inputs {
             let (counts, (_, Some(between))) = (self.sync.counts(camera), self.watch.cameras[camera].dropped) else {
                 continue;
@@ -111,6 +125,7 @@ impl Pipeline {
             false => is_gap.then(|| Interruption::Gap(Duration::from_nanos(step_ns as u64))),
         };
         self.watch.on_estimate(estimate, interruption, self.now);
+        self.watch_imu(estimate, step_ns.max(0));
 
         let (gap_ms, threshold_ms) = (step_ns as f64 / 1e6, self.params.image_jitter_threshold_ms);
         if gap_ms > threshold_ms {

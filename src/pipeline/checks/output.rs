@@ -4,7 +4,7 @@ use super::CameraState;
 use crate::pipeline::Pipeline;
 use crate::pipeline::watch::Interruption;
 use crate::warning::{Code, Warning};
-use crate::{Estimate, Severity, State};
+use crate::{Estimate, ImuCondition, Severity, State};
 
 impl Pipeline {
     /// That of the latest estimate, while estimates keep coming.
@@ -22,6 +22,11 @@ impl Pipeline {
         let delivering = self.inputs.iter().filter(|&&camera| self.delivers(camera));
         let patience = delivering.map(|&camera| self.patience(camera)).max()?;
         self.watch.latest.as_ref().filter(|(at, _)| self.now - *at < patience).map(|(_, estimate)| estimate)
+    }
+
+    /// Whether there would be a pose, but for `align_odom_to_gravity`.
+    pub(super) fn awaits_gravity(&self) -> bool {
+        self.recent_estimate().is_some_and(|estimate| estimate.state == State::Waiting && estimate.inliers > 0)
     }
 
     pub(super) fn check_load(&self) -> Option<Warning> {
@@ -56,9 +61,15 @@ impl Pipeline {
             }
             None => stalled(Code::NoFrameSets, "images arrive, but no frame set with a whole stereo pair does"),
             Some(State::Tracking) => return None,
+            Some(State::Waiting) if self.awaits_gravity() => {
+                Warning::new(Code::NotStarted, "the first pose waits for the IMU to find gravity")
+            }
             Some(State::Waiting) => Warning::new(Code::NotStarted, "no pair sees enough to start tracking"),
             Some(State::Degraded) => {
                 Warning::new(Code::Degraded, "the pose rests on few landmarks, or not on every pair")
+            }
+            Some(State::Coasting) if self.imu_status().is_some_and(|imu| imu.condition == ImuCondition::Fused) => {
+                Warning::new(Code::Coasting, format!("{}, and the IMU alone carries the pose", lost()))
             }
             Some(State::Coasting) => Warning::new(Code::Coasting, format!("{}, and the pose is predicted", lost())),
             Some(State::Lost) => Warning::new(Code::Lost, format!("{}, and resumes when a pair sees enough", lost())),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::table::{DEFINITIONS, NO_EFFECT, Qos};
+use super::table::{DEFINITIONS, LENIENT, NO_EFFECT, Qos};
 use super::value::Value;
 use super::{NODE_NAME, Params, file};
 use crate::warning::{Code, Warning};
@@ -123,7 +123,6 @@ impl Parameters {
             };
             let problem = || format!("{place}{name} is {value:.200}, but must be {}", (definition.domain)());
             match ((definition.set)(&mut params, value), name.as_str(), value) {
-                (Some(()), "tracking_mode", Value::Int(1)) => no_effect.push(name),
                 (Some(()), ..) => {}
                 (None, "image_qos", Value::String(_)) => {
                     warnings.push(Warning::new(Code::UnknownQos, format!("{}: using DEFAULT", problem())));
@@ -132,14 +131,19 @@ impl Parameters {
                 (None, "tracking_mode", Value::Int(2)) => {
                     return Err(Error::Settings(format!("{}: rigodom has no RGB-D mode", problem())));
                 }
+                (None, name, _) if LENIENT.contains(&name) => {
+                    let message = format!("{}: using the default", problem());
+                    warnings.push(Warning::new(Code::UnusableParameter, message).about(name));
+                }
                 (None, ..) => return Err(Error::Settings(problem())),
             }
         }
         if !no_effect.is_empty() {
             let message =
-                format!("rigodom uses no IMU, depth or map, so these have no effect: {}", no_effect.join(", "));
+                format!("these are for what rigodom does not do, and have no effect: {}", no_effect.join(", "));
             warnings.push(Warning::new(Code::ParameterWithoutEffect, message));
         }
+        warnings.extend(check_alignment(&params));
         check_frames(&params)?;
         check_localization(&params, &self.given)?;
         Ok(Loaded { params, warnings })
@@ -206,6 +210,17 @@ fn unknown(name: &str) -> String {
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     DEFINITIONS.iter().map(|definition| definition.name).chain(NO_EFFECT.iter().copied())
+}
+
+fn check_alignment(params: &Params) -> Option<Warning> {
+    let cause = match params {
+        Params { align_odom_to_gravity: false, .. } => return None,
+        _ if !params.fuses_imu() => "without an IMU: set tracking_mode: 1",
+        Params { enable_ground_constraint_in_odometry: true, .. } => "with enable_ground_constraint_in_odometry",
+        _ => return None,
+    };
+    let message = format!("align_odom_to_gravity has no effect {cause}");
+    Some(Warning::new(Code::ParameterWithoutEffect, message).about("align_odom_to_gravity"))
 }
 
 /// A frame that is its own parent, or has no name, would be rejected by every TF listener.

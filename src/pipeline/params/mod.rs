@@ -14,7 +14,7 @@ pub use loader::Parameters;
 pub(crate) use table::Params;
 
 use super::sync::Limits;
-use crate::calibration::{Borders, Options};
+use crate::calibration::{Borders, ImuOptions, Options, StatedNoise};
 use crate::{Error, MAX_CAMERAS, Result, Settings};
 
 /// The node's default name, which is that of Isaac ROS Visual SLAM.
@@ -34,8 +34,18 @@ impl Params {
             max_coast_s: self.max_coast_s,
             covariance_scale: self.covariance_scale,
             online_calibration: self.online_calibration,
-            ..Settings::default()
+            fuse_imu: self.fuses_imu(),
+            align_odom_to_gravity: self.align_odom_to_gravity,
+            max_inertial_coast_s: self.max_inertial_coast_s,
         }
+    }
+
+    pub fn fuses_imu(&self) -> bool {
+        self.tracking_mode == 1 || self.enable_imu_fusion
+    }
+
+    fn imu_noise(&self) -> StatedNoise {
+        StatedNoise([self.gyro_noise_density, self.gyro_random_walk, self.accel_noise_density, self.accel_random_walk])
     }
 
     /// The part that decides the rig. It must have passed [`check_cameras`](Self::check_cameras).
@@ -50,6 +60,7 @@ impl Params {
             odom_frame: self.odom_frame.clone(),
             has_ground_constraint: self.enable_ground_constraint_in_odometry,
             mask: Borders { top, bottom, left, right },
+            imu: self.fuses_imu().then(|| ImuOptions { frame: self.imu_frame.clone(), noise: self.imu_noise() }),
         }
     }
 
@@ -99,9 +110,12 @@ impl Params {
     /// A parameter file that gives these parameters to a node of any name. It leaves the defaults out.
     pub fn to_yaml(&self) -> String {
         let defaults = Self::default();
+        // A noise figure that is given wins over a file's, even if it is the default.
+        let noise = StatedNoise::NAMES.into_iter().zip(self.imu_noise().0);
+        let kept: Vec<_> = noise.filter_map(|(name, given)| given.and(Some(name))).chain(["num_cameras"]).collect();
         let lines: String = (table::DEFINITIONS.iter())
             .filter(|definition| {
-                definition.name == "num_cameras" || (definition.get)(self) != (definition.get)(&defaults)
+                kept.contains(&definition.name) || (definition.get)(self) != (definition.get)(&defaults)
             })
             .map(|definition| format!("    {}: {}\n", definition.name, (definition.get)(self)))
             .collect();

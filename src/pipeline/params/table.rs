@@ -1,16 +1,19 @@
 //! The one definition of every parameter: its type, default, domain and meaning.
 
-use super::value::{Any, Domain, Kind, ListOf, OneOf, OneOrList, Value, ZeroOr};
+use super::value::{Any, Domain, Kind, ListOf, OneOf, OneOrList, OrElse, Value, ZeroOr};
 use crate::rig::MAX_READOUT_TIME_S;
-use crate::{Backend, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
+use crate::{Backend, ImuNoise, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
 
-/// The QoS profiles that `image_qos` can name.
+/// The QoS profiles that `image_qos` and `imu_qos` can name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Qos {
     SensorData,
     Default,
     SystemDefault,
 }
+
+const QOS_NAMES: OneOf<Qos> =
+    OneOf(&[("SENSOR_DATA", Qos::SensorData), ("DEFAULT", Qos::Default), ("SYSTEM_DEFAULT", Qos::SystemDefault)]);
 
 /// The message type of the image topics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,8 +92,7 @@ parameters! {
     image_transport: Transport = Transport::Raw, OneOf(&[("raw", Transport::Raw), ("compressed", Transport::Compressed)]);
     /// The QoS of images and CameraInfo. `SENSOR_DATA` is best effort and matches every publisher. `DEFAULT` is
     /// reliable, and any other name warns and means that.
-    image_qos: Qos = Qos::SensorData,
-        OneOf(&[("SENSOR_DATA", Qos::SensorData), ("DEFAULT", Qos::Default), ("SYSTEM_DEFAULT", Qos::SystemDefault)]);
+    image_qos: Qos = Qos::SensorData, QOS_NAMES;
     /// The depth of that QoS. 0 means 10.
     image_qos_depth: usize = 0, 0..=10_000;
     /// The most images per camera that wait for their set, and the most that wait for the tracker. A topic may be
@@ -153,24 +155,49 @@ parameters! {
     max_coast_s: f64 = Settings::default().max_coast_s, 0.0..=3600.0;
     /// Multiplies every published covariance.
     covariance_scale: f64 = Settings::default().covariance_scale, 1e-6..=1e6;
-    /// 0 is stereo. 1, with an IMU, runs on images alone and warns. 2, RGB-D, is refused.
+
+    /// 0 is stereo. 1 fuses the IMU on `imu` too. 2, RGB-D, is refused.
     tracking_mode: usize = 0, 0..=1;
+    /// True means `tracking_mode: 1`.
+    enable_imu_fusion: bool = false, Any;
+    /// The IMU's frame in TF, unless `rig_file` places it. Empty means the `frame_id` of its messages.
+    imu_frame: String = String::new(), Any;
+    /// The gyro's least noise, in rad/s/√Hz. More is learnt. If it is not given, that of `rig_file` counts.
+    gyro_noise_density: Option<f64> = None, OrElse(ImuNoise::RANGE, ImuNoise::default().gyro_noise_density);
+    /// How fast its bias wanders, in rad/s²/√Hz. If it is not given, that of `rig_file` counts.
+    gyro_random_walk: Option<f64> = None, OrElse(ImuNoise::RANGE, ImuNoise::default().gyro_random_walk);
+    /// The accelerometer's least noise, in m/s²/√Hz. More is learnt. If it is not given, that of `rig_file` counts.
+    accel_noise_density: Option<f64> = None, OrElse(ImuNoise::RANGE, ImuNoise::default().accel_noise_density);
+    /// How fast its bias wanders, in m/s³/√Hz. If it is not given, that of `rig_file` counts.
+    accel_random_walk: Option<f64> = None, OrElse(ImuNoise::RANGE, ImuNoise::default().accel_random_walk);
+    /// The QoS of `imu`, named as in `image_qos`.
+    imu_qos: Qos = Qos::SensorData, QOS_NAMES;
+    /// The depth of that QoS. 0 means 1000, as samples queue while a frame set is tracked.
+    imu_qos_depth: usize = 0, 0..=10_000;
+    /// The first pose waits about a second for gravity, and odom's z then points up.
+    align_odom_to_gravity: bool = Settings::default().align_odom_to_gravity, Any;
+    /// How long the IMU alone carries the pose. `max_coast_s: 0` still stops output at once.
+    max_inertial_coast_s: f64 = Settings::default().max_inertial_coast_s, 0.0..=30.0;
 }
 
-/// Parameters of Isaac ROS Visual SLAM for what rigodom does not do. They are accepted with any value.
-pub(super) const NO_EFFECT: &[&str] = &[
+/// Parameters that a release accepted with any value. So an unusable one is no error, and means the default.
+pub(super) const LENIENT: &[&str] = &[
     "enable_imu_fusion",
-    "debug_imu_mode",
     "imu_frame",
     "gyro_noise_density",
     "gyro_random_walk",
     "accel_noise_density",
     "accel_random_walk",
+    "imu_qos",
+    "imu_qos_depth",
+];
+
+/// Parameters of Isaac ROS Visual SLAM for what rigodom does not do. They are accepted with any value.
+pub(super) const NO_EFFECT: &[&str] = &[
+    "debug_imu_mode",
     "calibration_frequency",
     "imu_jitter_threshold_ms",
     "imu_buffer_size",
-    "imu_qos",
-    "imu_qos_depth",
     "multicam_mode",
     "num_input_masks",
     "enable_image_denoising",

@@ -37,12 +37,13 @@ fn every_setting_of_the_tracker_has_a_parameter() {
     assert_eq!(Params::default().settings(), Settings::default());
     let loaded = load_settings(
         "backend=cpu on_gpu_fault=exit tensor_maps=off max_features=40 window_keyframes=20 threads=64 \
-         enable_ground_constraint_in_odometry=true max_coast_s=0 covariance_scale=1e-6",
+         enable_ground_constraint_in_odometry=true max_coast_s=0 covariance_scale=1e-6 tracking_mode=1 \
+         align_odom_to_gravity=true max_inertial_coast_s=1",
     );
     let expected = Settings {
-        fuse_imu: false,
-        align_odom_to_gravity: false,
-        max_inertial_coast_s: 3.0,
+        fuse_imu: true,
+        align_odom_to_gravity: true,
+        max_inertial_coast_s: 1.0,
         backend: Backend::Cpu,
         on_gpu_fault: OnGpuFault::Exit,
         tensor_maps: TensorMaps::Off,
@@ -101,16 +102,26 @@ fn a_hint_offers_only_a_name_that_has_an_effect() {
 
 #[test]
 fn what_is_not_used_gets_a_warning() {
-    let loaded = load_settings("num_camera=4 colour=red image_qos=fast imu_qos=7 tracking_mode=1").unwrap();
+    let loaded = load_settings("num_camera=4 colour=red image_qos=fast imu_qos=7 imu_buffer_size=9").unwrap();
     let expected = [
         "colour is not a parameter: docs/ros.md lists them [unknown_parameter]",
         "image_qos is \"fast\", but must be one of SENSOR_DATA, DEFAULT, SYSTEM_DEFAULT: using DEFAULT [unknown_qos]",
+        "imu_qos is 7, but must be one of SENSOR_DATA, DEFAULT, SYSTEM_DEFAULT: using the default [unusable_parameter]",
         "num_camera is not a parameter: did you mean num_cameras? [unknown_parameter]",
-        "rigodom uses no IMU, depth or map, so these have no effect: imu_qos, tracking_mode [parameter_without_effect]",
+        "these are for what rigodom does not do, and have no effect: imu_buffer_size [parameter_without_effect]",
     ];
     assert_eq!(Vec::from_iter(logged(&loaded).lines()), expected);
     assert_eq!(loaded.params.image_qos, Qos::Default);
     assert_eq!(load_settings("image_qos=system_default").unwrap().params.image_qos, Qos::SystemDefault);
+}
+
+#[test]
+fn a_noise_figure_counts_as_given_only_if_it_is_usable_and_stays_so_in_a_file() {
+    let loaded = load_settings("enable_imu_fusion=true gyro_noise_density=0 accel_random_walk=0.003").unwrap();
+    assert!(loaded.params.settings().fuse_imu && logged(&loaded).starts_with("gyro_noise_density is 0, but"));
+    assert_eq!(loaded.params.imu_noise().0, [None, None, None, Some(0.003)]);
+    assert_eq!(load_text(loaded.params.to_yaml()).unwrap().params, loaded.params);
+    assert!(logged(&load_settings("align_odom_to_gravity=true").unwrap()).contains("set tracking_mode: 1"));
 }
 
 #[test]

@@ -123,6 +123,9 @@ pub(super) struct OneOrList(pub RangeInclusive<f64>);
 /// Zero, which picks a value, or one from the range.
 pub(super) struct ZeroOr(pub RangeInclusive<usize>);
 
+/// A number from the range, or none, which leaves the choice to a file and shows as this default.
+pub(super) struct OrElse(pub RangeInclusive<f64>, pub f64);
+
 impl Domain<bool> for Any {
     fn read(&self, value: &Value) -> Option<bool> {
         if let Value::Bool(value) = value { Some(*value) } else { None }
@@ -217,6 +220,24 @@ impl Domain<f64> for RangeInclusive<f64> {
 
     fn kind(&self) -> Kind {
         Kind::Double(self.clone())
+    }
+}
+
+impl Domain<Option<f64>> for OrElse {
+    fn read(&self, value: &Value) -> Option<Option<f64>> {
+        self.0.read(value).map(Some)
+    }
+
+    fn write(&self, value: &Option<f64>) -> Value {
+        Value::Double(value.unwrap_or(self.1))
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn kind(&self) -> Kind {
+        self.0.kind()
     }
 }
 

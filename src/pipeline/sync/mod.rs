@@ -45,6 +45,8 @@ pub(crate) struct Set<T> {
     pub expected: [bool; MAX_CAMERAS],
     /// How often time had gone back before it. Within one epoch, each set is newer than the last.
     pub epoch: u32,
+    /// When it closed, for the owner to fill in.
+    pub closed_at: Option<Duration>,
 }
 
 /// What decides when a set closes.
@@ -276,7 +278,7 @@ impl<T> Synchronizer<T> {
         for (camera, stream) in self.streams.iter().enumerate() {
             expected[camera] = !stream.dead && (images[camera].is_some() || stream.fires_at(oldest_ns, threshold_ns));
         }
-        self.closed.push_back(Set { images, expected, epoch: self.epoch });
+        self.closed.push_back(Set { images, expected, epoch: self.epoch, closed_at: None });
         true
     }
 

@@ -3,6 +3,7 @@
 mod arbitrary;
 mod causes;
 mod formats;
+mod imu;
 mod inputs;
 mod library;
 mod motion;

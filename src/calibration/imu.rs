@@ -1,0 +1,55 @@
+//! What a calibration states about an IMU.
+
+use nalgebra::Isometry3;
+
+use crate::{Imu, ImuNoise};
+
+/// Each part may come from another file, or be missing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ImuModel {
+    pub rig_from_imu: Option<Isometry3<f64>>,
+    /// Its stamp less the cameras' for the same instant.
+    pub time_offset_s: f64,
+    pub noise: StatedNoise,
+    /// The topic that it was calibrated on.
+    pub topic: Option<String>,
+    /// Why some of it could not be read. That matters only to whoever uses the IMU.
+    pub faults: Vec<String>,
+}
+
+/// The figures of an [`ImuNoise`] that are stated, in the order of [`NAMES`](Self::NAMES).
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct StatedNoise(pub [Option<f64>; 4]);
+
+impl StatedNoise {
+    /// As parameters.
+    pub const NAMES: [&str; 4] = ["gyro_noise_density", "gyro_random_walk", "accel_noise_density", "accel_random_walk"];
+
+    pub fn of(noise: &ImuNoise) -> Self {
+        let ImuNoise { gyro_noise_density, gyro_random_walk, accel_noise_density, accel_random_walk } = *noise;
+        Self([gyro_noise_density, gyro_random_walk, accel_noise_density, accel_random_walk].map(Some))
+    }
+
+    /// With the figures of `rest` where it states none.
+    pub fn over(self, rest: ImuNoise) -> ImuNoise {
+        ImuNoise {
+            gyro_noise_density: self.0[0].unwrap_or(rest.gyro_noise_density),
+            gyro_random_walk: self.0[1].unwrap_or(rest.gyro_random_walk),
+            accel_noise_density: self.0[2].unwrap_or(rest.accel_noise_density),
+            accel_random_walk: self.0[3].unwrap_or(rest.accel_random_walk),
+        }
+    }
+}
+
+impl ImuModel {
+    /// For a rig that is placed on the base.
+    pub fn of(imu: &Imu) -> Self {
+        let (rig_from_imu, noise) = (Some(imu.base_from_imu), StatedNoise::of(&imu.noise));
+        Self { rig_from_imu, time_offset_s: imu.time_offset_s, noise, ..Self::default() }
+    }
+
+    /// The IMU at this place, with the default noise where none is stated.
+    pub fn at(&self, base_from_imu: Isometry3<f64>) -> Imu {
+        Imu { base_from_imu, time_offset_s: self.time_offset_s, noise: self.noise.over(ImuNoise::default()) }
+    }
+}
