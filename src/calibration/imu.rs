@@ -9,7 +9,7 @@ use crate::{Imu, ImuNoise};
 pub struct ImuModel {
     pub rig_from_imu: Option<Isometry3<f64>>,
     /// Its stamp less the cameras' for the same instant.
-    pub time_offset_s: f64,
+    pub time_offset_s: Option<f64>,
     pub noise: StatedNoise,
     /// The topic that it was calibrated on.
     pub topic: Option<String>,
@@ -45,11 +45,21 @@ impl ImuModel {
     /// For a rig that is placed on the base.
     pub fn of(imu: &Imu) -> Self {
         let (rig_from_imu, noise) = (Some(imu.base_from_imu), StatedNoise::of(&imu.noise));
-        Self { rig_from_imu, time_offset_s: imu.time_offset_s, noise, ..Self::default() }
+        Self { rig_from_imu, time_offset_s: Some(imu.time_offset_s), noise, ..Self::default() }
+    }
+
+    /// Takes from another, on the same rig, what this one does not state.
+    pub fn complete_with(&mut self, other: Self) {
+        self.rig_from_imu = self.rig_from_imu.or(other.rig_from_imu);
+        self.time_offset_s = self.time_offset_s.or(other.time_offset_s);
+        self.noise.0 = std::array::from_fn(|figure| self.noise.0[figure].or(other.noise.0[figure]));
+        self.topic = self.topic.take().or(other.topic);
+        self.faults.extend(other.faults);
     }
 
     /// The IMU at this place, with the default noise where none is stated.
     pub fn at(&self, base_from_imu: Isometry3<f64>) -> Imu {
-        Imu { base_from_imu, time_offset_s: self.time_offset_s, noise: self.noise.over(ImuNoise::default()) }
+        let time_offset_s = self.time_offset_s.unwrap_or(0.0);
+        Imu { base_from_imu, time_offset_s, noise: self.noise.over(ImuNoise::default()) }
     }
 }

@@ -7,7 +7,7 @@ use super::ImuModel;
 use crate::warning::{Code, Refusal, Warning};
 use crate::{Distortion, Lens, Region, Rig};
 
-/// The cameras of one calibration, in the order of their numbers.
+/// The cameras of one calibration, in the order of their numbers, and its IMU.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Calibration {
     /// What messages call it.
@@ -64,7 +64,8 @@ pub struct Rectified {
 
 impl Calibration {
     pub fn new(frame: RigFrame, cameras: Vec<CameraModel>) -> Self {
-        Self { frame, cameras, ..Self::default() }
+        let imu = ImuModel { rig_from_imu: (frame == RigFrame::Imu).then(Isometry3::identity), ..ImuModel::default() };
+        Self { frame, cameras, imu, ..Self::default() }
     }
 
     /// All that a rig says about its sensors.

@@ -35,7 +35,10 @@ impl Calibration {
         let assembly = self.assemble_alone(Options { rectified_images, ..Options::default() });
         assembly.doubts.iter().for_each(|doubt| doubt.log());
         let (_, inputs) = assembly.into_rig().context(self.source.clone())?;
-        Ok(Rig::new(cameras, inputs.as_chunks().0.iter().map(|&[left, right]| Pair { left, right }).collect())?)
+        let rig = Rig::new(cameras, inputs.as_chunks().0.iter().map(|&[left, right]| Pair { left, right }).collect())?;
+        // An IMU that is refused costs nobody the cameras.
+        let with_imu = self.imu.rig_from_imu.and_then(|mount| rig.clone().with_imu(self.imu.at(mount)).ok());
+        Ok(with_imu.unwrap_or(rig))
     }
 }
 
@@ -43,7 +46,7 @@ impl Rig {
     /// Reads one calibration from its files or their folder, in any format of `docs/inputs.md`.
     ///
     /// The cameras keep their order, and are paired as the node pairs them. The base is the frame that the files place
-    /// them on: EuRoC's body, an IMU, or else the first camera.
+    /// them on: EuRoC's body, an IMU, or else the first camera. It has an [`Imu`](crate::Imu) if the files place one.
     ///
     /// Where the files describe both raw and rectified images, this gives the raw ones, unless those have no distortion.
     /// Of several image sizes it gives the first. For the others, give a [`Pipeline`](crate::Pipeline) the parameters

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::{BackendChoice, within};
 use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
-use crate::recording::Options;
 use crate::recording::truth::Truth;
+use crate::recording::{ImuWish, Options};
 use crate::{Parameters, Player};
 
 /// A year. It keeps every time in nanoseconds far from overflow.
@@ -36,6 +36,12 @@ pub struct InputArguments {
     /// A camera of the bag, in place of those found. Repeat it in the order of the cameras
     #[arg(long, value_name = "IMAGE_TOPIC[,INFO_TOPIC]")]
     pub camera: Vec<String>,
+    /// The IMU's topic in the bag, in place of the one found
+    #[arg(long, value_name = "TOPIC")]
+    pub imu: Option<String>,
+    /// Whether to read the IMU even if it is not fused.
+    #[arg(skip)]
+    pub imu_wish: ImuWish,
     /// Skip this many seconds from the first image
     #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = within(0.0..=MAX_SECONDS))]
     pub start: f64,
@@ -56,6 +62,8 @@ impl InputArguments {
         let options = Options {
             cameras: self.camera.clone(),
             rig: self.rig.clone(),
+            imu: self.imu_wish,
+            imu_topic: self.imu.clone(),
             start_s: self.start,
             duration_s: self.duration,
             ..Options::default()

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 
 use super::report::Evidence;
+use super::report::imu::ImuSummary;
 use super::report::samples::{Sample, Samples};
 use super::report::summary::Summary;
 use super::report::truth::{Comparison, TruePoses};
@@ -46,6 +47,7 @@ pub struct Replay<'a> {
 struct Played<'a> {
     samples: Samples,
     true_poses: TruePoses,
+    imu: Option<ImuSummary>,
     is_partial: bool,
     evidence: Option<&'a mut Evidence>,
 }
@@ -69,7 +71,7 @@ impl Replay<'_> {
         let played = self.play(&mut pipeline, Played { evidence, ..Played::default() });
         pipeline.check_at_end();
         *findings = std::mem::take(pipeline.findings_mut());
-        let Played { samples, true_poses, is_partial, .. } = played?;
+        let Played { samples, true_poses, imu, is_partial, .. } = played?;
 
         let (_, inputs) = &self.player.start;
         let has_images = inputs.iter().any(|&camera| pipeline.counts(camera).received > 0);
@@ -90,7 +92,7 @@ impl Replay<'_> {
             let message = "the truth has no pose at the images' stamps: check that both use one clock";
             findings.add_overall(Warning::new(Code::NoTruthAtStamps, message));
         }
-        let summary = Summary::new(pipeline.backend(), is_partial, &samples, &comparison);
+        let summary = Summary { imu, ..Summary::new(pipeline.backend(), is_partial, &samples, &comparison) };
         Ok(Run { samples, comparison, summary, pipeline })
     }
 
@@ -127,6 +129,7 @@ impl Replay<'_> {
             self.bar.set_message(sample.state.name());
             self.bar.inc(1);
             played.samples.push(sample);
+            step.estimate.imu.iter().for_each(|status| played.imu.get_or_insert_default().push(status));
             played.evidence.as_mut().map_or(Ok(()), |evidence| evidence.on_set(step, pipeline))?;
             played.check(pipeline)?;
             offered = Instant::now();

@@ -39,7 +39,7 @@ pub fn run(Arguments { out, input, set, mcap }: &Arguments) -> Result<ExitCode> 
     let player = input.open(set, &mut findings)?;
     let truth = input.truth(&player)?;
     let mut trajectory = Staged::create(out, "trajectory.tum")?;
-    let columns = frames::Table(player.rig());
+    let columns = frames::Table { rig: player.rig(), has_imu: player.params.fuses_imu() };
     let mut table = Staged::with_text(out, "frames.csv", &columns.header())?;
     let mut results = mcap.then(|| mcap::Results::create(out, &player.params)).transpose()?;
     let (mut evidence, mut stretches) = (Evidence::new(&player), Stretches::default());

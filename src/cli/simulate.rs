@@ -5,16 +5,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
+use nalgebra::{Isometry3, Vector3};
 
 use super::terminal::{self, Interrupt};
 use super::within;
-use crate::Rig;
 use crate::cli::output::{self, Staged, cannot_write};
 use crate::recording::prefetch::prefetch;
 use crate::recording::trajectory::tum_line;
 use crate::recording::{asl_writer, bag};
 use crate::rig::MAX_READOUT_TIME_S;
-use crate::sim::{LensKind, Simulator, standard_path, standard_rig, standard_twist};
+use crate::sim::{ImuSimulator, LensKind, Simulator, standard_path, standard_rig, standard_twist};
+use crate::{Imu, Rig};
 
 /// The first stamp. It is as large as a real one, so that a reader which rounds stamps shows it.
 const START_NS: i64 = 1_700_000_000_000_000_000;
@@ -22,6 +23,7 @@ const START_NS: i64 = 1_700_000_000_000_000_000;
 const MAX_SIDE: usize = 4096;
 /// Frame sets that are rendered while one is written.
 const SETS_AHEAD: usize = 2;
+const IMU_PERIOD_NS: i64 = 5_000_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -54,6 +56,9 @@ pub struct Arguments {
     /// A rolling shutter's time from the first row to the last. A bag cannot state it: track one with readout_time_ms
     #[arg(long, value_name = "MS", default_value_t = 0.0, value_parser = within(0.0..=1e3 * MAX_READOUT_TIME_S))]
     readout_ms: f64,
+    /// Add an IMU at 200 Hz, with the default noise
+    #[arg(long)]
+    imu: bool,
 }
 
 fn size(text: &str) -> Result<[usize; 2], String> {
@@ -67,6 +72,23 @@ enum Sink {
     Bag(Box<bag::Writer>),
 }
 
+impl Sink {
+    /// Adds the samples up to a time from the start.
+    fn add_imu(&mut self, imu: &Imu, simulator: &mut ImuSimulator, elapsed_ns: i64) -> Result<()> {
+        let mut samples = simulator.samples_until(elapsed_ns, standard_path);
+        samples.iter_mut().for_each(|sample| sample.stamp_ns += START_NS);
+        match self {
+            Self::Folder(folder) => folder.add_imu(imu, &samples),
+            Self::Bag(bag) => bag.add_imu(&samples),
+        }
+    }
+}
+
+/// Turned and off the origin, so that a reader which drops its mount shows it.
+fn standard_imu() -> Imu {
+    Imu::new(Isometry3::new(Vector3::new(0.05, -0.02, 0.03), Vector3::z() * std::f64::consts::FRAC_PI_2))
+}
+
 pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
     let out = &std::path::absolute(&arguments.out)?;
     let is_free = out.read_dir().map_or(out.symlink_metadata().is_err(), |mut entries| entries.next().is_none());
@@ -74,6 +96,7 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
     let mut cameras = standard_rig(arguments.pairs.into(), arguments.size, arguments.lens)?.cameras().to_vec();
     cameras.iter_mut().for_each(|camera| camera.readout_time_s = arguments.readout_ms / 1e3);
     let rig = Rig::from_consecutive_pairs(cameras)?;
+    let rig = if arguments.imu { rig.with_imu(standard_imu())? } else { rig };
     let interrupt = Interrupt::catch()?;
 
     // The recording gets its name only when it is whole.
@@ -97,12 +120,16 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
             Ok((stamp_ns, time_s, simulator.shots_along(stamp_ns, |after_s| standard_path(time_s + after_s))))
         };
         let sets = prefetch(SETS_AHEAD, move |offer| Ok(_ = (0..frames).try_for_each(offer)), render)?;
+        let mut imu = rig.imu().map(|imu| (imu, ImuSimulator::new(*imu, 0, IMU_PERIOD_NS, arguments.seed)));
+        let mut elapsed_ns = 0;
         for set in
             terminal::progress("rendering", frames as usize).wrap_iter(sets).take_while(|_| !interrupt.is_raised())
         {
             let (stamp_ns, time_s, shots) = set?;
             let world_from_base = standard_path(time_s);
             truth.line(tum_line(stamp_ns, &world_from_base))?;
+            elapsed_ns = stamp_ns - START_NS;
+            imu.iter_mut().try_for_each(|(imu, simulator)| sink.add_imu(imu, simulator, elapsed_ns))?;
             match &mut sink {
                 Sink::Folder(folder) => folder.add(stamp_ns, &world_from_base, &shots)?,
                 Sink::Bag(bag) => bag.add(stamp_ns, &world_from_base, &standard_twist(time_s), &shots)?,
@@ -111,6 +138,8 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
         if interrupt.is_raised() {
             return Ok(false);
         }
+        // The last frame set needs a sample at or after its instant.
+        imu.iter_mut().try_for_each(|(imu, simulator)| sink.add_imu(imu, simulator, elapsed_ns + IMU_PERIOD_NS))?;
         match sink {
             Sink::Folder(folder) => folder.finish()?,
             Sink::Bag(bag) => bag.finish()?,

@@ -35,6 +35,11 @@ impl Pipeline {
                 self.take_imu(sample, &frame);
                 return Ok(self.has_work());
             }
+            #[cfg(feature = "recording")]
+            Message::ImuSamples(samples, frame) => {
+                samples.into_iter().for_each(|sample| self.take_imu(sample, &frame));
+                return Ok(self.has_work());
+            }
             Message::CameraInfo { camera, info } => {
                 self.check_number(camera)?;
                 self.calibrator.on_camera_info(camera, *info);

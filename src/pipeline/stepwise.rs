@@ -57,6 +57,7 @@ impl Pipeline {
         let is_rigid = (0..self.inputs.len()).all(|camera| self.moving_mount(camera).is_none());
         crate::calibration::files::camchain::camchain(
             &Vec::from_iter(cameras.into_iter().flatten()),
+            refined.as_ref().and_then(|rig| rig.imu()),
             names_topics,
             is_rigid,
         )

@@ -10,7 +10,8 @@ use anyhow::Context;
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
 use crate::pipeline::Findings;
 use crate::pipeline::params::{Loaded, Params};
-use crate::recording::{Event, Options, Recording};
+use crate::recording::{Event, ImuSource, ImuWish, Options, Recording};
+use crate::warning::{Code, Warning};
 use crate::{Error, Input, Parameters, Pipeline, Result, Rig};
 
 /// A ROS 2 bag, an EuRoC folder or a KITTI sequence, as the inputs of a [`Pipeline`]. It needs the feature `recording`.
@@ -58,6 +59,8 @@ impl Player {
     }
 
     /// The recording's messages from its start. Other threads decode a few ahead. An error is the last item.
+    ///
+    /// With `tracking_mode: 1` the IMU's samples are among them, several in one input and ahead of their images.
     pub fn play(&self) -> Result<impl Iterator<Item = Result<Input>> + Send + use<>> {
         let mut events = Some(self.recording.play(self.params.num_cameras).map_err(refusal)?);
         let until_error = std::iter::from_fn(move || Some(events.as_mut()?.next()?.inspect_err(|_| events = None)));
@@ -109,6 +112,12 @@ pub(crate) fn choose(
         options.rig.push(asked.rig_file.clone().into());
     }
     options.prefers_rectified = asked.rectified_images;
+    if asked.fuses_imu() {
+        options.imu = ImuWish::Wanted;
+    } else if options.imu == ImuWish::Ignored && options.imu_topic.is_some() {
+        let message = "--imu has no effect, as the IMU is not fused: add --set tracking_mode=1";
+        findings.add(Warning::new(Code::ParameterWithoutEffect, message).about("--imu"));
+    }
     let recording = Recording::open(path, &options, &mut |warning| findings.add(warning))?;
     let params = parameters.load_over(choices::defaults_for(&recording, parameters, &asked))?.params;
     let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
@@ -120,6 +129,7 @@ pub(crate) fn choose(
 pub(crate) fn input_of(event: Event) -> Option<Input> {
     Some(match event {
         Event::Image { camera, image, at } => Input::of_image(camera, image).arrived_at(at),
+        Event::Imu(samples, frame) => Input::of_imu_samples(samples, frame),
         Event::Info(camera, info) => Input::of_camera_info(camera, *info),
         Event::Transforms(transforms, topic) => Input::of_transforms(transforms, topic),
         Event::Warning(warning) => Input::of_warning(warning),
@@ -143,6 +153,7 @@ pub(crate) fn assemble(recording: &Recording, params: &Params) -> anyhow::Result
             calibrator.on_image(camera, first.size, &first.frame).with_context(|| image.clone())?;
         }
     }
+    calibrator.on_imu_frame(recording.imu.as_ref().map_or("", ImuSource::frame));
     Ok(calibrator.assemble())
 }
 

@@ -9,14 +9,20 @@ use super::folder::{Folder, Listing};
 use super::stamps::{StampColumns, Unit, check_unit};
 use super::table::read_table;
 use crate::calibration::Calibration;
-use crate::calibration::files::euroc::{calibration_files, camera_folders};
+use crate::calibration::files::euroc::{calibration_files, camera_folders, imu_files};
 use crate::warning::Warning;
 
 pub(super) fn open(root: &Path, given: Option<Calibration>, warn: &mut dyn FnMut(Warning)) -> Result<Folder> {
     let listings = camera_folders(root)?.into_iter().map(listing).collect::<Result<_>>()?;
-    // Beside a given calibration only camera 0's mount counts, so the other files may be broken.
-    let own = if given.is_some() { calibration_files(root)?.swap_remove(0) } else { root.into() };
-    Folder::new(listings, Calibration::read(&[own]), given, warn)
+    // Beside a given calibration only camera 0's mount and the IMU count, so the other files may be broken.
+    let own = match given {
+        Some(_) => Calibration::read(&calibration_files(root)?[..1]).map(|mut own| {
+            imu_files(root).for_each(|file| own.read_imu_file(&file));
+            own
+        }),
+        None => Calibration::read(&[root.into()]),
+    };
+    Folder::new(listings, own, given, warn)
 }
 
 fn listing(folder: PathBuf) -> Result<Listing> {

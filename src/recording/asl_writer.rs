@@ -1,6 +1,8 @@
-//! Writes a rig's images, calibration and true poses as an ASL folder.
+//! Writes a rig's images, IMU, calibration and true poses as an ASL folder.
 
 use std::fmt::Write;
+use std::fs::File;
+use std::io::{BufWriter, Write as _};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -9,13 +11,15 @@ use nalgebra::Isometry3;
 use super::truth::ASL_TRUTH_FOLDER;
 use crate::image::Shot;
 use crate::text::yaml_list;
-use crate::{Camera, Distortion, Rig};
+use crate::{Camera, Distortion, Imu, ImuSample, Rig};
 
 /// Writes an ASL folder of grey PNG images with ground truth.
 pub struct Writer {
     root: PathBuf,
     listings: Vec<String>,
     truth: String,
+    /// Open once there are samples.
+    imu_table: Option<BufWriter<File>>,
 }
 
 impl Writer {
@@ -27,7 +31,7 @@ impl Writer {
         }
         std::fs::create_dir(root.join(ASL_TRUTH_FOLDER))?;
         let listings = vec!["#timestamp [ns],filename\n".into(); rig.cameras().len()];
-        Ok(Self { root, listings, truth: "#timestamp [ns],p_x,p_y,p_z,q_w,q_x,q_y,q_z\n".into() })
+        Ok(Self { root, listings, truth: "#timestamp [ns],p_x,p_y,p_z,q_w,q_x,q_y,q_z\n".into(), imu_table: None })
     }
 
     pub fn add(&mut self, stamp_ns: i64, world_from_base: &Isometry3<f64>, shots: &[Shot]) -> Result<()> {
@@ -44,12 +48,43 @@ impl Writer {
         Ok(writeln!(self.truth, "{stamp_ns},{}", row.join(","))?)
     }
 
+    pub fn add_imu(&mut self, imu: &Imu, samples: &[ImuSample]) -> Result<()> {
+        let table = match &mut self.imu_table {
+            Some(table) => table,
+            none => none.insert(start_imu(&self.root.join("imu0"), imu)?),
+        };
+        for ImuSample { stamp_ns, gyro, accel } in samples {
+            let readings: String = gyro.iter().chain(accel).map(|value| format!(",{value}")).collect();
+            writeln!(table, "{stamp_ns}{readings}")?;
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<()> {
+        self.imu_table.map(|mut table| table.flush()).transpose()?;
         for (camera, listing) in self.listings.iter().enumerate() {
             std::fs::write(self.root.join(format!("cam{camera}/data.csv")), listing)?;
         }
         Ok(std::fs::write(self.root.join(ASL_TRUTH_FOLDER).join("data.csv"), self.truth)?)
     }
+}
+
+/// Writes the IMU's `sensor.yaml`, and the header of its table.
+fn start_imu(folder: &Path, Imu { base_from_imu, noise, .. }: &Imu) -> Result<BufWriter<File>> {
+    let sensor = format!(
+        "sensor_type: imu\nT_BS:\n  cols: 4\n  rows: 4\n  data: {}\ngyroscope_noise_density: {}\n\
+         gyroscope_random_walk: {}\naccelerometer_noise_density: {}\naccelerometer_random_walk: {}\n",
+        yaml_list(base_from_imu.to_matrix().transpose().as_slice()),
+        noise.gyro_noise_density,
+        noise.gyro_random_walk,
+        noise.accel_noise_density,
+        noise.accel_random_walk,
+    );
+    std::fs::create_dir(folder)?;
+    std::fs::write(folder.join("sensor.yaml"), sensor)?;
+    let mut table = BufWriter::new(File::create(folder.join("data.csv"))?);
+    writeln!(table, "#timestamp [ns],w_x,w_y,w_z,a_x,a_y,a_z")?;
+    Ok(table)
 }
 
 fn sensor_yaml(camera: &Camera, rate_hz: f64) -> Result<String> {

@@ -8,9 +8,10 @@ use anyhow::Result;
 use super::bag::Bag;
 use super::bag::decode::decode;
 use super::folder::require;
-use super::{Recording, Source, kitti};
+use super::{ImuSource, Recording, Source, imu_table, kitti};
+use crate::ImuSample;
 use crate::calibration::files::euroc;
-use crate::messages::Header;
+use crate::messages::{Header, ImuMessage};
 use crate::text::names::has_extension;
 
 impl Recording {
@@ -51,6 +52,22 @@ impl Recording {
             }
         }
         Ok(stamps)
+    }
+
+    /// Hands `visit` each of the IMU's samples that can be read, in the order of their recording.
+    pub fn visit_imu(&self, mut visit: impl FnMut(ImuSample)) -> Result<()> {
+        let mut visit = |sample: Result<ImuSample>| {
+            sample.into_iter().for_each(&mut visit);
+            ControlFlow::Continue(())
+        };
+        match (&self.imu, self.bag()) {
+            (Some(ImuSource::Table(table)), _) => imu_table::read(table, visit),
+            (Some(ImuSource::Topic { topic, .. }), Some(source)) => {
+                let sample = |data: &[u8]| decode::<ImuMessage>(data).map(|message| message.sample());
+                source.bag.read(&[topic], |message| Ok(visit(sample(message.data)))).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The model of the lens that a camera is tracked with, as its calibration names it.

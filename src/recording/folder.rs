@@ -62,6 +62,11 @@ impl Folder {
         self.images[index].stamp_ns - self.images[0].stamp_ns
     }
 
+    /// The IMU's stamp for the instant of an image's, as stated.
+    pub(super) fn on_imu_clock(&self, stamp_ns: i64) -> i64 {
+        stamp_ns.saturating_add((self.calibration.imu.time_offset_s.unwrap_or(0.0) * 1e9) as i64)
+    }
+
     /// Decodes one image. Unlike a bad message in a bag, a bad file can be mended, so it is an error.
     pub fn read(&self, image: &Shot<PathBuf>) -> Result<RawImage> {
         let (stamp, path) = (Time::from_ns(image.stamp_ns), &image.content);
@@ -85,10 +90,18 @@ impl Folder {
 }
 
 /// Only `sensor.yaml` knows the base. Any other calibration keeps camera 0 where the folder's own one has it.
+///
+/// What it does not state of the IMU is the folder's.
 fn on_base(given: Calibration, own: Result<Calibration>) -> Calibration {
-    match own.map(|own| own.first_mount()) {
-        _ if given.frame == RigFrame::Body => given,
-        Ok(base_from_first) => given.with_first_at(base_from_first.unwrap_or_default()),
+    match own {
+        Ok(own) => {
+            let mount = if given.frame == RigFrame::Body { given.first_mount() } else { own.first_mount() };
+            let mount = mount.unwrap_or_default();
+            let mut placed = if given.frame == RigFrame::Body { given } else { given.with_first_at(mount) };
+            placed.imu.complete_with(own.with_first_at(mount).imu);
+            placed
+        }
+        Err(_) if given.frame == RigFrame::Body => given,
         Err(error) => {
             let base = if given.frame == RigFrame::Imu { "the IMU" } else { "camera 0" };
             info!("poses are those of {base}, as the folder's own calibration cannot be read: {error:#}");

@@ -9,7 +9,11 @@ mod columns;
 #[cfg(feature = "cli")]
 mod facts;
 pub(crate) mod folder;
+mod imu_lead;
+mod imu_source;
+mod imu_table;
 mod kitti;
+mod long_table;
 mod play;
 #[cfg(feature = "cli")]
 mod pose_table;
@@ -28,6 +32,7 @@ use anyhow::{Result, bail, ensure};
 use bag::Bag;
 pub(crate) use bag_source::BagSource;
 use folder::{Folder, require};
+pub(crate) use imu_source::{ImuSource, ImuWish};
 pub(crate) use play::Event;
 
 use crate::calibration::files::euroc;
@@ -44,6 +49,9 @@ pub struct Options {
     pub rig: Vec<PathBuf>,
     /// Whether to take a camera's rectified topic, if it has both kinds.
     pub prefers_rectified: bool,
+    pub imu: ImuWish,
+    /// In place of the one found.
+    pub imu_topic: Option<String>,
     /// From the first image.
     pub start_s: f64,
     pub duration_s: Option<f64>,
@@ -54,13 +62,15 @@ pub struct Recording {
     pub path: PathBuf,
     /// A folder's cameras have the names of their own folders.
     pub cameras: Vec<Topics>,
+    /// `None` unless it was asked for, and is of use.
+    pub imu: Option<ImuSource>,
     source: Source,
     /// The part to play, in nanoseconds from the first image.
     window_ns: std::ops::Range<i64>,
 }
 
 enum Source {
-    Folder(Folder),
+    Folder(Box<Folder>),
     Bag(Box<BagSource>),
 }
 
@@ -90,7 +100,8 @@ impl Recording {
 
         let [start_ns, end_ns] = [0.0, options.duration_s.unwrap_or(f64::INFINITY)]
             .map(|after_s| ((options.start_s + after_s) * 1e9).round() as i64);
-        Ok(Self { path: path.into(), cameras, source, window_ns: start_ns..end_ns })
+        let imu = ImuSource::find(path, &source, options, warn)?;
+        Ok(Self { path: path.into(), cameras, imu, source, window_ns: start_ns..end_ns })
     }
 
     /// `None` for a folder of images.
@@ -108,5 +119,5 @@ impl Recording {
 }
 
 fn of_folder(folder: Folder) -> (Vec<Topics>, Source) {
-    (folder.names.iter().map(|name| Topics::without_info(name)).collect(), Source::Folder(folder))
+    (folder.names.iter().map(|name| Topics::without_info(name)).collect(), Source::Folder(Box::new(folder)))
 }

@@ -1,26 +1,33 @@
 //! A recording's messages, decoded on other threads ahead of the tracker.
 
+use std::iter::Peekable;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::bag::decode::{decode, decode_image, decode_or_warn};
+use super::bag::decode::{broken_message, decode, decode_image, decode_or_warn};
 use super::bag::scan::{tf_topic, tf_topics};
 use super::bag::{Message, Topic};
 use super::folder::Folder;
+use super::imu_lead::{ImuLead, LEAD_NS, Next};
 use super::prefetch::{Prefetched, prefetch};
 use super::stamp_order::{Recorded, StampOrder};
-use super::{BagSource, Recording, Source};
-use crate::Error;
-use crate::messages::{CameraInfo, RawImage, TfMessage, TfTopic, Time};
-use crate::warning::Warning;
+use super::{BagSource, ImuSource, Recording, Source, imu_table};
+use crate::messages::{CameraInfo, ImuMessage, RawImage, TfMessage, TfTopic, Time};
+use crate::warning::{Code, Warning};
+use crate::{Error, ImuSample};
 
 /// Messages that are decoded ahead: enough for two sets of eight images, and as many again for a bag's `CameraInfo`.
 const IMAGES_AHEAD: usize = 16;
 /// The truth is read this far beyond the part that is played, to have a pose on both sides of each stamp.
 const TRUTH_MARGIN_NS: i64 = 1_000_000_000;
+/// The most samples of a table that are handed on at once.
+const MAX_BATCH: usize = 4096;
+/// The IMU is played from this long before the first image that is.
+const IMU_MARGIN_NS: i64 = 1_000_000_000;
 
 /// One message of a recording.
 pub enum Event {
@@ -31,6 +38,8 @@ pub enum Event {
         /// When it was recorded, from the start of the part that is played.
         at: Duration,
     },
+    /// Samples of the IMU, ahead of the images that need them, and their frame.
+    Imu(Vec<ImuSample>, String),
     Info(usize, Box<CameraInfo>),
     Transforms(TfMessage, TfTopic),
     /// A stamp and a pose.
@@ -45,6 +54,7 @@ pub enum Event {
 enum Role {
     Image(usize),
     Info(usize),
+    Imu,
     Transforms,
     #[cfg(feature = "cli")]
     Truth,
@@ -55,6 +65,7 @@ enum Job {
     /// An index of the folder's images.
     File(usize),
     Message(Recorded),
+    Imu(Vec<ImuSample>),
     Warn(Warning),
 }
 
@@ -96,7 +107,8 @@ impl Pass {
             let named = (recording.cameras.iter().take(cameras).enumerate())
                 .flat_map(|(camera, it)| [(&it.image, Role::Image(camera)), (&it.info, Role::Info(camera))]);
             let of_cameras = named.filter_map(|(name, role)| Some((bag.topic(name)?, role)));
-            of_cameras.chain(tf_topics(bag).map(|topic| (topic, Role::Transforms)))
+            let imu = recording.imu.iter().filter_map(|imu| Some((imu.topic()?, Role::Imu)));
+            of_cameras.chain(imu).chain(tf_topics(bag).map(|topic| (topic, Role::Transforms)))
         });
         let topics = topics.map(|(topic, role)| (topic.clone(), role)).collect();
         Self { recording: recording.clone(), cameras, topics }
@@ -104,6 +116,7 @@ impl Pass {
 
     fn start(self) -> Result<Prefetched<Event>> {
         let ahead = if self.topics.is_empty() { IMAGES_AHEAD } else { 2 * IMAGES_AHEAD };
+        let ahead = if self.recording.imu.is_some() { ahead + IMAGES_AHEAD / 2 } else { ahead };
         let reader = Arc::new(self);
         let decoder = reader.clone();
         let read = move |offer: Offer| match &reader.recording.source {
@@ -114,7 +127,11 @@ impl Pass {
     }
 
     fn read_folder(&self, folder: &Folder, offer: Offer) -> ControlFlow<()> {
-        self.recording.played_files(folder, self.cameras).map(Job::File).try_for_each(offer)
+        let mut files = self.recording.played_files(folder, self.cameras).peekable();
+        if let Some(ImuSource::Table(table)) = &self.recording.imu {
+            interleave(folder, table, &mut files, offer)?;
+        }
+        files.map(Job::File).try_for_each(offer)
     }
 
     fn read_bag(&self, BagSource { bag, scan, .. }: &BagSource, offer: Offer) -> Result<()> {
@@ -122,22 +139,33 @@ impl Pass {
         let topics: Vec<_> = self.topics.iter().map(|(topic, _)| topic).collect();
         let cameras = self.recording.cameras.iter().take(self.cameras);
         let mut order = StampOrder::new(cameras.map(|camera| bag.topic(&camera.image).map_or(0, |it| it.messages)));
-        let mut play = |message: Recorded| match self.topics[message.topic].1 {
-            _ if message.elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
-            Role::Image(_) if !window_ns.contains(&message.elapsed_ns) => ControlFlow::Continue(()),
-            _ => offer(Job::Message(message)),
+        let mut lead = ImuLead::new(self.recording.imu.is_some());
+        let play = |next: Next, offer: Offer| match next {
+            Next::Samples(samples) => offer(Job::Imu(samples)),
+            Next::Message(message) => match self.topics[message.topic].1 {
+                _ if message.elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
+                Role::Image(_) if !window_ns.contains(&message.elapsed_ns) => ControlFlow::Continue(()),
+                _ => offer(Job::Message(message)),
+            },
         };
         let cut_off = bag.read(&topics, |Message { topic, time_ns, data, .. }| {
             elapsed_ns = time_ns.saturating_sub(scan.start_ns.unwrap_or_default()).max(elapsed_ns);
-            let image = match self.topics[topic].1 {
-                Role::Image(camera) => Some((camera, decode::<Time>(data).ok().map(Time::ns))),
-                _ => None,
-            };
-            order.push(Recorded { topic, elapsed_ns, data: data.into() }, image);
-            Ok(std::iter::from_fn(|| order.pop()).try_for_each(&mut play))
+            let recorded = || Recorded { topic, elapsed_ns, data: data.into() };
+            match self.topics[topic].1 {
+                Role::Image(camera) => order.push(recorded(), Some((camera, decode::<Time>(data).ok().map(Time::ns)))),
+                Role::Imu if elapsed_ns < window_ns.start - IMU_MARGIN_NS => {}
+                Role::Imu => match decode::<ImuMessage>(data) {
+                    Ok(message) => lead.push_sample(elapsed_ns, message.sample()),
+                    Err(_) => order.push(recorded(), None),
+                },
+                _ => order.push(recorded(), None),
+            }
+            std::iter::from_fn(|| order.pop()).for_each(|message| lead.push(message));
+            Ok(std::iter::from_fn(|| lead.pop(elapsed_ns)).try_for_each(|next| play(next, offer)))
         })?;
         order.end();
-        _ = std::iter::from_fn(|| order.pop()).try_for_each(play);
+        std::iter::from_fn(|| order.pop()).for_each(|message| lead.push(message));
+        _ = std::iter::from_fn(|| lead.pop(i64::MAX)).try_for_each(|next| play(next, offer));
         _ = cut_off.into_iter().map(Job::Warn).try_for_each(offer);
         Ok(())
     }
@@ -154,6 +182,9 @@ impl Pass {
                 let event = decode_message(topic, *role, &data, self.since_start(elapsed_ns));
                 event.with_context(|| format!("{}: {}", self.recording.path.display(), topic.name))
             }
+            (Job::Imu(samples), _) => {
+                Ok(Event::Imu(samples, self.recording.imu.as_ref().map_or("", ImuSource::frame).into()))
+            }
             (Job::Warn(warning), _) => Ok(Event::Warning(warning)),
         }
     }
@@ -163,6 +194,35 @@ impl Pass {
     }
 }
 
+/// Offers a table's samples, and each of the files once they are ahead of it. Files are left if the samples end first.
+fn interleave(
+    folder: &Folder,
+    table: &Path,
+    files: &mut Peekable<impl Iterator<Item = usize>>,
+    offer: Offer,
+) -> ControlFlow<()> {
+    let needs_ns = |&index: &usize| folder.on_imu_clock(folder.images[index].stamp_ns);
+    let from_ns = files.peek().map_or(i64::MAX, needs_ns).saturating_sub(IMU_MARGIN_NS);
+    let (mut samples, mut previous_ns, mut flow) = (Vec::new(), i64::MIN, ControlFlow::Continue(()));
+    let ended = imu_table::read(table, |row| {
+        let Some(sample) = row.ok().filter(|sample| sample.stamp_ns >= from_ns) else { return flow };
+        // One stray stamp moves no time.
+        let reached_ns = sample.stamp_ns.min(std::mem::replace(&mut previous_ns, sample.stamp_ns));
+        let due = std::iter::from_fn(|| files.next_if(|index| needs_ns(index).saturating_add(LEAD_NS) <= reached_ns));
+        let due: Vec<_> = due.map(Job::File).collect();
+        if !due.is_empty() || samples.len() >= MAX_BATCH {
+            flow = [Job::Imu(std::mem::take(&mut samples))].into_iter().chain(due).try_for_each(&mut *offer);
+        }
+        samples.push(sample);
+        if files.peek().is_none() { ControlFlow::Break(()) } else { flow }
+    });
+    flow?;
+    if let Err(problem) = ended {
+        offer(Job::Warn(Warning::new(Code::ImuUnreadable, format!("the IMU ends early: {problem:#}"))))?;
+    }
+    if files.peek().is_some() { offer(Job::Imu(samples)) } else { flow }
+}
+
 fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event> {
     let decoded = match role {
         Role::Image(camera) => {
@@ -170,6 +230,10 @@ fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Resul
             Ok(Event::Image { camera, image, at })
         }
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
+        Role::Imu => match decode::<ImuMessage>(data) {
+            Ok(message) => Ok(Event::Imu(vec![message.sample()], message.header.frame_id)),
+            Err(error) => Err(broken_message(topic, &error)),
+        },
         Role::Transforms => decode_or_warn(topic, data)?.map(|message| Event::Transforms(message, tf_topic(topic))),
         #[cfg(feature = "cli")]
         Role::Truth => super::truth::decode_pose(topic, data).map(|(stamp_ns, pose)| Event::Truth(stamp_ns, pose)),

@@ -17,9 +17,9 @@ const SEPARATORS: [char; 4] = [';', '|', ',', ' '];
 /// Rows of numbers, and the titles, header and comments above them.
 pub struct Table<'a> {
     text: &'a str,
-    separator: char,
+    pub(super) separator: char,
     /// The number of lines above the first row.
-    start: usize,
+    pub(super) start: usize,
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub first_row: Vec<&'a str>,
     /// A later row, if there is one.
@@ -125,7 +125,7 @@ fn is_numeric(cell: &str) -> bool {
 }
 
 /// A row that starts with a spreadsheet's `#N/A` must not vanish as a comment.
-fn without_comment(line: &str) -> &str {
+pub(super) fn without_comment(line: &str) -> &str {
     let comment = line.match_indices('#').find(|&(at, _)| !is_spreadsheet_error(&line[at..]));
     comment.map_or(line, |(at, _)| &line[..at])
 }

@@ -10,6 +10,7 @@ mod findings;
 mod folders;
 mod format_samples;
 mod formats;
+mod imu;
 mod layout;
 mod library;
 mod limits;

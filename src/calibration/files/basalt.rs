@@ -15,7 +15,9 @@ pub(super) fn parse(file: &Value) -> Result<Calibration> {
     let root = file.field("value0")?;
     let count = root.field("intrinsics")?.as_array().map_or(0, Vec::len);
     let cameras = (0..count).map(|index| camera(root, index).with_context(|| format!("camera {index}")));
-    Ok(Calibration::new(RigFrame::Imu, cameras.collect::<Result<_>>()?))
+    let mut calibration = Calibration::new(RigFrame::Imu, cameras.collect::<Result<_>>()?);
+    calibration.imu.read_noise(root, ["gyro_noise_std", "gyro_bias_std", "accel_noise_std", "accel_bias_std"]);
+    Ok(calibration)
 }
 
 fn camera(root: &Value, index: usize) -> Result<CameraModel> {

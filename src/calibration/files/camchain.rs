@@ -2,20 +2,23 @@
 
 use nalgebra::Isometry3;
 
-use super::kalibr::BASE_KEY;
+use super::kalibr::{BASE_KEY, IMU_KEY, TIME_OFFSET_KEY};
 use crate::text::yaml_list;
-use crate::{Camera, Distortion};
+use crate::{Camera, Distortion, Imu};
 
 /// The cameras in their order, each with its name for a topic if `names_topics`.
 ///
-/// Kalibr knows no base, so the mounts on it get a key of their own, if `is_on_base`.
-pub(crate) fn camchain(cameras: &[Camera], names_topics: bool, is_on_base: bool) -> String {
+/// Kalibr knows no base, so the mounts on it get a key of their own, if `is_on_base`. Only then are
+/// the cameras known to be rigid against the IMU.
+pub(crate) fn camchain(cameras: &[Camera], imu: Option<&Imu>, names_topics: bool, is_on_base: bool) -> String {
     let mut lines = Vec::new();
     for (index, camera @ Camera { name, lens, width, height, base_from_camera, .. }) in cameras.iter().enumerate() {
         lines.push(format!("cam{index}:"));
         if is_on_base {
             lines.push(matrix(BASE_KEY, &base_from_camera.inverse()));
+            lines.extend(imu.map(|imu| matrix(IMU_KEY, &base_from_camera.inv_mul(&imu.base_from_imu))));
         }
+        lines.extend(imu.map(|imu| format!("  {TIME_OFFSET_KEY}: {:.9}", imu.time_offset_s)));
         if let Some(previous) = cameras[..index].last() {
             lines.push(matrix("T_cn_cnm1", &base_from_camera.inv_mul(&previous.base_from_camera)));
         }
@@ -98,10 +101,14 @@ mod tests {
             camera.base_from_camera *= Isometry3::rotation(Vector3::new(0.01, -0.02, 0.005) * index as f64);
             camera.readout_time_s = 0.004 * index as f64 - 0.008;
         }
+        let mount = Isometry3::new(Vector3::new(0.1, -0.2, 0.3), Vector3::new(0.5, 1.0, -0.4));
+        let imu = Imu { time_offset_s: -0.008, ..Imu::new(mount) };
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, camchain(&cameras, true, true)).unwrap();
+        std::fs::write(&file, camchain(&cameras, Some(&imu), true, true)).unwrap();
         let read = Rig::from_files([&file]).unwrap();
         assert_eq!((read.cameras().len(), read.pairs().len()), (8, 4));
+        assert!((read.imu().unwrap().base_from_imu.to_matrix() - mount.to_matrix()).amax() < 1e-10);
+        assert_eq!(read.imu().unwrap().time_offset_s, -0.008);
         for (read, written) in read.cameras().iter().zip(&cameras) {
             assert_eq!((&read.lens, read.region), (&written.lens, written.region));
             assert!((read.base_from_camera.to_matrix() - written.base_from_camera.to_matrix()).amax() < 1e-10);

@@ -45,7 +45,14 @@ pub(super) fn parse(dump: &Value) -> Result<Calibration> {
         let mount = (root == first_root).then(|| root_from_first.inv_mul(&root_from_camera));
         cameras.extend(camera(&name, sockets[&socket], mount).context(name)?);
     }
-    Ok(Calibration::new(RigFrame::Camera, cameras))
+    let mut calibration = Calibration::new(RigFrame::Camera, cameras);
+    // A device whose IMU was never calibrated has a link that leads nowhere, or one with no rotation.
+    let imu = follow(&dump["imuExtrinsics"]).ok().flatten().and_then(|(socket, camera_from_imu)| {
+        let ((root, root_from_camera), (first_root, root_from_first)) = (place(&sockets, socket).ok()?, first?);
+        (root == first_root).then(|| root_from_first.inv_mul(&(root_from_camera * camera_from_imu)))
+    });
+    calibration.imu.rig_from_imu = imu;
+    Ok(calibration)
 }
 
 fn is_calibrated(camera: &Value) -> bool {
@@ -57,16 +64,19 @@ fn place(sockets: &Sockets, mut socket: i64) -> Result<(i64, Isometry3<f64>)> {
     let mut root_from_camera = Isometry3::identity();
     for _ in 0..=sockets.len() {
         let Some(camera) = sockets.get(&socket) else { return Ok((socket, root_from_camera)) };
-        let link = camera.field("extrinsics")?;
-        let next = link.number("toCameraSocket")? as i64;
-        if next < 0 {
+        let Some((next, next_from_this)) = follow(camera.field("extrinsics")?)? else {
             return Ok((socket, root_from_camera));
-        }
-        let translation_m = link.field("translation")?.numbers(["x", "y", "z"])?.map(|cm| cm / 100.0);
-        root_from_camera = pose(translation_m, link.rotation("rotationMatrix")?.coords.into())? * root_from_camera;
-        socket = next;
+        };
+        (socket, root_from_camera) = (next, next_from_this * root_from_camera);
     }
     bail!("its `toCameraSocket` leads in a circle: end the chain with -1")
+}
+
+/// The socket that a link leads to, if any, and the sensor's pose in that one.
+fn follow(link: &Value) -> Result<Option<(i64, Isometry3<f64>)>> {
+    let next @ 0.. = link.number("toCameraSocket")? as i64 else { return Ok(None) };
+    let translation_m = link.field("translation")?.numbers(["x", "y", "z"])?.map(|cm| cm / 100.0);
+    Ok(Some((next, pose(translation_m, link.rotation("rotationMatrix")?.coords.into())?)))
 }
 
 fn camera(name: &str, camera: &Value, rig_from_camera: Option<Isometry3<f64>>) -> Result<Option<CameraModel>> {

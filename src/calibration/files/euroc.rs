@@ -49,8 +49,16 @@ pub fn camera_folders(root: &Path) -> Result<Vec<PathBuf>> {
 /// The `sensor.yaml` of each camera. TUM VI has none, but a Kalibr camchain in `dso`.
 pub fn calibration_files(root: &Path) -> Result<Vec<PathBuf>> {
     let sensors: Vec<_> = camera_folders(root)?.iter().map(|camera| camera.join("sensor.yaml")).collect();
-    let above = root.parent().filter(|_| root.ends_with("mav0")).map_or_else(|| root.join(".."), PathBuf::from);
-    let chains = [above.join("dso"), root.into()].map(|folder| folder.join("camchain.yaml"));
+    let chains = [dso_folder(root), root.into()].map(|folder| folder.join("camchain.yaml"));
     let chain = chains.into_iter().find(|chain| chain.is_file() && !sensors.iter().any(|sensor| sensor.exists()));
     Ok(chain.map_or(sensors, |chain| vec![chain]))
+}
+
+/// Those of the IMU's `sensor.yaml` and TUM VI's `imu_config.yaml` that are there.
+pub fn imu_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    [root.join("imu0/sensor.yaml"), dso_folder(root).join("imu_config.yaml")].into_iter().filter(|file| file.is_file())
+}
+
+fn dso_folder(root: &Path) -> PathBuf {
+    root.parent().filter(|_| root.ends_with("mav0")).map_or_else(|| root.join(".."), PathBuf::from).join("dso")
 }

@@ -2,6 +2,7 @@
 //!
 //! `T_cn_cnm1` places a camera on the one before it, and `T_cam_imu` on the IMU. The chain comes from the images
 //! alone, so it wins where both are given. rigodom's own `T_cam_base` places it on the base, in place of the IMU.
+//! `timeshift_cam_imu` is the IMU's stamp less the camera's: Kalibr prints it with "t_imu = t_cam + shift".
 
 use anyhow::{Context, Result, bail};
 use nalgebra::Isometry3;
@@ -14,6 +15,8 @@ use crate::text::document::Fields;
 use crate::text::names::camera_number;
 
 pub(super) const BASE_KEY: &str = "T_cam_base";
+pub(super) const IMU_KEY: &str = "T_cam_imu";
+pub(super) const TIME_OFFSET_KEY: &str = "timeshift_cam_imu";
 /// Two calibrations of one rig differ by less than this.
 const CONTRADICTION_DEG: f64 = 5.0;
 
@@ -27,7 +30,7 @@ pub(super) fn parse(chain: &Value) -> Result<Calibration> {
     let entries = (0..).map(|index| format!("cam{index}")).map_while(|name| Some((chain.get(&name)?, name)));
     let (key, frame) = match chain["cam0"].get(BASE_KEY) {
         Some(_) => (BASE_KEY, RigFrame::Body),
-        None => ("T_cam_imu", RigFrame::Imu),
+        None => (IMU_KEY, RigFrame::Imu),
     };
     let links = entries.map(|(entry, name)| link(&name, entry, key).context(name)).collect::<Result<Vec<_>>>()?;
     let rig_from: Vec<_> = links.iter().map(|link| link.camera.rig_from_camera).collect();
@@ -52,6 +55,11 @@ pub(super) fn parse(chain: &Value) -> Result<Calibration> {
             }
         };
         file.cameras.push(camera);
+    }
+    file.imu.time_offset_s = file.imu.read(&chain["cam0"], TIME_OFFSET_KEY, Value::number);
+    if frame == RigFrame::Body {
+        let first_from_imu = file.imu.read(&chain["cam0"], IMU_KEY, Value::transform);
+        file.imu.rig_from_imu = rig_from[0].zip(first_from_imu).map(|(base_from_first, it)| base_from_first * it);
     }
     if !contradicted.is_empty() {
         file.faults.push(format!(

@@ -7,6 +7,7 @@ mod depthai;
 mod document;
 mod edex;
 pub(crate) mod euroc;
+mod imu;
 mod kalibr;
 mod kitti;
 mod opencv;
@@ -46,7 +47,9 @@ impl Calibration {
             "{source}: {} files are not one calibration: name the right ones",
             files.len()
         );
-        let calibration = from_files(&files, &source)?;
+        let mut calibration = from_files(&files, &source)?;
+        let roots = paths.iter().filter_map(|path| euroc::root(path));
+        roots.flat_map(|root| euroc::imu_files(&root)).for_each(|file| calibration.read_imu_file(&file));
         let count = calibration.cameras.len();
         ensure!((1..=MAX_CAMERAS).contains(&count), "{source}: it has {count} cameras: keep 1 to {MAX_CAMERAS}");
         Ok(Self { source, ..calibration })
@@ -62,7 +65,14 @@ fn from_files(files: &[PathBuf], source: &str) -> Result<Calibration> {
         }
         documents.extend(Document::all_in(file, &text)?);
     }
-    from_documents(&documents, source)
+    let (of_imu, of_cameras): (Vec<_>, Vec<_>) = documents.into_iter().partition(imu::is_own_file);
+    if of_cameras.is_empty() && of_imu.iter().any(|document| !document.has("T_BS")) {
+        bail!("{source}: it describes only an IMU: give the cameras' calibration too");
+    }
+    let mut calibration = from_documents(if of_cameras.is_empty() { &of_imu } else { &of_cameras }, source)?;
+    calibration.imu = calibration.imu.of_file(source);
+    of_imu.iter().for_each(|document| calibration.add_imu_file(document));
+    Ok(calibration)
 }
 
 fn name(path: &Path) -> String {

@@ -45,7 +45,10 @@ pub(super) fn parse(settings: &Value) -> Result<Calibration> {
         rig_from_camera: Some(rig_from_left * left_from_camera),
         ..camera
     };
-    Ok(Calibration::new(frame, [(left, Isometry3::identity())].into_iter().chain(right).map(place).collect()))
+    let cameras = [(left, Isometry3::identity())].into_iter().chain(right).map(place).collect();
+    let mut calibration = Calibration::new(frame, cameras);
+    calibration.imu.read_noise(settings, ["IMU.NoiseGyro", "IMU.GyroWalk", "IMU.NoiseAcc", "IMU.AccWalk"]);
+    Ok(calibration)
 }
 
 /// The camera whose keys start with `prefix`.

@@ -34,6 +34,10 @@ pub(super) fn parse(config: &Document, given: &[Document]) -> Result<Calibration
     let is_mono = tree.number("num_of_cam").map_or(!config.has("cam1_calib"), |count| count == 1.0);
     let cameras = (0..if is_mono { 1 } else { 2 }).map(camera).collect::<Result<_>>();
     let mut file = Calibration::new(RigFrame::Imu, cameras.with_context(|| name(&config.path))?);
+    // Its noise figures are weights of single samples, and no densities. Without an IMU the body may be anywhere.
+    file.imu.time_offset_s = file.imu.read(tree, "td", Value::number);
+    file.imu.topic = tree.text("imu_topic").ok().map(String::from);
+    file.imu.rig_from_imu.take_if(|_| tree.number("imu").is_ok_and(|is_used| is_used == 0.0));
     if tree.number("estimate_extrinsic").is_ok_and(|mode| mode == UNKNOWN_MOUNTS) {
         file.faults.push("its estimate_extrinsic is 2, so body_T_cam0 is not known: write in the estimate".into());
     }

@@ -12,7 +12,7 @@ use nalgebra::Isometry3;
 use pace::{Previous, head_start};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
-use sets::{back_and_forth, load};
+use sets::{Loaded, back_and_forth, load, newest};
 
 use super::input::{InputArguments, Setting, setting};
 use super::output::{self, Staged};
@@ -22,7 +22,8 @@ use crate::cuda::Context;
 use crate::pipeline::Findings;
 use crate::recording::trajectory::tum_line;
 use crate::selftest::storage::MemoryKind;
-use crate::{Backend, FrameSet, Odometry, Settings};
+use crate::warning::{Code, Warning};
+use crate::{Backend, FrameSet, ImuSample, Odometry, Settings};
 
 /// Tracked by a throw-away tracker, so that every kernel is loaded.
 const WARM_UP_FRAMES: usize = 150;
@@ -45,6 +46,9 @@ pub struct Arguments {
     /// One parameter. It wins over --params
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<Setting>,
+    /// The IMU's topic in the bag, in place of the one found
+    #[arg(long, value_name = "TOPIC")]
+    imu: Option<String>,
     /// Offer frame sets at this rate [default: back to back]
     #[arg(long, value_name = "HZ", value_parser = within(0.1..=100_000.0))]
     rate: Option<f64>,
@@ -89,6 +93,7 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     let input = InputArguments {
         params: arguments.params.clone(),
         backend: arguments.backend,
+        imu: arguments.imu.clone(),
         ..InputArguments::plain(&arguments.input)
     };
     let mut findings = Findings::default();
@@ -97,12 +102,29 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     let mut trajectory = Staged::create(&arguments.out, "trajectory.tum")?;
     let mut throw_away = Odometry::new(rig.clone(), &settings)?;
     let wanted = arguments.frames.map(|frames| frames as usize);
-    let sets = load(&player, wanted.unwrap_or(usize::MAX), arguments.memory.into(), &mut findings)?;
+    let Loaded { sets, samples } = load(&player, wanted.unwrap_or(usize::MAX), arguments.memory.into(), &mut findings)?;
     ensure!(sets.len() >= 2, "{}: a benchmark needs at least two frame sets", arguments.input.display());
     let count = wanted.unwrap_or(sets.len());
+    ensure!(
+        samples.is_empty() || count <= sets.len(),
+        "an IMU cannot be played back and forth: give --frames {} at most, or tracking_mode 0",
+        sets.len()
+    );
+    ensure!(
+        samples.is_empty() || sets.is_sorted_by_key(|shots| newest(shots)),
+        "{}: its stamps go back, and bench cannot play an IMU across that: give fewer --frames",
+        arguments.input.display()
+    );
+    if !samples.is_empty() && rig.imu().is_none() {
+        let message = "the IMU is left out, as its mount is not known: `rigodom check` says what is missing";
+        findings.add(Warning::new(Code::ImuUnplaced, message));
+    }
 
+    let mut unpushed = samples.iter();
     for set in back_and_forth(&sets).take(count.min(WARM_UP_FRAMES)) {
-        throw_away.step(&set?)?;
+        let set = set?;
+        push_imu(&mut throw_away, &set, &mut unpushed);
+        throw_away.step(&set)?;
     }
     let settings = Settings { backend: throw_away.backend(), ..settings };
     // Held from here on, so that what the tracker adds is measured against an idle context, not against none.
@@ -113,7 +135,7 @@ pub fn bench(arguments: &Arguments) -> Result<ExitCode> {
     let idle_mib = gpu_used_mib()?;
     let mut odometry = Odometry::new(rig.clone(), &settings)?;
     let Timed { latencies_ms, poses, wall_s, cpu_s } =
-        time(&mut odometry, back_and_forth(&sets), count, arguments.rate)?;
+        time(&mut odometry, back_and_forth(&sets), &samples, count, arguments.rate)?;
     ensure!(odometry.backend() == settings.backend, "the GPU failed during the run, so its figures do not count");
 
     let timed = latencies_ms.len() as f64;
@@ -142,12 +164,13 @@ struct Timed {
 fn time<'a>(
     odometry: &mut Odometry,
     sets: impl Iterator<Item = crate::Result<FrameSet<'a>>>,
+    samples: &[ImuSample],
     count: usize,
     rate_hz: Option<f64>,
 ) -> Result<Timed> {
     let untimed = UNTIMED_FRAMES.min(count / 4);
     let (mut latencies_ms, mut poses) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    let begin = Instant::now();
+    let (mut unpushed, begin) = (samples.iter(), Instant::now());
     let (mut timed_from, mut previous) =
         ((begin, cpu_time_s()), Previous { ended: begin, window_wait: Duration::ZERO });
     for (index, set) in sets.take(count).enumerate() {
@@ -160,6 +183,7 @@ fn time<'a>(
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
         }
         let (waited_before, offered) = (odometry.window_wait(), Instant::now());
+        push_imu(odometry, &set, &mut unpushed);
         let tracked = odometry.track(&set)?;
         let latency = offered.elapsed() + head_start(due, previous, offered);
         latencies_ms.extend((index >= untimed).then_some(1e3 * latency.as_secs_f64()));
@@ -169,6 +193,15 @@ fn time<'a>(
         previous = Previous { ended: Instant::now(), window_wait: odometry.window_wait() - waited_before };
     }
     Ok(Timed { latencies_ms, poses, wall_s: timed_from.0.elapsed().as_secs_f64(), cpu_s: cpu_time_s() - timed_from.1 })
+}
+
+/// Pushes the samples that a frame set needs.
+fn push_imu(odometry: &mut Odometry, set: &FrameSet, unpushed: &mut std::slice::Iter<ImuSample>) {
+    while !odometry.has_imu_for(set.stamp_ns().unwrap_or_default())
+        && let Some(sample) = unpushed.next()
+    {
+        odometry.push_imu(*sample);
+    }
 }
 
 /// The CPU time of all the process's threads.

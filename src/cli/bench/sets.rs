@@ -8,7 +8,13 @@ use crate::pipeline::Findings;
 use crate::pipeline::sync::{Stamped, Synchronizer};
 use crate::recording::Event;
 use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
-use crate::{FrameSet, Player};
+use crate::{FrameSet, ImuSample, Player};
+
+pub struct Loaded {
+    pub sets: Vec<Vec<Shot<StoredImage>>>,
+    /// Empty unless the IMU is fused.
+    pub samples: Vec<ImuSample>,
+}
 
 /// Decodes the first `count` frame sets into `memory`.
 pub fn load(
@@ -16,16 +22,20 @@ pub fn load(
     count: usize,
     memory: MemoryKind,
     findings: &mut Findings,
-) -> Result<Vec<Vec<Shot<StoredImage>>>> {
+) -> Result<Loaded> {
     let mut store = ImageStore::new(memory)?;
     let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
-    let mut events = recording.play(params.num_cameras)?;
+    let (mut events, mut samples) = (recording.play(params.num_cameras)?, Vec::new());
     while sets.len() < count {
         let (input, image) = match events.next().transpose()? {
             Some(Event::Image { camera, image, .. }) => (camera, image),
             Some(Event::Warning(warning)) => {
                 findings.add(warning);
+                continue;
+            }
+            Some(Event::Imu(batch, _)) => {
+                samples.extend(batch);
                 continue;
             }
             Some(_) => continue,
@@ -44,12 +54,16 @@ pub fn load(
         slot.map(|it| Shot { camera, stamp_ns: it.stamp_ns, content: it.image })
     };
     let sets = sets.into_iter().chain(std::iter::from_fn(|| synchronizer.pop())).take(count);
-    Ok(sets.map(|set| set.images.into_iter().enumerate().filter_map(shot).collect()).collect())
+    let sets = sets.map(|set| set.images.into_iter().enumerate().filter_map(shot).collect()).collect();
+    Ok(Loaded { sets, samples })
+}
+
+pub fn newest(shots: &[Shot<StoredImage>]) -> i64 {
+    shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default()
 }
 
 /// Two or more frame sets, forwards then backwards without end, under stamps that keep rising.
 pub fn back_and_forth(sets: &[Vec<Shot<StoredImage>>]) -> impl Iterator<Item = crate::Result<FrameSet<'_>>> {
-    let newest = |shots: &[Shot<StoredImage>]| shots.iter().map(|shot| shot.stamp_ns).max().unwrap_or_default();
     let mut recorded_ns = newest(&sets[0]);
     let mut played_ns = recorded_ns;
     sets.iter().chain(sets[1..sets.len() - 1].iter().rev()).cycle().map(move |shots| {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::imu::ImuFacts;
 use super::timing::Timing;
 use crate::calibration::CameraModel;
 use crate::cli::terminal::columns;
@@ -17,6 +18,8 @@ pub struct Facts {
     pub bag: Option<BagFacts>,
     pub cameras: Vec<CameraFacts>,
     pub pairs: Vec<PairFacts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imu: Option<ImuFacts>,
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     parameters: serde_json::Map<String, Value>,
     /// The names of the parameters that are not at their defaults.
@@ -194,6 +197,7 @@ impl Facts {
         };
         let header = ["refined pair", "stereo rotation", "mount", "focal length", "principal point", "error left"];
         table(&header, self.pairs.iter().filter_map(corrected).collect());
+        table(&ImuFacts::HEADER, self.imu.iter().map(ImuFacts::cells).collect());
         parts.extend(self.launch_line.iter().map(|line| format!("to track these cameras on the robot:\n{line}")));
         match self.problems.len() {
             0 => parts.push("no problem found".into()),
@@ -205,6 +209,6 @@ impl Facts {
     }
 }
 
-fn figure(value: Option<f64>, decimals: usize, unit: &str) -> String {
+pub fn figure(value: Option<f64>, decimals: usize, unit: &str) -> String {
     value.map_or("-".into(), |value| format!("{value:.decimals$} {unit}"))
 }

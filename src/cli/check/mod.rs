@@ -2,6 +2,7 @@
 
 mod epipolar;
 mod facts;
+mod imu;
 mod recording;
 mod timing;
 
@@ -19,8 +20,8 @@ use crate::pipeline::Findings;
 use crate::pipeline::checks::implausible_calibration;
 use crate::pipeline::params::table::DEFINITIONS;
 use crate::pipeline::params::{Loaded, Params, is_parameter_file};
-use crate::recording::Recording;
 use crate::recording::folder::require;
+use crate::recording::{ImuWish, Recording};
 use crate::rig::plausibility::doubt;
 use crate::warning::{Code, Refusal, Warning};
 
@@ -35,6 +36,9 @@ pub struct Arguments {
     /// A camera of the bag, in place of those found. Repeat it in the order of the cameras
     #[arg(long, value_name = "IMAGE_TOPIC[,INFO_TOPIC]")]
     camera: Vec<String>,
+    /// The IMU's topic in the bag, in place of the one found
+    #[arg(long, value_name = "TOPIC")]
+    imu: Option<String>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -70,6 +74,8 @@ fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) ->
             rig,
             params: params_files.first().cloned(),
             camera: arguments.camera.clone(),
+            imu: arguments.imu.clone(),
+            imu_wish: ImuWish::IfPresent,
             ..InputArguments::plain(path)
         };
         return recording::examine(input, facts, findings);
@@ -99,6 +105,7 @@ fn parameters(path: &Path, facts: &mut Facts, findings: &mut Findings) -> Result
 /// Pairs the cameras as the node would.
 fn calibration(mut file: Calibration, params: &Params, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
     facts.cameras = file.cameras.iter().map(CameraFacts::of_file).collect();
+    file.imu.faults.iter().for_each(|fault| findings.add(Warning::new(Code::ImuUnreadable, fault).about(fault)));
     let source = file.source.clone();
     let placed: Vec<_> = file.cameras.iter().map_while(|camera| camera.rig_from_camera).collect();
     if placed.len() < 2 {

@@ -9,6 +9,7 @@ use tracing::info;
 
 use super::epipolar::{self, Offset};
 use super::facts::{BagFacts, CameraFacts, Facts, PairFacts};
+use super::imu::ImuFacts;
 use super::timing::{Timing, skew_ms};
 use crate::cli::input::InputArguments;
 use crate::cli::launch::launch_line;
@@ -47,6 +48,7 @@ pub fn examine(input: InputArguments, facts: &mut Facts, findings: &mut Findings
     facts.cameras = rig.cameras().iter().zip(inputs).map(of_camera).collect();
     facts.pairs = PairFacts::of(rig, &Vec::from_iter(0..inputs.len()));
     check_stamps(&player, facts, findings)?;
+    facts.imu = ImuFacts::of(recording, findings)?;
     if facts.bag.is_some() {
         let line = launch_line(&input, &player, facts.slowest_rate_hz());
         facts.launch_line = line.inspect_err(|reason| info!("there is no launch line for it: {reason:#}")).ok();
@@ -124,9 +126,10 @@ fn median(offsets: &[Offset], of: fn(&Offset) -> f64) -> Option<f64> {
 /// Tracks the start, and measures the epipolar error on the way.
 fn check_images(input: &InputArguments, player: &Player, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
     let mut matches = Vec::from_iter(facts.pairs.iter().map(|_| Matches::default()));
+    let tracking_mode = if facts.imu.is_some() { 1 } else { player.params.tracking_mode };
     let replay = Replay {
         player,
-        params: Params { backend: Backend::Cpu, ..player.params.clone() },
+        params: Params { backend: Backend::Cpu, tracking_mode, ..player.params.clone() },
         truth: input.truth(player)?,
         interrupt: &Interrupt::catch()?,
         bar: terminal::progress("tracking", player.recording.expected_sets()),
@@ -138,6 +141,7 @@ fn check_images(input: &InputArguments, player: &Player, facts: &mut Facts, find
     };
     let run = replay.run(findings)?;
     ensure!(!run.summary.partial, "interrupted");
+    facts.imu.iter_mut().zip(&run.summary.imu).for_each(|(facts, summary)| facts.add_tracked(summary));
     let tracked = [0.0, run.summary.duration_s].map(Duration::from_secs_f64);
     let corrections =
         Vec::from_iter(run.pipeline.camera_numbers().as_chunks().0.iter().zip(run.pipeline.corrections()));

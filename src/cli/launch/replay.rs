@@ -24,6 +24,9 @@ pub(super) struct Question {
     bag: PathBuf,
     /// For as many cameras as a node can have.
     inputs: Vec<NodeInput>,
+    /// What the node would subscribe to for the IMU.
+    #[serde(default)]
+    imu: Option<String>,
 }
 
 /// What the node would subscribe to for one camera, by its namespace and the user's remappings.
@@ -42,6 +45,7 @@ pub(super) struct Plan {
     topics: Vec<String>,
     images: Vec<String>,
     infos: Vec<String>,
+    imu: Option<String>,
     transforms: Vec<String>,
     odom_frame: String,
     /// `None` if the transform that leads to it is also part of a camera's mount.
@@ -57,7 +61,10 @@ pub(super) fn plan(question: &Question, parameters: &Parameters) -> Result<(Plan
     let bag = Bag::open(path, &mut drop)?;
     let cameras = own_cameras(&bag, &question.inputs, asked.params.image_transport);
     let mut findings = Findings::default();
-    let (recording, mut params) = choose(path, Options { cameras, ..Options::default() }, parameters, &mut findings)?;
+    let is_recorded = |name: &String| bag.topic(name).is_some_and(|topic| topic.messages > 0);
+    let imu_topic = question.imu.clone().filter(|name| asked.params.fuses_imu() && is_recorded(name));
+    let (recording, mut params) =
+        choose(path, Options { cameras, imu_topic, ..Options::default() }, parameters, &mut findings)?;
     params = params.at_any_rate();
     params.image_jitter_threshold_ms = params.image_jitter_threshold_ms.min(ANY_GAP_MS);
     let setup = Setup::of(&recording, params, parameters)?;
@@ -76,6 +83,7 @@ pub(super) fn plan(question: &Question, parameters: &Parameters) -> Result<(Plan
         topics: bag.topics.iter().filter_map(|topic| full(&topic.name).ok()).collect(),
         images: setup.cameras.iter().map(|camera| camera.image.clone()).collect(),
         infos: setup.cameras.iter().map(|camera| camera.info.clone()).filter(|info| !info.is_empty()).collect(),
+        imu: setup.imu.clone(),
         transforms: tf_topics(&bag).filter_map(|topic| full(&topic.name).ok()).collect(),
         odom_frame: setup.params.odom_frame.clone(),
         base_frame: (!has_camera_beside(&recording, &base_frame)).then_some(base_frame),

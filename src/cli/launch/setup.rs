@@ -10,7 +10,7 @@ use crate::pipeline::params::table::{DEFINITIONS, Transport};
 use crate::pipeline::params::value::Value;
 use crate::recording::bag::Bag;
 use crate::recording::bag::cameras::is_compressed;
-use crate::recording::{BagSource, Recording};
+use crate::recording::{BagSource, ImuSource, Recording};
 
 const COMPRESSED: &str = "/compressed";
 
@@ -20,6 +20,8 @@ pub(super) struct Setup {
     asked: Params,
     /// The topics that the node reads, by their full names.
     pub cameras: Vec<Topics>,
+    /// `None` unless the IMU is fused, and the bag has it.
+    pub imu: Option<String>,
 }
 
 impl Setup {
@@ -58,7 +60,8 @@ impl Setup {
         if let Some((root, _)) = root.filter(|_| is_left_to_us("base_frame")) {
             params.base_frame = root.into();
         }
-        Ok(Self { params, asked, cameras })
+        let imu = recording.imu.as_ref().and_then(ImuSource::topic).filter(|_| params.fuses_imu());
+        Ok(Self { imu: imu.map(|topic| full(&topic.name)).transpose()?, params, asked, cameras })
     }
 
     /// The parameters that differ from what the user's alone would give.
@@ -67,7 +70,7 @@ impl Setup {
         changed.map(|definition| (definition.name, (definition.get)(&self.params))).collect()
     }
 
-    /// From the node's names to the cameras' topics.
+    /// From the node's names to the bag's topics.
     pub fn remappings(&self) -> Vec<[String; 2]> {
         let mut rules = Vec::new();
         for (camera, Topics { image, info }) in self.cameras.iter().enumerate() {
@@ -79,6 +82,7 @@ impl Setup {
             });
             rules.extend((!info.is_empty()).then(|| [format!("visual_slam/camera_info_{camera}"), info.clone()]));
         }
+        rules.extend(self.imu.iter().map(|topic| ["visual_slam/imu".into(), topic.clone()]));
         rules
     }
 }

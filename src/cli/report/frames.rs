@@ -9,11 +9,15 @@ const FIRST_COLUMNS: &str = "stamp_ns,state,cameras,inliers,residual_px,latency_
 const MOTION_COLUMNS: usize = 18;
 
 /// The columns of `frames.csv` for the rig that a recording starts with.
-pub struct Table<'a>(pub &'a Rig);
+pub struct Table<'a> {
+    pub rig: &'a Rig,
+    pub has_imu: bool,
+}
 
 impl Table<'_> {
     pub fn header(&self) -> String {
-        (0..self.0.pairs().len()).fold(FIRST_COLUMNS.into(), |header, pair| format!("{header},inliers_{pair}"))
+        let pairs: String = (0..self.rig.pairs().len()).map(|pair| format!(",inliers_{pair}")).collect();
+        format!("{FIRST_COLUMNS}{pairs}{}", if self.has_imu { ",up_x,up_y,up_z" } else { "" })
     }
 
     /// `rig` is the estimate's, and may have lost a pair since the start. Without a pose the motion's cells are empty.
@@ -25,15 +29,19 @@ impl Table<'_> {
         };
         let motion = estimate.motion.as_ref().map_or(",".repeat(MOTION_COLUMNS), cells);
         let pairs: String = self.pair_inliers(estimate, rig).iter().map(|count| format!(",{count}")).collect();
+        let up = match estimate.imu.as_ref().and_then(|imu| imu.up) {
+            Some(up) => format!(",{:.6},{:.6},{:.6}", up.x, up.y, up.z),
+            None => if self.has_imu { ",,," } else { "" }.into(),
+        };
         let state = estimate.state.name();
-        format!("{stamp_ns},{state},{cameras},{inliers},{residual_px:.4},{latency_ms:.3}{motion}{pairs}")
+        format!("{stamp_ns},{state},{cameras},{inliers},{residual_px:.4},{latency_ms:.3}{motion}{pairs}{up}")
     }
 
     /// For each pair that the recording starts with.
     pub fn pair_inliers(&self, estimate: &Estimate, rig: &Rig) -> Vec<usize> {
         let inliers_of =
             |name| left_names(rig).zip(&estimate.pairs).find(|(left, _)| *left == name).map(|(_, it)| it.inliers);
-        left_names(self.0).map(|name| inliers_of(name).unwrap_or(0)).collect()
+        left_names(self.rig).map(|name| inliers_of(name).unwrap_or(0)).collect()
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::imu::ImuSummary;
 use super::samples::Samples;
 use super::score::{self, Percentiles};
 use super::truth::Comparison;
@@ -38,6 +39,9 @@ pub struct Summary {
     pub median_inliers: f64,
     pub median_residual_px: f64,
     pub latency_ms: Percentiles,
+    /// With `tracking_mode: 1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imu: Option<ImuSummary>,
     /// For the caller to fill in, once the summary itself has been judged.
     pub findings: Vec<Finding>,
 }
@@ -62,6 +66,7 @@ impl Summary {
             median_inliers: Percentiles::of(measured().map(|sample| sample.inliers as f64)).p50,
             median_residual_px: Percentiles::of(measured().map(|sample| sample.residual_px)).p50,
             latency_ms: Percentiles { max: samples.max_latency_ms, ..latency_ms },
+            imu: None,
             findings: Vec::new(),
         }
     }

@@ -24,6 +24,12 @@ const DEFINITIONS: &[(&str, &str)] = &[
     ("geometry_msgs/Point", "float64 x,float64 y,float64 z"),
     ("geometry_msgs/Vector3", "float64 x,float64 y,float64 z"),
     ("geometry_msgs/Quaternion", "float64 x,float64 y,float64 z,float64 w"),
+    (
+        "sensor_msgs/Imu",
+        "std_msgs/Header header,geometry_msgs/Quaternion orientation,float64[9] orientation_covariance,\
+         geometry_msgs/Vector3 angular_velocity,float64[9] angular_velocity_covariance,\
+         geometry_msgs/Vector3 linear_acceleration,float64[9] linear_acceleration_covariance",
+    ),
     ("geometry_msgs/Transform", "geometry_msgs/Vector3 translation,geometry_msgs/Quaternion rotation"),
     (
         "geometry_msgs/TransformStamped",

@@ -1,4 +1,4 @@
-//! Writes a rig's images, calibration and true motion as an MCAP bag, under the node's topic names.
+//! Writes a rig's images, IMU, calibration and true motion as an MCAP bag, under the node's topic names.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -11,11 +11,13 @@ use serde_json::json;
 use super::mcap_writer::{McapWriter, qos};
 use crate::image::Shot;
 use crate::messages::outputs::Odometry;
-use crate::messages::{CameraInfo, Header, RawImage, TransformStamped};
-use crate::{Distortion, Rig};
+use crate::messages::{CameraInfo, Header, ImuMessage, RawImage, TransformStamped};
+use crate::recording::imu_source::{IMU_KIND, IMU_TOPIC};
+use crate::{Distortion, ImuSample, Rig};
 
 const FILE_NAME: &str = "simulated_0.mcap";
 const BASE_FRAME: &str = "base_link";
+const IMU_FRAME: &str = "imu";
 
 /// Writes a bag folder.
 pub struct Writer {
@@ -40,10 +42,12 @@ impl Writer {
         shots: &[Shot],
     ) -> Result<()> {
         if self.span_ns.is_none() {
-            let mounts = self.rig.cameras().iter().map(|camera| TransformStamped {
+            let cameras = self.rig.cameras().iter().map(|camera| (camera.name.as_str(), camera.base_from_camera));
+            let sensors = cameras.chain(self.rig.imu().map(|imu| (IMU_FRAME, imu.base_from_imu)));
+            let mounts = sensors.map(|(frame, mount)| TransformStamped {
                 header: Header::new(stamp_ns, BASE_FRAME),
-                child_frame_id: camera.name.clone(),
-                transform: camera.base_from_camera.into(),
+                child_frame_id: frame.into(),
+                transform: mount.into(),
             });
             self.mcap.write("/tf_static", "tf2_msgs/TFMessage", stamp_ns, &mounts.collect::<Vec<_>>())?;
         }
@@ -72,6 +76,23 @@ impl Writer {
             Odometry::new(Header::new(stamp_ns, "world"), BASE_FRAME, *world_from_base, *twist, Default::default());
         self.span_ns.get_or_insert([stamp_ns; 2])[1] = stamp_ns;
         self.mcap.write("/ground_truth", "nav_msgs/Odometry", stamp_ns, &truth)
+    }
+
+    pub fn add_imu(&mut self, samples: &[ImuSample]) -> Result<()> {
+        for sample in samples {
+            let mut message = ImuMessage {
+                header: Header::new(sample.stamp_ns, IMU_FRAME),
+                orientation: [0.0, 0.0, 0.0, 1.0],
+                angular_velocity: sample.gyro.into(),
+                linear_acceleration: sample.accel.into(),
+                ..ImuMessage::default()
+            };
+            // That is how the message says that it has no orientation.
+            message.orientation_covariance[0] = -1.0;
+            self.span_ns.iter_mut().for_each(|[_, last_ns]| *last_ns = sample.stamp_ns);
+            self.mcap.write(IMU_TOPIC, IMU_KIND, sample.stamp_ns, &message)?;
+        }
+        Ok(())
     }
 
     /// Closes the file and writes `metadata.yaml`, in version 5, which Humble and all later releases read.

@@ -7,6 +7,7 @@ mod chart;
 mod findings;
 mod header;
 mod html;
+mod imu;
 mod path;
 mod timeline;
 
@@ -50,6 +51,7 @@ impl Page<'_> {
             ),
             cameras::moments(&self.evidence.views, &shown),
             self.odometry.map(|it| calibration::calibration(it, self.params.online_calibration)).unwrap_or_default(),
+            self.summary.imu.as_ref().map(|it| imu::imu(it, self.summary.frames, self.odometry)).unwrap_or_default(),
             section("Parameters", "that differ from the defaults", &parameters),
         ];
         Ok(format!(

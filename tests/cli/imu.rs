@@ -1,0 +1,129 @@
+//! An IMU in folders, bags and calibration files, and what the commands say about it.
+
+use rigodom::nalgebra::Vector3;
+use rigodom::{ImuNoise, Parameters, Player, Rig};
+use serde_json::Value;
+
+use crate::support::{CAMCHAIN, FRAMES, Scratch, assert_same_path};
+
+const FUSED: &str = "--set tracking_mode=1";
+const TABLE: &str = "folder/mav0/imu0/data.csv";
+
+fn folder() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.simulate("folder --imu");
+    scratch
+}
+
+fn codes(result: &Value) -> Vec<&str> {
+    result["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+}
+
+/// Each row of a table as `change` makes it from its index, its stamp and its readings.
+fn with_rows(table: &str, change: impl Fn(usize, i64, &str) -> String) -> String {
+    let rows = table.lines().skip(1).map(|row| row.split_once(',').unwrap()).enumerate();
+    rows.map(|(index, (stamp, readings))| change(index, stamp.parse().unwrap(), readings) + "\n").collect()
+}
+
+#[test]
+fn a_folder_a_bag_and_the_benchmark_fuse_the_same_samples_and_find_gravity() {
+    let scratch = Scratch::simulated("--imu");
+    let of_bag = scratch.track(&format!("bag {FUSED}"));
+    let of_folder = scratch.track(&format!("folder {FUSED}"));
+    assert_same_path(&of_bag, &of_folder);
+    scratch.assert_accurate();
+    let summary = scratch.summary();
+    assert!(codes(&summary).is_empty() && summary["imu"]["fused_frames"].as_u64() > Some(10), "{summary}");
+    assert_eq!(summary["imu"]["counts"]["received"], 382);
+    assert!(scratch.read("out/report.html").contains("<th>Time offset"));
+
+    let frames = scratch.read("out/frames.csv");
+    let rows: Vec<_> = frames.lines().collect();
+    assert!(rows[0].ends_with("inliers_0,up_x,up_y,up_z") && rows[1].ends_with(",,,"));
+    let up: Vec<f64> = rows[FRAMES].rsplit(',').take(3).map(|cell| cell.parse().unwrap()).collect();
+    let truth = scratch.read("folder/truth.tum");
+    let q: Vec<f64> = truth.lines().last().unwrap().split(' ').skip(4).map(|cell| cell.parse().unwrap()).collect();
+    let true_up = [2.0 * (q[1] * q[2] + q[3] * q[0]), 2.0 * (q[0] * q[2] - q[3] * q[1])];
+    assert!((up[1] - true_up[0]).hypot(up[2] - true_up[1]) < 0.015, "{up:?} against {true_up:?}");
+
+    let bench = |more| scratch.rigodom(&format!("bench bag --out timed --backend cpu {FUSED} {more}"));
+    bench("").ok();
+    assert_eq!(scratch.read("timed/trajectory.tum"), of_bag);
+    bench("--frames 21").refused(&["back and forth", "--frames 20"]);
+    scratch.run(&format!("bag {FUSED} --imu /gyro")).refused(&["/gyro", "[/visual_slam/imu]"]);
+}
+
+#[test]
+fn a_stated_time_offset_is_allowed_for_and_comes_back_in_the_refined_calibration() {
+    let scratch = folder();
+    let on_time = scratch.track(&format!("folder {FUSED}"));
+    scratch.edit(TABLE, |table| with_rows(&table, |_, stamp_ns, rest| format!("{},{rest}", stamp_ns + 700_000_000)));
+    scratch.write("late.yaml", CAMCHAIN.replace("cam0:", "cam0:\n  timeshift_cam_imu: 0.7"));
+    assert_same_path(&scratch.track(&format!("folder {FUSED} --rig late.yaml")), &on_time);
+    let offset_ms = scratch.summary()["imu"]["time_offset_ms"].as_f64().unwrap();
+
+    let [given, refined] =
+        ["folder", "out/calibration.yaml"].map(|path| Rig::from_files([scratch.path(path)]).unwrap());
+    let (given, refined) = (given.imu().unwrap(), refined.imu().unwrap());
+    assert!((offset_ms - 700.0).abs() < 15.0 && (1e3 * refined.time_offset_s - offset_ms).abs() < 0.5, "{offset_ms}");
+    assert!((refined.base_from_imu.translation.vector - Vector3::new(0.05, -0.02, 0.03)).norm() < 1e-9);
+    assert!(refined.base_from_imu.rotation.angle_to(&given.base_from_imu.rotation) < 0.05);
+}
+
+#[test]
+fn a_parameter_wins_over_kalibrs_imu_file_and_that_over_the_folders() {
+    let scratch = folder();
+    scratch.edit("folder/mav0/imu0/sensor.yaml", |text| text.replace("0.003", "0.04"));
+    scratch.write("rig/camchain.yaml", CAMCHAIN);
+    scratch.write("rig/run-imu.yaml", "imu0:\n  gyroscope_noise_density: 1e-3\n  gyroscope_random_walk: 2e-3\n");
+    let mut parameters = Parameters::new();
+    parameters.set("tracking_mode", 1).unwrap().set("gyro_random_walk", 0.5).unwrap();
+    parameters.set("rig_file", Value::from(scratch.path("rig").to_str())).unwrap();
+    let player = Player::open(scratch.path("folder"), &parameters).unwrap();
+    let ImuNoise { gyro_noise_density, gyro_random_walk, accel_random_walk, .. } = player.rig().imu().unwrap().noise;
+    assert_eq!([gyro_noise_density, gyro_random_walk, accel_random_walk], [1e-3, 0.5, 0.04]);
+    scratch.rigodom("check rig/run-imu.yaml").refused(&["only an IMU"]);
+}
+
+#[test]
+fn a_broken_imu_file_is_a_finding_and_is_not_read_unless_the_imu_is_fused() {
+    let scratch = folder();
+    let (table, run) = (scratch.read(TABLE), format!("folder {FUSED} --duration 0.5"));
+    let faults = [
+        (with_rows(&table, |at, ns, rest| format!("{ns},{}", if at == 9 { "#N/A" } else { rest })), "line 10"),
+        (with_rows(&table, |_, ns, rest| format!("{},{rest}", ns / 1000)), "nanoseconds of one clock"),
+        (table.lines().rev().collect::<Vec<_>>().join("\n"), "sort its rows"),
+        (String::new(), "no row of numbers"),
+    ];
+    for (table, words) in faults {
+        scratch.write(TABLE, table);
+        scratch.run(&run).ok().said(words);
+    }
+    scratch.write("folder/mav0/imu0/sensor.yaml", "T_BS: [");
+    scratch.run(&run).ok().said("imu0/sensor.yaml");
+    assert!(!scratch.run("folder --duration 0.5").ok().stderr.contains("warning"));
+    assert!(scratch.summary().get("imu").is_none() && !scratch.read("out/frames.csv").contains("up_x"));
+}
+
+#[test]
+fn check_gives_the_rate_the_gaps_and_a_wrong_unit() {
+    let scratch = Scratch::simulated("--imu");
+    scratch.edit(TABLE, |table| {
+        let rows = with_rows(&table, |at, stamp_ns, readings| {
+            let values: Vec<f64> = readings.split(',').map(|cell| cell.parse().unwrap()).collect();
+            let [accel, gyro] = [(3, 9.81), (0, 1.0)].map(|(first, unit)| {
+                values[first..first + 3].iter().map(|value| format!(";{}", value / unit)).collect::<String>()
+            });
+            if (100..110).contains(&at) { String::new() } else { format!("{stamp_ns}{accel}{gyro}") }
+        });
+        format!("time;acc_x;acc_y;acc_z;gyro_x [rad/s];gyro_y [rad/s];gyro_z [rad/s]\n{rows}")
+    });
+    let found = scratch.rigodom("check folder --json").ok().said("reads in g").json();
+    let imu = &found["imu"];
+    assert_eq!([&imu["rate_hz"], &imu["longest_gap_ms"]], [200.0, 55.0]);
+    assert_eq!((imu["gaps"].as_u64(), codes(&found)), (Some(1), vec!["imu_gaps", "accelerometer_unit"]));
+
+    scratch.write("node.yaml", "/**:\n  ros__parameters:\n    tracking_mode: 1\n");
+    let found = scratch.rigodom("check bag node.yaml --json").ok().json();
+    assert!(found["imu"]["condition"] == "fused" && found["imu"]["name"] == "/visual_slam/imu", "{found}");
+}
