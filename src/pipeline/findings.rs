@@ -125,6 +125,11 @@ impl Findings {
         self.entries.retain(|_, entry| entry.logged.is_some() || entry.is_ongoing(now));
     }
 
+    /// Whether anything with this code has been added.
+    pub fn has(&self, code: Code) -> bool {
+        self.entries.keys().any(|(known, ..)| *known == code)
+    }
+
     /// What holds now, in its latest wording, with causes before their effects.
     #[cfg(any(test, feature = "ros"))]
     pub fn ongoing(&self) -> Vec<Finding> {

@@ -50,6 +50,23 @@ fn each_format_gives_the_pair_that_was_written_in_it() {
 }
 
 #[test]
+fn the_formats_that_state_an_imu_place_it() {
+    let scratch = scratch();
+    let link = r#"{"imuExtrinsics": {"toCameraSocket": 2, "translation": {"x": 3, "y": 0, "z": -1},
+        "rotationMatrix": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]},"#;
+    scratch.write("with_imu.json", samples::depthai().replacen('{', link, 1));
+    let mount = rig(&scratch, "with_imu.json").imu().unwrap().base_from_imu;
+    assert_near(&mount, &(left_from_right() * Isometry3::translation(0.03, 0.0, -0.01)), "with_imu.json");
+
+    scratch.edit("orb.yaml", |text| text + "IMU.NoiseGyro: 1.7e-4\nIMU.AccWalk: 0.05\n");
+    scratch.edit("vins.yaml", |text| text + "td: -0.02\n");
+    let [orb, vins] = ["orb.yaml", "vins.yaml"].map(|file| *rig(&scratch, file).imu().unwrap());
+    assert_eq!([orb.base_from_imu, vins.base_from_imu], [Isometry3::identity(); 2]);
+    assert_eq!([orb.noise.gyro_noise_density, orb.noise.accel_random_walk, vins.time_offset_s], [1.7e-4, 0.05, -0.02]);
+    assert_eq!(rig(&scratch, "SN1.conf").imu(), None);
+}
+
+#[test]
 fn each_format_has_its_own_way_to_write_a_fisheye() {
     let fisheye = Distortion::Equidistant { k: [-0.17, 0.02, 0.001, -0.002] };
     let renamed = [("k3", "unused"), ("p1", "k3"), ("p2", "k4")];

@@ -4,6 +4,7 @@ use rigodom::nalgebra::Vector3;
 use rigodom::{ImuNoise, Parameters, Player, Rig};
 use serde_json::Value;
 
+use crate::containers::{Message, mcap, messages};
 use crate::support::{CAMCHAIN, FRAMES, Scratch, assert_same_path};
 
 const FUSED: &str = "--set tracking_mode=1";
@@ -98,6 +99,7 @@ fn a_broken_imu_file_is_a_finding_and_is_not_read_unless_the_imu_is_fused() {
     for (table, words) in faults {
         scratch.write(TABLE, table);
         scratch.run(&run).ok().said(words);
+        assert_eq!(codes(&scratch.summary()).len(), 1);
     }
     scratch.write("folder/mav0/imu0/sensor.yaml", "T_BS: [");
     scratch.run(&run).ok().said("imu0/sensor.yaml");
@@ -107,7 +109,7 @@ fn a_broken_imu_file_is_a_finding_and_is_not_read_unless_the_imu_is_fused() {
 
 #[test]
 fn check_gives_the_rate_the_gaps_and_a_wrong_unit() {
-    let scratch = Scratch::simulated("--imu");
+    let scratch = folder();
     scratch.edit(TABLE, |table| {
         let rows = with_rows(&table, |at, stamp_ns, readings| {
             let values: Vec<f64> = readings.split(',').map(|cell| cell.parse().unwrap()).collect();
@@ -122,8 +124,34 @@ fn check_gives_the_rate_the_gaps_and_a_wrong_unit() {
     let imu = &found["imu"];
     assert_eq!([&imu["rate_hz"], &imu["longest_gap_ms"]], [200.0, 55.0]);
     assert_eq!((imu["gaps"].as_u64(), codes(&found)), (Some(1), vec!["imu_gaps", "accelerometer_unit"]));
+}
 
+#[test]
+fn a_drivers_topic_that_is_recorded_late_is_fused_across_a_loop_and_goes_to_the_node() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    let mut all = messages(&scratch);
+    for sample in all.iter_mut().filter(|message| message.topic.ends_with("imu")) {
+        (sample.topic, sample.time_ns) = ("/imu/data".into(), sample.time_ns + 150_000_000);
+    }
+    let again = all.iter().map(|message| Message { time_ns: message.time_ns + 2_000_000_000, ..message.clone() });
+    let mut looped: Vec<_> = all.iter().cloned().chain(again).collect();
+    looped.sort_by_key(|message| message.time_ns);
+    scratch.write("looped.mcap", mcap(&looped));
+    scratch.run(&format!("looped.mcap {FUSED}")).ok();
+    let (summary, frames) = (scratch.summary(), scratch.read("out/frames.csv"));
+    assert_eq!((codes(&summary), summary["imu"]["counts"]["late"].as_u64()), (vec!["time_went_back"], Some(0)));
+    assert!(frames.lines().skip(FRAMES).step_by(FRAMES).all(|last| !last.ends_with(',')), "{frames}");
+
+    all.push(Message { topic: "/imu/raw".into(), data: vec![0, 1, 0, 0], ..all[all.len() - 1].clone() });
+    scratch.write("two.mcap", mcap(&all));
+    scratch.run(&format!("two.mcap {FUSED} --duration 0.2")).ok().said("several IMU topics");
+    scratch
+        .run(&format!("two.mcap {FUSED} --duration 2 --imu /imu/raw"))
+        .ok()
+        .said("a message of /imu/raw is left out");
     scratch.write("node.yaml", "/**:\n  ros__parameters:\n    tracking_mode: 1\n");
-    let found = scratch.rigodom("check bag node.yaml --json").ok().json();
-    assert!(found["imu"]["condition"] == "fused" && found["imu"]["name"] == "/visual_slam/imu", "{found}");
+    let found = scratch.rigodom("check two.mcap node.yaml --imu /imu/data --json").ok().json();
+    assert!(found["launch_line"].as_str().unwrap().contains("visual_slam/imu:=/imu/data"), "{found}");
+    assert_eq!(found["imu"]["condition"], "fused");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "error",
     "settings",
     "warning",
@@ -12,6 +12,7 @@ const LAYERS: [&str; 22] = [
     "text",
     "image",
     "rig",
+    "imu",
     "messages",
     "cuda",
     "frontend",

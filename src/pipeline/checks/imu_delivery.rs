@@ -137,7 +137,10 @@ impl Pipeline {
 
     pub(super) fn check_imu_is_absent(&self) -> Option<Warning> {
         let watch = &self.watch.imu;
-        (watch.first_set.is_some() && watch.first_heard.is_none()).then(|| {
+        // A recording has said why it plays none.
+        let is_explained =
+            watch.advice.is_none() && [Code::ImuUnreadable, Code::ImuClock].iter().any(|&it| self.findings.has(it));
+        (watch.first_set.is_some() && watch.first_heard.is_none() && !is_explained).then(|| {
             let advice = watch.advice.as_deref().unwrap_or("give its samples, or set tracking_mode: 0");
             Warning::new(Code::NoImu, format!("no sample of the IMU has come, and the images carry on: {advice}"))
         })

@@ -7,8 +7,8 @@ use crate::pipeline::Pipeline;
 use crate::warning::{Code, Warning};
 use crate::{ImuCondition, ImuStatus};
 
-/// A figure within this factor of a unit's is in that unit.
-const UNIT_TOLERANCE: f64 = 1.25;
+/// A figure within this factor of a unit's is in that unit. A drone feels that much more or less than its weight.
+const UNIT_TOLERANCE: f64 = 1.5;
 /// What an accelerometer reads at rest, and a gyro at 1 rad/s, in the wrong units that drivers use.
 const ACCEL_UNITS: [(f64, &str); 3] =
     [(1.0, "in g"), (1e3, "in thousandths of g, or in cm/s²"), (1e3 * STANDARD_GRAVITY, "in mm/s²")];
@@ -18,7 +18,7 @@ const GYRO_UNITS: [(f64, &str); 3] = [
     (1f64.to_radians(), "rad/s that were taken for degrees a second and converted again"),
 ];
 /// Below this, in m/s², an accelerometer feels no gravity.
-const WEIGHTLESS: f64 = 0.75;
+const WEIGHTLESS: f64 = 0.7;
 /// A disagreement of no known cause is told once it has lasted this long, as more motion often shows the cause.
 const DISAGREEMENT_NS: i64 = 1_000_000_000;
 /// A data sheet's noise is often ten times too small, and rotors add as much again.
@@ -113,14 +113,15 @@ fn unit_of(figure: f64, units: &[(f64, &'static str)]) -> Option<&'static str> {
 fn accelerometer_unit(magnitude: f64) -> String {
     let reads = format!("its accelerometer reads {magnitude:.2} where gravity is 9.8 m/s²");
     match unit_of(magnitude, &ACCEL_UNITS) {
-        Some(unit) => format!("{reads}, so it reads {unit}: convert it to m/s²"),
+        Some(unit) => format!("{reads}, so it reads {unit}: give it in m/s², with gravity left in"),
         None if magnitude < WEIGHTLESS => format!("{reads}: give its raw readings, with gravity left in"),
         None => format!("{reads}: correct its unit, and leave gravity in"),
     }
 }
 
 fn gyro_unit(factor: f64) -> String {
-    let reads = format!("its gyro reads {factor:.3} times the rotation that the images show");
+    let decimals = if factor < 10.0 { 3 } else { 0 };
+    let reads = format!("its gyro reads {factor:.decimals$} times the rotation that the images show");
     match unit_of(factor, &GYRO_UNITS) {
         Some(unit) => format!("{reads}, so it reads {unit}: give it in rad/s"),
         None => format!("{reads}: correct its unit or the range that its driver assumes, to give rad/s"),
