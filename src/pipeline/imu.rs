@@ -15,7 +15,7 @@ const STEP_BACK_NS: i64 = 500_000_000;
 /// Cameras on the same clock have followed it back within this time.
 const MAX_HOLD_NS: i64 = 1_500_000_000;
 /// An IMU whose newest sample is this far behind a frame set is not about to reach it.
-const SILENT_NS: i64 = 250_000_000;
+pub(super) const SILENT_NS: i64 = 250_000_000;
 /// Stands for the frame interval until there is a second frame. Few cameras are faster.
 const FIRST_INTERVAL_NS: i64 = 10_000_000;
 

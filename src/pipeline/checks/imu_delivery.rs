@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::WINDOW;
 use crate::pipeline::Pipeline;
+use crate::pipeline::imu::SILENT_NS;
 use crate::warning::{Code, Warning};
 use crate::{Estimate, ImuCondition, ImuCounts};
 
@@ -78,7 +79,7 @@ impl Pipeline {
         let is_missing = match status.condition {
             ImuCondition::Silent => true,
             ImuCondition::Fused | ImuCondition::Unplaced => false,
-            _ => self.imu_lead_ns().is_some_and(|lead_ns| lead_ns > OTHER_CLOCK_NS),
+            _ => self.imu_lead_ns().is_none_or(|lead_ns| !(-SILENT_NS..=OTHER_CLOCK_NS).contains(&lead_ns)),
         };
         // A frame set that follows a pause says no more than any other.
         let step_ns = step_ns.min(self.sync.interval_ns().unwrap_or(STOPPED_NS / 2));
