@@ -71,10 +71,10 @@ mod worker_pool;
 pub use cuda::Release;
 pub use error::{Error, Result};
 pub use image::{Bayer, DeviceImage, Encoding, FrameSet, Image, MAX_IMAGE_SIDE, Region};
+pub use imu::{ImuCondition, ImuCounts, ImuSample, ImuStatus};
 /// The linear algebra crate of the public types.
-pub use imu::{ImuCondition, ImuCounts, ImuMotion, ImuSample, ImuStatus};
 pub use nalgebra;
-pub use odometry::{Condition, Estimate, Motion, Odometry, PairStatus, State, Track, Tracked};
+pub use odometry::{Condition, Estimate, ImuMotion, Motion, Odometry, PairStatus, State, Track, Tracked};
 pub use pipeline::{Finding, Input, Parameters, Pipeline};
 #[cfg(feature = "recording")]
 pub use player::Player;

@@ -23,7 +23,7 @@ pub use run::{Fused, VisualStep};
 #[cfg(test)]
 pub use samples::Samples;
 pub use samples::{ImuSample, Span};
-pub use status::{ImuCondition, ImuCounts, ImuMotion, ImuStatus};
+pub use status::{ImuCondition, ImuCounts, ImuStatus};
 
 /// In m/s².
 pub const STANDARD_GRAVITY: f64 = 9.80665;

@@ -173,8 +173,11 @@ impl Samples {
         }
         let previous = place.checked_sub(1).map(|before| &entries[before]);
         let entry = Entry::new(sample, previous);
-        counts.late += u64::from(needed_ns.is_some_and(|needed_ns| sample.stamp_ns <= needed_ns));
-        counts.gaps += u64::from(previous.is_some_and(|previous| previous.has_gap_until(sample.stamp_ns)));
+        let ends_gap = previous.is_some_and(|previous| previous.has_gap_until(sample.stamp_ns));
+        // A span is interpolated towards the first sample after it.
+        let needed_from_ns = previous.filter(|_| !ends_gap).map_or(sample.stamp_ns, |it| it.sample.stamp_ns + 1);
+        counts.late += u64::from(needed_ns.is_some_and(|needed_ns| needed_from_ns <= needed_ns));
+        counts.gaps += u64::from(ends_gap);
         counts.gyro_clipped += u64::from(entry.histories[0].is_clipped);
         counts.accel_clipped += u64::from(entry.histories[1].is_clipped);
         entries.insert(place, entry);

@@ -78,13 +78,3 @@ pub struct ImuCounts {
     /// Times that samples were missing, and then went on.
     pub gaps: u64,
 }
-
-/// The published pose, carried forward by the IMU alone.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct ImuMotion {
-    /// The instant, on the cameras' clock.
-    pub stamp_ns: i64,
-    /// The pose at that instant, and the twist at that instant instead of a mean.
-    pub motion: crate::Motion,
-}

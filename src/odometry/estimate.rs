@@ -45,6 +45,16 @@ pub struct Motion {
     pub twist_covariance: Matrix6<f64>,
 }
 
+/// The published pose, carried forward by the IMU alone.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ImuMotion {
+    /// The instant, on the cameras' clock.
+    pub stamp_ns: i64,
+    /// The pose at that instant, and the twist at that instant instead of a mean.
+    pub motion: Motion,
+}
+
 /// What a stereo pair adds to the pose, or why it adds nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -14,7 +14,7 @@ mod tracked;
 mod tracker;
 
 use clock::{Clock, Interval};
-pub use estimate::{Condition, Estimate, Motion, PairStatus, State, Track};
+pub use estimate::{Condition, Estimate, ImuMotion, Motion, PairStatus, State, Track};
 pub(crate) use health::Texture;
 use inertial::Alignment;
 use smooth_pose::SmoothPose;
