@@ -37,6 +37,24 @@ pub enum ImuCondition {
     AccelerometerDisagrees,
 }
 
+impl ImuCondition {
+    /// As `summary.json` and `/diagnostics` have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fused => "fused",
+            Self::Starting => "starting",
+            Self::Unplaced => "unplaced",
+            Self::Silent => "silent",
+            Self::AccelerometerUnit { .. } => "accelerometer_unit",
+            Self::GyroUnit { .. } => "gyro_unit",
+            Self::Turned { .. } => "turned",
+            Self::Mirrored => "mirrored",
+            Self::GyroDisagrees => "gyro_disagrees",
+            Self::AccelerometerDisagrees => "accelerometer_disagrees",
+        }
+    }
+}
+
 /// The IMU as of one frame set.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::pipeline::checks::CameraState;
 use crate::pipeline::live::Health;
-use crate::{Backend, Estimate, Pipeline, State};
+use crate::{Backend, Estimate, ImuCounts, ImuStatus, Pipeline, State};
 
 pub(super) type Entries = Vec<(String, String)>;
 
@@ -47,6 +47,7 @@ pub(super) fn of_set(estimate: &Estimate, latency: Duration, timing: &Timing, re
         entry("inliers", estimate.inliers),
         entry("resets", resets),
     ]);
+    entries.extend(estimate.imu.as_ref().map(|imu| entry("imu", imu.condition.name())));
     entries
 }
 
@@ -69,6 +70,25 @@ pub(super) fn of_node(pipeline: &Pipeline, health: &Health, timing: &Timing) -> 
         entries.extend(all.map(|(name, count)| entry(&format!("camera_{camera}_{name}"), count)));
     }
     entries
+}
+
+/// For the IMU, as of the last frame set if there has been one.
+pub(super) fn of_imu(status: Option<&ImuStatus>) -> Entries {
+    let Some(status) = status else { return vec![entry("imu", "waiting")] };
+    let ImuCounts { received, bad, repeated, late, gyro_clipped, accel_clipped, gaps } = status.counts;
+    vec![
+        entry("imu", status.condition.name()),
+        entry("imu_time_offset_ms", format!("{:.3}", 1e3 * status.time_offset_s)),
+        entry("imu_gyro_noise_factor", format!("{:.2}", status.gyro_noise_factor)),
+        entry("imu_accel_noise_factor", format!("{:.2}", status.accel_noise_factor)),
+        entry("imu_received", received),
+        entry("imu_bad", bad),
+        entry("imu_repeated", repeated),
+        entry("imu_late", late),
+        entry("imu_gyro_clipped", gyro_clipped),
+        entry("imu_accel_clipped", accel_clipped),
+        entry("imu_gaps", gaps),
+    ]
 }
 
 pub(super) fn backend_name(pipeline: &Pipeline) -> &'static str {

@@ -4,6 +4,7 @@ mod arguments;
 mod diagnostics;
 mod frames;
 mod middleware;
+mod rising_stamps;
 mod ros;
 
 use std::io::Write;

@@ -80,7 +80,6 @@ impl Pipeline {
     }
 
     /// Takes what the ROS graph says about the IMU's topic.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) fn on_imu_publishers(&mut self, topic: &str, publishers: Publishers) {
         self.watch.imu.advice = Some(match publishers {
             Publishers::None => format!("{topic} has no publisher, so check the driver and the remapping"),
@@ -90,7 +89,6 @@ impl Pipeline {
     }
 
     /// How long to wait for messages while there is no work: a [`TICK`], or until a set stops waiting for the IMU.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) fn max_idle(&self) -> Duration {
         self.imu_deadline().map_or(TICK, |deadline| TICK.min(deadline - self.now))
     }

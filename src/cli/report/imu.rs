@@ -43,7 +43,7 @@ impl ImuSummary {
     pub fn push(&mut self, status: &ImuStatus) {
         let ImuCounts { received, bad, repeated, late, gyro_clipped, accel_clipped, gaps } = status.counts;
         self.counts = Counts { received, bad, repeated, late, gyro_clipped, accel_clipped, gaps };
-        self.condition = name(status.condition);
+        self.condition = status.condition.name();
         if status.condition == ImuCondition::Fused {
             self.fused_frames += 1;
             self.estimates = Some(ImuEstimates {
@@ -54,20 +54,5 @@ impl ImuSummary {
                 accel_noise_factor: status.accel_noise_factor,
             });
         }
-    }
-}
-
-fn name(condition: ImuCondition) -> &'static str {
-    match condition {
-        ImuCondition::Fused => "fused",
-        ImuCondition::Starting => "starting",
-        ImuCondition::Unplaced => "unplaced",
-        ImuCondition::Silent => "silent",
-        ImuCondition::AccelerometerUnit { .. } => "accelerometer_unit",
-        ImuCondition::GyroUnit { .. } => "gyro_unit",
-        ImuCondition::Turned { .. } => "turned",
-        ImuCondition::Mirrored => "mirrored",
-        ImuCondition::GyroDisagrees => "gyro_disagrees",
-        ImuCondition::AccelerometerDisagrees => "accelerometer_disagrees",
     }
 }

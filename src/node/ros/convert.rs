@@ -6,6 +6,7 @@ use r2r::sensor_msgs::msg as sensor;
 use r2r::std_msgs::msg as standard;
 
 use super::memory::Received;
+use crate::ImuSample;
 use crate::messages::outputs::{PointCloud, PointField};
 use crate::messages::{
     CameraInfo, CompressedImage, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped,
@@ -31,6 +32,13 @@ pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Received
 
 pub(super) fn compressed(sensor::CompressedImage { header, format, data }: sensor::CompressedImage) -> CompressedImage {
     CompressedImage { header: plain_header(header), format, data }
+}
+
+/// The sample, and its frame.
+pub(super) fn imu(message: sensor::Imu) -> (ImuSample, String) {
+    let [gyro, accel] = [message.angular_velocity, message.linear_acceleration].map(|it| [it.x, it.y, it.z].into());
+    let Header { stamp, frame_id } = plain_header(message.header);
+    (ImuSample::new(stamp.ns(), gyro, accel), frame_id)
 }
 
 pub(super) fn camera_info(message: sensor::CameraInfo) -> CameraInfo {

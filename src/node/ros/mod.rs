@@ -1,6 +1,7 @@
-//! The r2r layer. One thread waits for messages, tracks and publishes, so an image crosses no queue of ours.
+//! The r2r layer. One thread waits for messages, tracks and publishes, so an image crosses no thread of ours.
 
 mod convert;
+mod inbox;
 mod inputs;
 mod logging;
 mod memory;
@@ -20,10 +21,11 @@ use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
 use super::middleware;
-use crate::Pipeline;
+use super::rising_stamps::RisingStamps;
 use crate::pipeline::live::{Level, TICK};
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
 use crate::warning::{Code, Warning};
+use crate::{ImuStatus, Pipeline};
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
 
@@ -65,6 +67,9 @@ struct Node {
     parameter_services: ParameterServices,
     frames: Frames,
     timing: Timing,
+    /// As of the last frame set.
+    imu: Option<ImuStatus>,
+    imu_odometry_stamps: RisingStamps,
     /// How often the pose has restarted at the identity.
     resets: u64,
     started: Instant,
@@ -84,7 +89,8 @@ impl Node {
             ros.get_time_source().enable_sim_time(&mut ros)?;
         }
         let pipeline = Pipeline::of_topics(inputs::topics(arguments, &params), loaded)?;
-        let (outputs, inputs) = (Outputs::new(&mut ros)?, Inputs::new(&mut ros, arguments, &params)?);
+        let (outputs, inputs) =
+            (Outputs::new(&mut ros, params.fuses_imu())?, Inputs::new(&mut ros, arguments, &params)?);
         info!(
             "rigodom {} tracks {} cameras on the {}. It gives odometry only: no map is built",
             env!("CARGO_PKG_VERSION"),
@@ -99,6 +105,8 @@ impl Node {
             parameter_services,
             frames: Frames::default(),
             timing: Timing::default(),
+            imu: None,
+            imu_odometry_stamps: RisingStamps::default(),
             resets: 0,
             started: Instant::now(),
             checked: Duration::ZERO,
@@ -118,7 +126,7 @@ impl Node {
     async fn serve(&mut self) -> Result<()> {
         loop {
             if !self.pipeline.has_work() {
-                self.receive(TICK)?;
+                self.receive(self.pipeline.max_idle())?;
             }
             let begun = Instant::now();
             let stepped = self.step()?;
@@ -143,11 +151,26 @@ impl Node {
         Ok(())
     }
 
-    /// Takes at most one message of each topic. Returns whether an image was among them.
+    /// Takes all samples of the IMU that have come, and at most one image of each camera. Returns whether there was one.
     fn receive(&mut self, timeout: Duration) -> Result<bool> {
+        let mut sample_ns = self.spin(if self.inputs.holds_images() { Duration::ZERO } else { timeout })?;
+        let (begun, mut samples_left) = (Instant::now(), inputs::imu_depth(&self.params));
+        while let Some(stamp_ns) = sample_ns {
+            // Poses that take this long have gone stale, and would hold up the images.
+            if begun.elapsed() < TICK {
+                self.publish_imu_odometry(stamp_ns)?;
+            }
+            samples_left -= 1;
+            sample_ns = if samples_left > 0 { self.spin(Duration::ZERO)? } else { None };
+        }
+        Ok(self.inputs.feed_images(&mut self.pipeline)?)
+    }
+
+    /// Fetches at most one message of each topic. Returns the stamp of the IMU's sample, if one was among them.
+    fn spin(&mut self, timeout: Duration) -> Result<Option<i64>> {
         self.ros.spin_once(timeout);
         let now = self.now();
-        let any_image = self.inputs.feed(&mut self.pipeline, now)?;
+        let sample_ns = self.inputs.feed(&mut self.pipeline, now)?;
         self.parameter_services.answer();
         while let Some(request) = self.inputs.next_request() {
             match request {
@@ -169,7 +192,20 @@ impl Node {
                 }
             }
         }
-        Ok(any_image)
+        Ok(sample_ns)
+    }
+
+    /// Carries the pose forward to the sample that was just taken.
+    fn publish_imu_odometry(&mut self, sample_ns: i64) -> Result<()> {
+        let Self { params, pipeline, outputs, imu_odometry_stamps, .. } = self;
+        if !outputs.is_imu_odometry_wanted()? {
+            return Ok(());
+        }
+        let Some(ahead) = pipeline.imu_motion(sample_ns).filter(|it| imu_odometry_stamps.admit(it.stamp_ns)) else {
+            return Ok(());
+        };
+        let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { ahead.stamp_ns };
+        Ok(outputs.publish_imu_odometry(stamp_ns, [&params.odom_frame, pipeline.base_frame()], &ahead.motion)?)
     }
 
     fn warn(&mut self, code: Code, message: String) {
@@ -179,7 +215,7 @@ impl Node {
     /// Tracks and publishes one frame set. Returns whether there was one.
     fn step(&mut self) -> Result<bool> {
         let now = self.now();
-        let Self { params, pipeline, outputs, frames, timing, resets, started, .. } = self;
+        let Self { params, pipeline, outputs, frames, timing, imu, resets, started, .. } = self;
         pipeline.calibrate()?;
         pipeline.shed_load();
         let base_frame = pipeline.base_frame().to_owned();
@@ -203,6 +239,8 @@ impl Node {
             frames.record(params, pipeline.epoch(), stamp_ns, motion.odom_from_base);
             outputs.publish_path(stamp_ns, &params.odom_frame, frames)?;
         }
+        imu.clone_from(&step.estimate.imu);
+        imu.iter().try_for_each(|imu| outputs.publish_gravity(stamp_ns, &base_frame, imu))?;
         if let Some(odometry) = pipeline.odometry() {
             outputs.publish_observations(stamp_ns, &params.odom_frame, odometry)?;
             outputs.publish_debug_image(stamp_ns, &base_frame, || crate::vis::debug_image(&step, odometry))?;
@@ -218,14 +256,18 @@ impl Node {
         }
         self.checked = now;
         if now >= due {
-            self.inputs.query_graph(&self.ros, &mut self.pipeline)?;
+            self.inputs.query_graph(&self.ros, &self.params, &mut self.pipeline)?;
             self.pipeline.on_middleware(middleware::advice_on_loss(self.params.image_transport));
         }
         let health = self.pipeline.health(now);
         if now >= due || health.level() != level {
             let next = if now >= due { (due + DIAGNOSTICS_PERIOD).max(now + TICK) } else { due };
             self.reported = (next, health.level());
-            self.outputs.publish_diagnostics(&health, diagnostics::of_node(&self.pipeline, &health, &self.timing))?;
+            let mut entries = diagnostics::of_node(&self.pipeline, &health, &self.timing);
+            if self.params.fuses_imu() {
+                entries.extend(diagnostics::of_imu(self.imu.as_ref()));
+            }
+            self.outputs.publish_diagnostics(&health, entries)?;
         }
         Ok(())
     }
