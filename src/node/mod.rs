@@ -4,6 +4,7 @@ mod arguments;
 mod diagnostics;
 mod frames;
 mod middleware;
+mod pacing;
 mod rising_stamps;
 mod ros;
 

@@ -21,6 +21,7 @@ use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
 use super::middleware;
+use super::pacing::Pacing;
 use super::rising_stamps::RisingStamps;
 use crate::pipeline::live::{Level, TICK};
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
@@ -69,6 +70,7 @@ struct Node {
     timing: Timing,
     /// As of the last frame set.
     imu: Option<ImuStatus>,
+    imu_odometry_pacing: Pacing,
     imu_odometry_stamps: RisingStamps,
     /// How often the pose has restarted at the identity.
     resets: u64,
@@ -106,6 +108,7 @@ impl Node {
             frames: Frames::default(),
             timing: Timing::default(),
             imu: None,
+            imu_odometry_pacing: Pacing::default(),
             imu_odometry_stamps: RisingStamps::default(),
             resets: 0,
             started: Instant::now(),
@@ -154,12 +157,10 @@ impl Node {
     /// Takes all samples of the IMU that have come, and at most one image of each camera. Returns whether there was one.
     fn receive(&mut self, timeout: Duration) -> Result<bool> {
         let mut sample_ns = self.spin(if self.inputs.holds_images() { Duration::ZERO } else { timeout })?;
-        let (begun, mut samples_left) = (Instant::now(), inputs::imu_depth(&self.params));
+        // The bound lets the images through a flood of samples.
+        let mut samples_left = inputs::imu_depth(&self.params);
         while let Some(stamp_ns) = sample_ns {
-            // Poses that take this long have gone stale, and would hold up the images.
-            if begun.elapsed() < TICK {
-                self.publish_imu_odometry(stamp_ns)?;
-            }
+            self.publish_imu_odometry(stamp_ns)?;
             samples_left -= 1;
             sample_ns = if samples_left > 0 { self.spin(Duration::ZERO)? } else { None };
         }
@@ -197,11 +198,14 @@ impl Node {
 
     /// Carries the pose forward to the sample that was just taken.
     fn publish_imu_odometry(&mut self, sample_ns: i64) -> Result<()> {
-        let Self { params, pipeline, outputs, imu_odometry_stamps, .. } = self;
-        if !outputs.is_imu_odometry_wanted()? {
+        let Self { params, pipeline, outputs, imu_odometry_pacing, imu_odometry_stamps, .. } = self;
+        if !outputs.is_imu_odometry_wanted()? || !imu_odometry_pacing.is_due(sample_ns) {
             return Ok(());
         }
-        let Some(ahead) = pipeline.imu_motion(sample_ns).filter(|it| imu_odometry_stamps.admit(it.stamp_ns)) else {
+        let begun = Instant::now();
+        let ahead = pipeline.imu_motion(sample_ns);
+        imu_odometry_pacing.add(sample_ns, begun.elapsed());
+        let Some(ahead) = ahead.filter(|it| imu_odometry_stamps.admit(it.stamp_ns)) else {
             return Ok(());
         };
         let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { ahead.stamp_ns };
