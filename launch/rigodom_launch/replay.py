@@ -32,14 +32,14 @@ def start_replay(context: LaunchContext, arguments: Arguments) -> list[Any]:
     node, bag = NodeLaunch(context, arguments), Path(arguments.own["bag"]).expanduser().absolute()
     bag = bag.parent if bag.name == "metadata.yaml" else bag
     inputs = [node_input(node, camera) for camera in range(MAX_CAMERAS)]
-    answer = node.plan({"bag": str(bag), "inputs": inputs})
+    answer = node.plan({"bag": str(bag), "inputs": inputs, "imu": node.resolve("visual_slam/imu")})
     parameters, plan = answer["parameters"], answer["replay"]
     if bag.is_dir() and not (bag / "metadata.yaml").is_file():
         raise RuntimeError(f"{bag} has no metadata.yaml, which the player needs: make it with `ros2 bag reindex`")
     for warning in plan["warnings"]:
         warn(warning)
     settings = ", ".join(f"{name}: {value}" for name, value in parameters.items() if "jitter" not in name)
-    note(f"tracking {', '.join(plan['images'])} with {settings}")
+    note(f"tracking {', '.join(plan['images'] + imu_topics(plan))} with {settings}")
 
     for_player, for_node = middleware.environments()
     remappings = [(source, target) for source, target in plan["remappings"]]
@@ -64,6 +64,11 @@ def node_input(node: NodeLaunch, camera: int) -> dict[str, object]:
     compressed = node.resolve(f"{raw}/compressed")
     info = node.resolve(f"visual_slam/camera_info_{camera}")
     return {"raw": raw, "compressed": compressed, "info": info, "is_remapped": compressed != f"{name}/compressed"}
+
+
+def imu_topics(plan: Any) -> list[str]:
+    """The one that is fused, if any."""
+    return [plan["imu"]] if plan["imu"] else []
 
 
 def player_command(bag: Path, node: NodeLaunch, plan: Any) -> list[str]:
@@ -97,6 +102,7 @@ def offered_qos(plan: Any) -> dict[str, object]:
         return {"reliability": "reliable", "durability": durability, "history": "keep_last", "depth": depth}
 
     offers = {topic: offer(10, latched=False) for topic in plan["images"]}
+    offers |= {topic: offer(1000, latched=False) for topic in imu_topics(plan)}
     offers |= {topic: offer(1, latched=True) for topic in plan["infos"]}
     return offers | {topic: offer(100, latched=topic.endswith("_static")) for topic in plan["transforms"]}
 
