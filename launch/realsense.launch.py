@@ -3,24 +3,12 @@
 import sys
 from pathlib import Path
 
-from launch import LaunchContext, LaunchDescription
-from launch_ros.actions import Node
+from launch import LaunchDescription
 
 sys.path.append(str(Path(__file__).parent))
 
-from rigodom_launch.arguments import Arguments, argument, describe, node_arguments
-from rigodom_launch.node import start_node
-
-
-def start(context: LaunchContext, arguments: Arguments) -> list[Node]:
-    to_driver = [
-        (f"visual_slam/{ours}_{index}", f"{arguments.own['camera']}/infra{index + 1}/{theirs}")
-        for index in (0, 1)
-        for ours, theirs in (("image", "image_rect_raw"), ("camera_info", "camera_info"))
-    ]
-    return start_node(context, arguments, to_driver)
+from rigodom_launch.realsense import describe_realsense
 
 
 def generate_launch_description() -> LaunchDescription:
-    camera = argument("camera", "/camera/camera", "The driver's full name")
-    return describe([camera, *node_arguments("realsense.yaml")], start)
+    return describe_realsense("realsense.yaml")

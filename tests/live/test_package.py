@@ -28,6 +28,15 @@ def test_each_launch_file_starts_the_node_with_a_namespace_and_remappings(robot,
     listener.wait_for_report("/left", last_topic)
 
 
+@pytest.mark.parametrize("config", ["realsense_imu", "px4"])
+def test_the_inertial_configs_fuse_the_imu_of_a_realsense(launch, config):
+    given = {"params_file": SHARE / "config/px4.yaml"} if config == "px4" else {}
+    (node,) = launch("realsense_imu", **given)
+    assert node.after("--params-file")[0] == str(SHARE / f"config/{config}.yaml")
+    assert (node.parameters()["tracking_mode"], launch.warnings) == (1, [])
+    assert "visual_slam/imu:=/camera/camera/imu" in node.after("-r")
+
+
 def test_a_node_that_respawns_leaves_its_transform_to_a_filter(launch):
     (node,) = launch("stereo", respawn="true", publish_odom_to_base_tf="true")
     assert (node.options["respawn"], node.parameters()["publish_odom_to_base_tf"]) == (True, False)

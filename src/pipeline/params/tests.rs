@@ -196,7 +196,7 @@ fn a_file_that_is_not_a_parameter_file_is_refused_with_the_cause() {
 
 #[test]
 fn the_shipped_files_load_with_no_warning() {
-    for (name, cameras) in [("six_cameras", 6), ("stereo", 2), ("realsense", 2)] {
+    for (name, cameras) in [("six_cameras", 6), ("stereo", 2), ("realsense", 2), ("realsense_imu", 2), ("px4", 2)] {
         let Loaded { params, warnings } = load_path(&in_project(&format!("config/{name}.yaml"))).unwrap();
         assert_eq!((params.num_cameras, params.publish_map_to_odom_tf, warnings), (cameras, false, vec![]));
     }
