@@ -1,4 +1,4 @@
-"""Plays a bag's images, CameraInfo and static TF: a small stand-in for `ros2 bag play`."""
+"""Plays a bag's images, CameraInfo, IMU and static TF: a small stand-in for `ros2 bag play`."""
 
 import argparse
 import time

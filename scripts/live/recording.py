@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from geometry_msgs.msg import TransformStamped
 from rclpy.serialization import deserialize_message, serialize_message
 from rosbags.rosbag2 import Reader, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from tf2_msgs.msg import TFMessage
 
 from live.node import BIN, restamped, stamp_ns_of_bytes
@@ -21,8 +21,11 @@ TYPES = {
     "sensor_msgs/msg/Image": Image,
     "sensor_msgs/msg/CompressedImage": CompressedImage,
     "sensor_msgs/msg/CameraInfo": CameraInfo,
+    "sensor_msgs/msg/Imu": Imu,
     "tf2_msgs/msg/TFMessage": TFMessage,
 }
+# The last frame set needs a sample after its instant, whatever the IMU's time offset.
+IMU_TAIL_NS = 20_000_000
 
 
 @dataclass
@@ -34,13 +37,14 @@ class Recording:
     mounts: bytes
     stamps_ns: list[int]
     compressed: bool
+    imu: list[bytes] = field(default_factory=list)
 
     @classmethod
     def read(cls, bag: Path, cameras: range = range(8)) -> "Recording":
         suffixes = {f"image_{camera}{end}": camera for camera in cameras for end in ("", "/compressed")}
         images: dict[int, list[bytes]] = {}
         infos: dict[int, bytes] = {}
-        mounts, stamps_ns = b"", []
+        mounts, stamps_ns, imu = b"", [], []
         with Reader(bag) as reader:
             compressed = any(each.topic.endswith("/compressed") for each in reader.connections)
             for connection, _, serialized in reader.messages():
@@ -51,11 +55,13 @@ class Recording:
                     images.setdefault(suffixes[name], []).append(bytes(serialized))
                 elif name.startswith("camera_info_"):
                     infos[int(name[-1])] = bytes(serialized)
+                elif name == "imu":
+                    imu.append(bytes(serialized))
                 elif name == "/tf_static":
                     mounts = bytes(serialized)
         if not (stamps_ns and infos and mounts):
             raise ValueError(f"{bag} needs /visual_slam/image_{{i}}, /visual_slam/camera_info_{{i}} and /tf_static")
-        return cls(images, [infos[camera] for camera in sorted(infos)], mounts, stamps_ns, compressed)
+        return cls(images, [infos[camera] for camera in sorted(infos)], mounts, stamps_ns, compressed, imu)
 
     def parameters(self) -> dict[str, Any]:
         """What the node must be told about it."""
@@ -64,8 +70,9 @@ class Recording:
         return {"num_cameras": len(self.infos), "rectified_images": not raw, "image_transport": transport}
 
 
-def simulate(bag: Path, pairs: int, size: str, frames: int) -> None:
+def simulate(bag: Path, pairs: int, size: str, frames: int, imu: bool = False) -> None:
     options = ["--bag", "--pairs", str(pairs), "--size", size, "--frames", str(frames)]
+    options += ["--imu"] if imu else []
     subprocess.run([BIN / "rigodom", "simulate", bag, *options], check=True, stdout=sys.stderr)
 
 
@@ -80,21 +87,26 @@ def as_rgb8(serialized: bytes) -> bytes:
     return bytes(serialize_message(image))
 
 
-def convert_asl(folder: Path, bag: Path) -> None:
-    """Writes an ASL folder as a bag of compressed images, with its ground truth as truth.tum."""
+def convert_asl(folder: Path, bag: Path, frames: int | None = None, imu: bool = False) -> None:
+    """Writes an ASL folder, or its first frames, as a bag of compressed images, with its ground truth as truth.tum."""
     root = folder / "mav0" if (folder / "mav0").exists() else folder
     messages, mounts = [], TFMessage()
     for index, camera in enumerate(sorted(root.glob("cam[0-7]"))):
-        sensor = yaml.safe_load((camera / "sensor.yaml").read_text().removeprefix("%YAML:1.0"))
+        sensor = _sensor(camera)
         mounts.transforms.append(_mount(camera.name, sensor))
         info = serialize_message(_camera_info(camera.name, sensor))
-        for stamp, name in _rows(camera / "data.csv"):
+        for stamp, name in _rows(camera / "data.csv")[:frames]:
             image = CompressedImage(format=Path(name).suffix[1:])
             image.data.frombytes((camera / "data" / name).read_bytes())
             messages.append((int(stamp), f"/visual_slam/camera_info_{index}", CameraInfo, info))
             messages.append(
                 (int(stamp), f"/visual_slam/image_{index}/compressed", CompressedImage, serialize_message(image))
             )
+    if imu:
+        mounts.transforms.append(_mount("imu0", _sensor(root / "imu0")))
+        end_ns = max(at for at, *_ in messages) + IMU_TAIL_NS
+        rows = [row for row in _rows(root / "imu0/data.csv") if int(row[0]) <= end_ns]
+        messages += [(int(at), "/visual_slam/imu", Imu, serialize_message(_imu("imu0", row))) for at, *row in rows]
     messages = sorted((at, topic, kind, restamped(data, at)) for at, topic, kind, data in messages)
     messages.insert(0, (messages[0][0], "/tf_static", TFMessage, serialize_message(mounts)))
 
@@ -117,6 +129,18 @@ def convert_asl(folder: Path, bag: Path) -> None:
 def _rows(path: Path) -> list[list[str]]:
     lines = path.read_text().splitlines()
     return [[cell.strip() for cell in line.split(",")] for line in lines if line[:1].isdigit()]
+
+
+def _sensor(folder: Path) -> Any:
+    return yaml.safe_load((folder / "sensor.yaml").read_text().removeprefix("%YAML:1.0"))
+
+
+def _imu(frame: str, readings: list[str]) -> Any:
+    sample = Imu()
+    sample.header.frame_id = frame
+    gyro, accel = sample.angular_velocity, sample.linear_acceleration
+    gyro.x, gyro.y, gyro.z, accel.x, accel.y, accel.z = map(float, readings)
+    return sample
 
 
 def _camera_info(frame: str, sensor: dict[str, Any]) -> Any:
