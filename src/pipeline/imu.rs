@@ -101,8 +101,12 @@ impl Pipeline {
 
     /// The pose carried forward to the sample that was just taken. It costs some 30 µs, so ask only if it is wanted.
     #[cfg(any(test, feature = "ros"))]
-    pub(crate) fn imu_motion(&self, sample_stamp_ns: i64) -> Option<crate::ImuMotion> {
-        self.odometry().filter(|_| self.imu.last_ns == Some(sample_stamp_ns))?.imu_motion(sample_stamp_ns)
+    pub(crate) fn imu_motion(&mut self, sample_stamp_ns: i64) -> Option<crate::ImuMotion> {
+        self.tracker
+            .odometry
+            .as_mut()
+            .filter(|_| self.imu.last_ns == Some(sample_stamp_ns))?
+            .imu_motion(sample_stamp_ns)
     }
 }
 
