@@ -8,8 +8,7 @@ const TIME_SHARES: u32 = 5;
 
 /// Leaves samples out while they come faster than that allows.
 ///
-/// Carrying the pose forward takes longer the older the last frame set is, so a node that has fallen behind would
-/// otherwise fall further.
+/// With a fast IMU on a slow core, a node that has fallen behind would otherwise fall further.
 #[derive(Default)]
 pub(super) struct Pacing {
     last_cost: Duration,
