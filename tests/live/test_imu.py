@@ -132,8 +132,8 @@ def test_odom_is_level_and_the_imu_carries_the_pose_through_the_dark(robot, iner
     assert status.status[0].level == DiagnosticStatus.WARN
     assert listener.odometry[-1].twist.covariance.max() < 1
     driver.play(range(dark.stop, 90))
-    report = next_diagnostics(listener)
-    assert (report["state"], report["imu_received"]) == ("tracking", str(len(robot.recording.imu)))
+    assert values(listener.status[-1])["state"] == "tracking"
+    assert int(next_diagnostics(listener)["imu_received"]) == len(robot.recording.imu)
     assert Truth(inertial_bag / "truth.tum").ate_m(listener.poses()) < 0.03
 
 
