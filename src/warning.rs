@@ -96,6 +96,7 @@ codes! {
     GyroDisagrees = "gyro_disagrees", Warning;
     AccelerometerDisagrees = "accelerometer_disagrees", Warning;
     ImuNoise = "imu_noise", Note;
+    ImuMountCorrected = "imu_mount_corrected", Note;
     ImuTimeOffset = "imu_time_offset", Note;
     OdomUnaligned = "odom_unaligned", Warning;
 

@@ -5,7 +5,7 @@ use super::{Motion, Odometry};
 use crate::estimator::{PoseSolution, Step};
 use crate::geometry::se3::log;
 use crate::imu::{Fused, Fusion, VisualStep};
-use crate::{ImuMotion, ImuSample, Settings};
+use crate::{Imu, ImuMotion, ImuSample, Settings};
 
 /// The first pose waits this long for gravity, and then starts unaligned.
 const MAX_GRAVITY_WAIT_NS: i64 = 2_000_000_000;
@@ -50,6 +50,11 @@ impl Odometry {
         let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns, self.settings.max_inertial_coast_s)?;
         let motion = self.output.look_ahead(&step, &twist, &covariance)?;
         Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
+    }
+
+    /// The IMU of [`refined_rig`](Self::refined_rig), if it is to be fused.
+    pub(crate) fn refined_imu(&self) -> Option<Imu> {
+        self.fusion.as_ref()?.refined()
     }
 
     /// Holds the first pose back until gravity is known, and from then on keeps odom's z against it.

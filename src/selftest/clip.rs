@@ -12,7 +12,7 @@ use crate::{Estimate, FrameSet, Odometry, Rig};
 
 const INTERVAL_NS: i64 = 33_333_333;
 /// By then the path is up to speed.
-const START_S: f64 = 2.0;
+pub(super) const START_S: f64 = 2.0;
 
 pub struct Clip {
     pub rig: Rig,

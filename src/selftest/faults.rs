@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::clip::START_S;
 use super::decoder::{Decoder, Handshake};
 use super::{Clip, leases};
 use crate::cuda::injection::{Calls, Failure, Injection};
@@ -10,7 +11,10 @@ use crate::frontend::work::{Batch, Layout, Shape};
 use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, PairSet, Side};
 use crate::image::ImageRef;
 use crate::selftest::storage::{ImageStore, MemoryKind};
-use crate::{Backend, Error, Estimate, FrameSet, Odometry, OnGpuFault, Release, Result, Settings, State};
+use crate::sim::{ImuSimulator, standard_path};
+use crate::{
+    Backend, Error, Estimate, FrameSet, Imu, ImuCondition, Odometry, OnGpuFault, Release, Result, Rig, Settings, State,
+};
 
 const FRAMES: usize = 14;
 
@@ -51,12 +55,16 @@ impl FrontEnd for Doomed {
 }
 
 fn doomed(clip: &Clip, on_gpu_fault: OnGpuFault, calls: usize) -> Odometry {
-    let (settings, mut only_once) = (Settings { on_gpu_fault, ..Settings::default() }, Some(calls));
-    let opener = Opener::of_gpu(&settings, move |shape, _| {
+    doomed_with(clip.rig.clone(), &Settings { on_gpu_fault, ..Settings::default() }, calls)
+}
+
+fn doomed_with(rig: Rig, settings: &Settings, calls: usize) -> Odometry {
+    let mut only_once = Some(calls);
+    let opener = Opener::of_gpu(settings, move |shape, _| {
         let calls = only_once.take().ok_or_else(|| Error::Gpu("doom".into()))?;
         Ok(Box::new(Doomed(CpuFrontEnd::new(shape, 1), calls)))
     });
-    Odometry::with_opener(clip.rig.clone(), &settings, opener).unwrap()
+    Odometry::with_opener(rig, settings, opener).unwrap()
 }
 
 fn run(clip: &Clip, odometry: &mut Odometry) -> Result<Vec<Estimate>> {
@@ -92,6 +100,28 @@ fn tracking_goes_on_after_a_fault_in_any_call() {
     // A fault in the second frame has no twist to coast on, so that frame's calls are left out.
     for calls in (0..4).chain(7..3 * FRAMES) {
         assert_survives(&clip, doomed(&clip, OnGpuFault::Cpu, calls), &clean);
+    }
+}
+
+#[test]
+fn the_imu_stays_fused_through_a_fault_in_any_call() {
+    const FRAMES: usize = 40;
+    let (clip, imu) = (Clip::new(1, [320, 240], FRAMES).unwrap(), Imu::new(Default::default()));
+    let settings = Settings { fuse_imu: true, ..Settings::default() };
+    let last_of = |calls| {
+        let mut odometry = doomed_with(clip.rig.clone().with_imu(imu).unwrap(), &settings, calls);
+        let samples = ImuSimulator::new(imu, -5_000_000, 5_000_000, 1)
+            .samples_until(Clip::stamp_ns(FRAMES), |time_s| standard_path(START_S + time_s));
+        samples.into_iter().for_each(|sample| odometry.push_imu(sample));
+        let last = (0..FRAMES).map(|frame| odometry.step(&clip.set(frame).unwrap()).unwrap()).last().unwrap();
+        assert_eq!(last.imu.unwrap().condition, ImuCondition::Fused);
+        (odometry.backend(), last.motion.unwrap().odom_from_base.translation.vector)
+    };
+    let (_, expected) = last_of(usize::MAX);
+    // The calls of about three frames, after the IMU has joined.
+    for calls in 60..68 {
+        let (backend, position) = last_of(calls);
+        assert!(backend == Backend::Cpu && (position - expected).norm() < 0.005, "{position} against {expected}");
     }
 }
 

@@ -25,6 +25,8 @@ const DISAGREEMENT_NS: i64 = 1_000_000_000;
 const MAX_NOISE_FACTOR: f64 = 30.0;
 /// Drivers that stamp on arrival stay under this.
 const MAX_TIME_OFFSET_S: f64 = 0.02;
+/// A mount that is taken from a drawing stays under this.
+const MAX_MOUNT_ROTATION_DEG: f64 = 3.0;
 
 impl Pipeline {
     /// That of the latest estimate, while estimates keep coming.
@@ -36,7 +38,7 @@ impl Pipeline {
         let Some(status) = self.imu_status() else { return Vec::new() };
         let mut warnings = Vec::from_iter(self.check_imu_condition().into_iter().chain(self.check_alignment()));
         if status.condition == ImuCondition::Fused {
-            warnings.extend(check_noise(status).chain(self.check_time_offset(status)));
+            warnings.extend(check_noise(status).chain(self.check_imu_mount()).chain(self.check_time_offset(status)));
         }
         warnings
     }
@@ -78,6 +80,18 @@ impl Pipeline {
         let message = "odom is not aligned with gravity, as the IMU was not fused in time for the first pose: call \
                        reset once it is";
         (is_wanted && !self.watch.imu.started_with_gravity?).then(|| Warning::new(Code::OdomUnaligned, message))
+    }
+
+    fn check_imu_mount(&self) -> Option<Warning> {
+        let (given, refined) = (self.odometry()?.rig().imu()?, self.odometry()?.refined_imu()?);
+        let angle_deg = given.base_from_imu.rotation.angle_to(&refined.base_from_imu.rotation).to_degrees();
+        (angle_deg > MAX_MOUNT_ROTATION_DEG).then(|| {
+            let message = format!(
+                "the IMU is turned by {angle_deg:.0} degrees against its stated mount, which is allowed for: correct the \
+                 mount, or use the calibration.yaml that `rigodom run` writes"
+            );
+            Warning::new(Code::ImuMountCorrected, message)
+        })
     }
 
     fn check_time_offset(&self, status: &ImuStatus) -> Option<Warning> {

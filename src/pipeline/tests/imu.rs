@@ -155,3 +155,31 @@ fn each_fault_of_the_samples_is_named_alone() {
         assert_eq!((faulty.codes(), faulty.robot.estimates.len() as i64), (vec![code], frames));
     }
 }
+
+#[test]
+fn each_fault_that_only_motion_shows_is_named() {
+    type Spoil = fn(f64, &mut ImuSample);
+    let faults: [(Spoil, &str); 5] = [
+        (|_, sample| sample.gyro = Vector3::zeros(), "gyro_disagrees"),
+        (|time_s, sample| sample.accel.x += 6.0 * (9.0 * time_s).sin(), "accelerometer_disagrees"),
+        (
+            |time_s, sample| sample.accel.z = if (2.0..2.03).contains(&time_s) { 19.6 } else { sample.accel.z },
+            "imu_clipping",
+        ),
+        (|time_s, sample| sample.gyro.x += 0.2 * (1e7 * time_s * time_s).sin(), "imu_noise"),
+        (
+            |_, sample| {
+                let turn = Isometry3::rotation(Vector3::x() * 0.1);
+                (sample.gyro, sample.accel) = (turn * sample.gyro, turn * sample.accel);
+            },
+            "imu_mount_corrected",
+        ),
+    ];
+    let missed = faults.map(|(spoil, code)| {
+        let mut faulty = Inertial::unplaced(Params { gyro_noise_density: Some(1e-4), ..cpu() }).placed();
+        faulty.samples.iter_mut().for_each(|sample| spoil((sample.stamp_ns - START_NS) as f64 * 1e-9, sample));
+        faulty.play(0..120, 2 * PERIOD_NS);
+        (!faulty.codes().contains(&code)).then(|| format!("{code}: {:?}", faulty.codes()))
+    });
+    assert!(missed.iter().all(Option::is_none), "{missed:?}");
+}
