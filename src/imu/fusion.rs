@@ -9,8 +9,8 @@ use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
 use super::run::{Fused, Run, VisualStep};
 use super::samples::{ImuSample, MAX_STAMP_NS, Samples, Span};
-use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, TIME_OFFSET, VELOCITY};
-use super::trust::{START_NS, Trust};
+use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, MOUNT, TIME_OFFSET, VELOCITY};
+use super::trust::{PROBATION_NS, START_NS, Trust};
 use super::{ImuCondition, ImuStatus, seconds};
 use crate::Imu;
 
@@ -20,6 +20,8 @@ const GUESSING_FRAMES: u32 = 3;
 const MAX_UNMEASURED_NS: i64 = 30_000_000_000;
 /// Bounds the stamps that a filter which has gone astray asks for.
 const MAX_LEARNT_OFFSET_S: f64 = 1e3;
+/// Chance does not move a mount's three axes this far.
+const SIGNIFICANT_SIGMAS: f64 = 4.0;
 /// The window's corrections stand for about this much travel.
 const CORRECTED_S: f64 = 0.5;
 
@@ -128,6 +130,14 @@ impl Fusion {
     /// With its mount and its time offset as estimated.
     pub fn refined(&self) -> Option<Imu> {
         self.sensor.as_ref().map(|sensor| sensor.state().applied_to(&sensor.given))
+    }
+
+    /// The angle between the stated mount and the true one, once that is known and beyond doubt.
+    pub fn mount_correction_rad(&self) -> Option<f64> {
+        let run = self.trusted().filter(|run| run.measured_ns - run.started_ns >= PROBATION_NS)?;
+        let Belief { state, sigmas, .. } = run.filter.belief();
+        let (rotation, sigmas) = (state.triple(MOUNT), sigmas.triple(MOUNT));
+        (rotation.component_div(&sigmas).norm() > SIGNIFICANT_SIGMAS).then(|| rotation.norm())
     }
 
     /// The running filter's own, trusted or not, as its spans must be cut by it.

@@ -8,7 +8,7 @@ use crate::Imu;
 /// A filter's gravity is good to about a degree after this time.
 pub const START_NS: i64 = 500_000_000;
 /// After a filter has failed, the next must last this long.
-const PROBATION_NS: i64 = 3_000_000_000;
+pub const PROBATION_NS: i64 = 3_000_000_000;
 /// One failure may be a knock, or a wrong gyro that the check has yet to find.
 const BLAMING_FAILURES: u32 = 2;
 

@@ -5,7 +5,7 @@ use super::{Motion, Odometry};
 use crate::estimator::{PoseSolution, Step};
 use crate::geometry::se3::log;
 use crate::imu::{Fused, Fusion, VisualStep};
-use crate::{Imu, ImuMotion, ImuSample, Settings};
+use crate::{ImuMotion, ImuSample, Settings};
 
 /// The first pose waits this long for gravity, and then starts unaligned.
 const MAX_GRAVITY_WAIT_NS: i64 = 2_000_000_000;
@@ -52,9 +52,9 @@ impl Odometry {
         Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
     }
 
-    /// The IMU of [`refined_rig`](Self::refined_rig), if it is to be fused.
-    pub(crate) fn refined_imu(&self) -> Option<Imu> {
-        self.fusion.as_ref()?.refined()
+    /// How far the IMU is turned against its stated mount, once that is beyond doubt.
+    pub(crate) fn imu_mount_correction_rad(&self) -> Option<f64> {
+        self.fusion.as_ref()?.mount_correction_rad()
     }
 
     /// Holds the first pose back until gravity is known, and from then on keeps odom's z against it.

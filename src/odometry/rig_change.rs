@@ -53,7 +53,7 @@ impl Odometry {
                 .place_of(index)
                 .map_or_else(|| given.clone(), |(pair, side)| tracker.estimator.refined_camera(pair, side))
         });
-        self.refined_imu().and_then(|imu| rig.clone().with_imu(imu).ok()).unwrap_or(rig)
+        self.fusion.as_ref().and_then(|fusion| rig.clone().with_imu(fusion.refined()?).ok()).unwrap_or(rig)
     }
 
     /// `kept` says for each pair whether it is the same but for its mount.

@@ -83,8 +83,7 @@ impl Pipeline {
     }
 
     fn check_imu_mount(&self) -> Option<Warning> {
-        let (given, refined) = (self.odometry()?.rig().imu()?, self.odometry()?.refined_imu()?);
-        let angle_deg = given.base_from_imu.rotation.angle_to(&refined.base_from_imu.rotation).to_degrees();
+        let angle_deg = self.odometry()?.imu_mount_correction_rad()?.to_degrees();
         (angle_deg > MAX_MOUNT_ROTATION_DEG).then(|| {
             let message = format!(
                 "the IMU is turned by {angle_deg:.0} degrees against its stated mount, which is allowed for: correct the \
