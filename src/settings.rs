@@ -94,6 +94,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// For how long the IMU may stand in for the images.
+    pub(crate) fn max_imu_alone_s(&self) -> f64 {
+        if self.max_coast_s > 0.0 { self.max_inertial_coast_s } else { 0.0 }
+    }
+
     /// Refuses the first setting that is outside its range.
     pub(crate) fn check(&self) -> Result<()> {
         if self.max_features != 0 {

@@ -59,7 +59,11 @@ impl Odometry {
 
     /// Holds the first pose back until gravity is known, and from then on keeps odom's z against it.
     pub(super) fn align(&mut self, motion: Option<Motion>, interval: Interval) -> Option<Motion> {
-        let (motion, up) = (motion?, self.fusion.as_ref().and_then(Fusion::up));
+        let up = self.fusion.as_ref().and_then(Fusion::up);
+        if let (Alignment::Gravity, Some(up)) = (self.alignment, &up) {
+            self.output.level(up);
+        }
+        let motion = motion?;
         match (self.alignment, up) {
             (Alignment::Waiting { .. }, Some(up)) => {
                 self.alignment = Alignment::Gravity;
@@ -72,10 +76,6 @@ impl Odometry {
             (Alignment::Waiting { .. }, None) => {
                 self.alignment = Alignment::FirstPose;
                 Some(self.output.start_again(None, motion))
-            }
-            (Alignment::Gravity, Some(up)) => {
-                self.output.level(&up);
-                Some(motion)
             }
             _ => Some(motion),
         }
@@ -102,7 +102,7 @@ pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval
     let between_pairs = log(&step.motion) - step.twist * step.duration_s.min(since_anchor_s);
     let covariance = &(step.covariance + between_pairs * between_pairs.transpose());
     let visual = VisualStep { motion: &step.motion, covariance, is_contested, duration_s: since_anchor_s };
-    let fused = fusion.measure(&visual, if settings.max_coast_s > 0.0 { settings.max_inertial_coast_s } else { 0.0 });
+    let fused = fusion.measure(&visual, settings.max_imu_alone_s());
     let Some(inertial) = fusion.step() else { return };
     // Across a gap the usual interval stands in for the true one, and no twist is published.
     let duration_s = interval.ns as f64 * 1e-9;

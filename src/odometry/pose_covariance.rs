@@ -43,6 +43,15 @@ impl PoseCovariance {
         self.rest += std::mem::take(&mut self.drift);
     }
 
+    /// Says that gravity has shown the roll and the pitch, to within this variance.
+    pub fn level(&mut self, variance: f64) {
+        for axis in [3, 4] {
+            self.rest.fill_row(axis, 0.0);
+            self.rest.fill_column(axis, 0.0);
+            (self.rest[(axis, axis)], self.floor[axis]) = (variance, 0.0);
+        }
+    }
+
     /// `pending` is the step to the best pose, which the published one has yet to take.
     pub fn publish(&mut self, odom_from_base: &Isometry3<f64>, pending: &Vector6<f64>) -> Matrix6<f64> {
         let turned = odom_from_base.rotation.to_rotation_matrix().into_inner() - Matrix3::identity();

@@ -153,10 +153,17 @@ impl SmoothPose {
         Motion { twist_covariance: latest.twist_covariance, ..self.motion(None) }
     }
 
-    /// Notes that the best pose has this direction, in base axes, along odom's z.
+    /// Notes that the best pose has this direction, in base axes, along odom's z. A lost pose takes it at once, as the
+    /// rig may have tilted far since the last one was published.
     pub fn level(&mut self, up: &Vector3<f64>) {
-        let z_in_base = (self.odom_from_base() * self.pending).rotation.inverse() * Vector3::z();
-        self.pending *= UnitQuaternion::rotation_between(up, &z_in_base).unwrap_or_default();
+        let levelling = |odom_from_base: Isometry3<f64>| {
+            UnitQuaternion::rotation_between(up, &(odom_from_base.rotation.inverse() * Vector3::z())).unwrap_or_default()
+        };
+        if self.is_lost() {
+            self.odom_from_base = self.odom_from_base.map(|pose| pose * levelling(pose));
+            self.pose_covariance.level(FIRST_TILT_RAD.powi(2));
+        }
+        self.pending *= levelling(self.odom_from_base() * self.pending);
     }
 
     /// Adds a motion that was measured from the anchor frame.
@@ -210,14 +217,14 @@ impl SmoothPose {
     pub fn coast(&mut self, interval: Interval, inertial: Option<&InertialStep>) -> Option<Motion> {
         self.odom_from_base?;
         self.twist_covariance = None;
-        match inertial.filter(|inertial| self.settings.max_coast_s > 0.0 && self.may_carry(inertial)) {
+        match inertial.filter(|inertial| self.may_carry(inertial)) {
             Some(inertial) => Some(self.coast_by_imu(interval, inertial)),
             None => self.coast_by_twist(interval),
         }
     }
 
     fn may_carry(&self, inertial: &InertialStep) -> bool {
-        !self.is_lost() && seconds(self.unmeasured_ns) + inertial.duration_s <= self.settings.max_inertial_coast_s
+        !self.is_lost() && seconds(self.unmeasured_ns) + inertial.duration_s <= self.settings.max_imu_alone_s()
     }
 
     fn coast_by_imu(&mut self, interval: Interval, inertial: &InertialStep) -> Motion {

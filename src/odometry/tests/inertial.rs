@@ -35,6 +35,10 @@ impl Outcome {
         (self.truth.rotation * self.imu().up.unwrap()).angle(&Vector3::z()).to_degrees()
     }
 
+    fn odom_tilt_deg(&self) -> f64 {
+        (self.motion().odom_from_base * self.truth.inverse() * Vector3::z()).angle(&Vector3::z()).to_degrees()
+    }
+
     /// Of the position, in odom axes, with an earlier pose laid on the truth.
     fn drift_since(&self, earlier: &Self) -> Vector3<f64> {
         let truth = earlier.motion().odom_from_base * earlier.truth.inv_mul(&self.truth);
@@ -97,6 +101,7 @@ fn the_imu_carries_the_pose_for_as_long_as_the_settings_say() {
     for (max_coast_s, max_inertial_coast_s, frames) in [(0.2, 0.71, 21), (0.51, 0.1, 15), (0.0, 3.0, 0)] {
         let mut drive = drive_with(imu(), &Settings { max_coast_s, max_inertial_coast_s, ..fusing() }, 2);
         drive.run(25);
+        assert_eq!(drive.odometry.imu_motion(820_000_000).is_some(), max_coast_s > 0.0);
         let (coasting, lost) = drive.run_dark(25).split_at(frames);
         assert_all(coasting, State::Coasting);
         assert_all(lost, State::Lost);
@@ -207,13 +212,24 @@ fn an_aligned_odom_waits_for_gravity_and_starts_unaligned_without_it() {
     assert!((10..=30).contains(&first));
     assert_all(&drive.results[..first], State::Waiting);
     assert_eq!(drive.results[first].motion().odom_from_base.translation.vector, Vector3::zeros());
-    let odom_from_world = drive.last().motion().odom_from_base * drive.last().truth.inverse();
-    assert!((odom_from_world * Vector3::z()).angle(&Vector3::z()).to_degrees() < 0.3);
+    assert!(drive.last().odom_tilt_deg() < 0.3);
 
     let mut drive = drive_with(imu(), &settings, 5);
     drive.imu = None;
     let first = drive.run(65).iter().find_map(|outcome| outcome.estimate.motion.as_ref()).unwrap();
     assert_eq!(first.odom_from_base, Isometry3::identity());
+}
+
+#[test]
+fn an_aligned_odom_is_level_after_a_loss_in_which_the_rig_has_tilted() {
+    let settings = Settings { align_odom_to_gravity: true, max_inertial_coast_s: 0.5, ..fusing() };
+    let mut drive = drive_with(imu(), &settings, 5);
+    drive.run(90);
+    assert_all(&drive.run_dark(70)[16..], State::Lost);
+    for outcome in &drive.run(10)[1..] {
+        let tilt_sigma_deg = outcome.motion().pose_covariance[(3, 3)].sqrt().to_degrees();
+        assert!(outcome.odom_tilt_deg() < 1.0 && tilt_sigma_deg < 2.0, "{} {tilt_sigma_deg}", outcome.odom_tilt_deg());
+    }
 }
 
 #[test]
