@@ -1,5 +1,6 @@
 // From each query to its match, one warp each. One more warp takes the image's fingerprint.
 #pragma once
+#include "blur.cuh"
 #include "epipolar.cuh"
 #include "refine.cuh"
 
@@ -11,6 +12,7 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
   if (!(fabsf(start.x) < MAX_COORDINATE && fabsf(start.y) < MAX_COORDINATE) || query.level_shift < -1 || query.level_shift > 1) return {};
   const auto plane = [&](int level) { return Plane(pyramid, layout.levels[level]); };
   const int finest = max(-query.level_shift, 0), near = finest + 1;
+  const bool is_blurred = query.patch_streak.x || query.patch_streak.y || query.image_streak.x || query.image_streak.y;
   bool is_unique = true;
   if (query.epipolar_steps > 0) {
     if (!epipolar_search(plane(near), Template(patch, query, near), query, near, start, is_unique)) return {};
@@ -26,7 +28,9 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
       if (fit.score > MIN_COARSE_SCORE) pixel = make_float2(from_level(fit.position[0], level), from_level(fit.position[1], level));
     }
     const float2 parallax = make_float2(query.parallax[0], query.parallax[1]);
-    const Fit fit = fine(plane(finest), Template(patch, query, finest), parallax, to_level(pixel, finest));
+    const Template wanted(patch, query, finest);
+    const Fit fit = is_blurred ? blurred_fine(plane(finest), finest, wanted, query, to_level(pixel, finest))
+                               : fine(plane(finest), wanted, parallax, to_level(pixel, finest));
     if (fit.score > best.score) best = fit;
     if (best.score > CONVINCING_SCORE || query.epipolar_steps > 0) break;
   }

@@ -9,7 +9,7 @@ __device__ __forceinline__ bool epipolar_search(const Plane& plane, const Templa
   constexpr float MIN_SCORE = .6f, MAX_MISMATCH_RATIO = .6f, BETWEEN_STEPS = .25f;
   __shared__ int wanted[AREA];
   __shared__ float scores[MAX_EPIPOLAR_STEPS];
-  const int steps = min(query.epipolar_steps, MAX_EPIPOLAR_STEPS);
+  const int steps = min(int(query.epipolar_steps), MAX_EPIPOLAR_STEPS);
   const auto phase = [&](int axis) {
     const float start = to_level(query.pixel[axis], level);
     return start - floorf(start);

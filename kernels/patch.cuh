@@ -36,19 +36,20 @@ extern "C" __global__ void __launch_bounds__(CAPTURE_THREADS)
 struct Template {
   static constexpr u32 FRACTION_BITS = 10, ONE = 1 << FRACTION_BITS;
 
-  const u8* __restrict__ pixels;
+  const u8* pixels;
+  int level;
   float centre[2], warp[4];
 
-  __device__ Template(const u8* patch, const Query& query, int level) {
-    const int reference_level = clamp(level + query.level_shift, 0, LEVELS - 1);
-    pixels = patch + reference_level * PATCH_LEVEL_BYTES;
+  __device__ Template(const u8* patch, const Query& query, int searched_level) {
+    level = clamp(searched_level + query.level_shift, 0, LEVELS - 1);
+    pixels = patch + level * PATCH_LEVEL_BYTES;
 #pragma unroll
     for (int axis = 0; axis < 2; axis++) {
-      const float on_level = to_level(query.reference.pixel[axis], reference_level);
+      const float on_level = to_level(query.reference.pixel[axis], level);
       centre[axis] = on_level - floorf(on_level) + PATCH_CENTRE;
     }
 #pragma unroll
-    for (int entry = 0; entry < 4; entry++) warp[entry] = query.warp[entry] * power_of_two(level - reference_level);
+    for (int entry = 0; entry < 4; entry++) warp[entry] = query.warp[entry] * power_of_two(searched_level - level);
   }
 
   // Clamping also turns a NaN into zero, so no warp can lead outside the patch.

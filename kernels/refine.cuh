@@ -2,6 +2,7 @@
 #pragma once
 #include "patch.cuh"
 
+constexpr int FINE_SIDE = 16;
 constexpr float SHEAR_PRIOR = 25, DAMPING = 1;
 
 struct Fit {
@@ -161,5 +162,5 @@ __device__ __forceinline__ Fit coarse(const Plane& plane, const Template& wanted
 }
 
 __device__ __forceinline__ Fit fine(const Plane& plane, const Template& wanted, float2 parallax, float2 start) {
-  return refine<16, 4>(plane, wanted, parallax, start, {8, .01f, 2.5f});
+  return refine<FINE_SIDE, 4>(plane, wanted, parallax, start, {8, .01f, 2.5f});
 }

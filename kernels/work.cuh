@@ -30,11 +30,16 @@ struct Capture {
   u16 bank, slot, pixel[2];
 };
 
+struct Streak {
+  signed char x, y;
+};
+
 struct Query {
   Capture reference;
   float pixel[2], warp[4], parallax[2], epipolar_curve[2][2];
-  u32 epipolar_steps;
-  int level_shift;
+  u16 epipolar_steps;
+  short level_shift;
+  Streak patch_streak, image_streak;
 };
 
 struct Match {
@@ -47,11 +52,13 @@ __device__ __forceinline__ int clamp(int value, int low, int high) { return min(
 
 // One level of a pyramid.
 struct Plane {
-  const u8* __restrict__ pixels;
+  const u8* pixels;
   int width, height, pitch;
 
   __device__ Plane(const u8* pyramid, const Level& level)
       : pixels(pyramid + level.offset), width(level.width), height(level.height), pitch(level.pitch) {}
+
+  __device__ Plane(const u8* square, int side) : pixels(square), width(side), height(side), pitch(side) {}
 
   __device__ int at(int x, int y) const { return pixels[y * pitch + x]; }
 

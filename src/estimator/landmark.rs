@@ -4,8 +4,9 @@
 //! `B + m slopeᵀ`, where `B` is the projection's derivative by `(a, b)`, and `m`, the parallax, is `ρ` times its
 //! derivative by `ρ`. That matrix, against the reference's, is the warp: `docs/maths.md#the-warp`.
 
-use nalgebra::{Matrix2, Matrix3, Vector2};
+use nalgebra::{Matrix2, Matrix3, Vector2, Vector6};
 
+use super::blur::BlurRates;
 use super::view::View;
 use crate::frontend::work::{Capture, Match, Query};
 use crate::geometry::point::AnchoredPoint;
@@ -52,6 +53,8 @@ pub struct Landmark {
     /// Its patch, and its pixel in the image that the patch is from.
     pub reference: Capture,
     reference_pixel_by_direction: Matrix2<f64>,
+    /// How fast it moved through that image, in pixels a second.
+    pub reference_velocity: Vector2<f64>,
     slope: Vector2<f64>,
     /// The longest parallax at which the slope was measured.
     slope_parallax_rad: f64,
@@ -94,6 +97,7 @@ impl Landmark {
             covariance: Matrix3::zeros(),
             reference,
             reference_pixel_by_direction: by_point.fixed_columns::<2>(0).into(),
+            reference_velocity: Vector2::zeros(),
             slope: Vector2::zeros(),
             slope_parallax_rad: TELLING_PARALLAX_RAD,
             is_tracked: true,
@@ -194,9 +198,15 @@ impl Landmark {
             pixel: expectation.pixel.cast().into(),
             warp: [warp.m11, warp.m12, warp.m21, warp.m22],
             parallax: (per_px * expectation.parallax_px).cast().into(),
-            level_shift: i32::from(area > COARSER_AREA) - i32::from(area < FINER_AREA),
+            level_shift: i16::from(area > COARSER_AREA) - i16::from(area < FINER_AREA),
             ..Query::default()
         }
+    }
+
+    /// For the view of that expectation, while the base has this twist.
+    #[inline]
+    pub fn blur_rates(&self, expectation: &Expectation, view: &View, twist: &Vector6<f64>) -> Option<BlurRates> {
+        BlurRates::new(&self.reference_velocity, &view.pixel_velocity(&self.point.scaled(), twist)?, &expectation.warp)
     }
 
     /// Whether a match lies on the pixel that its patch was taken from.

@@ -3,6 +3,7 @@
 //! [`tracking`] finds each frame's pose, [`keyframe`] adds landmarks, and [`window`] refines them in the background.
 //! The first two work on the [`Model`]. `src/odometry/step.rs` has the order of the stages.
 
+mod blur;
 mod body_mask;
 mod calibration;
 mod cameras;
@@ -86,6 +87,7 @@ impl Estimator {
         self.model.cameras.replace_pair(pair, cameras);
         self.model.landmarks.retire_pair(pair);
         self.model.noise[pair] = Default::default();
+        self.model.exposure_times[pair] = Default::default();
         self.model.body_masks[pair] = BodyMask::new(cameras[0]);
         self.model.restart_pair(pair, [Correction::default(); 2], true);
     }
@@ -107,7 +109,7 @@ impl Estimator {
         Shape {
             pairs: (0..cameras.pairs()).map(|pair| [Side::Left, Side::Right].map(|side| layout(pair, side))).collect(),
             bank_slots: landmarks.bank_slots(),
-            batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget(),
+            batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget() + blur::MAX_PROBES,
         }
     }
 
@@ -134,6 +136,11 @@ impl Estimator {
         self.model.cameras.stereo_rotation(pair)
     }
 
+    #[cfg(test)]
+    pub fn exposure_time_s(&self, pair: usize) -> f64 {
+        self.model.exposure_times[pair].seconds
+    }
+
     pub fn has_landmarks(&self) -> bool {
         self.last_keyframe.is_some()
     }
@@ -155,6 +162,7 @@ impl Estimator {
     /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
     pub fn advance(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
         self.model.time_ns += interval_ns;
+        self.model.twist = *twist;
         self.model.cameras.expose(twist, earlier_s);
         self.pose_tracker.advance(self.model.time_ns);
     }
@@ -236,6 +244,13 @@ impl Estimator {
             &solution.observations
         });
         Draft::new(&mut self.model, pairs, observations, batches)
+    }
+
+    /// Takes the draft's probes of the exposure times out of the batches. It comes before all other use of their matches.
+    pub fn learn_exposure_times(&mut self, draft: &Draft, batches: &mut [Batch]) {
+        for (pair, (exposure_time, batch)) in self.model.exposure_times.iter_mut().zip(batches).enumerate() {
+            exposure_time.learn(batch, draft.probes(pair));
+        }
     }
 
     /// Takes one pair's matches in its right image into the draft.

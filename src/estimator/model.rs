@@ -1,7 +1,8 @@
 //! What the estimator believes now.
 
-use nalgebra::Isometry3;
+use nalgebra::{Isometry3, Vector6};
 
+use super::blur::ExposureTime;
 use super::body_mask::BodyMask;
 use super::calibration::{CalibrationSigmas, CalibrationVerdict, Correction};
 use super::cameras::{Cameras, camera_index};
@@ -23,12 +24,15 @@ pub struct Model {
     pub sigmas: Vec<CalibrationSigmas>,
     pub verdicts: Vec<CalibrationVerdict>,
     pub noise: Vec<MatchNoise>,
+    pub exposure_times: Vec<ExposureTime>,
     pub body_masks: Vec<BodyMask>,
     /// The window has yet to hear of them.
     pub restarts: Vec<PairRestart>,
     pub landmarks: Landmarks,
     /// The last measured pose.
     pub world_from_base: Isometry3<f64>,
+    /// The base's at the current frame set's stamp, which blurs its images. It is a guess until that has a pose.
+    pub twist: Vector6<f64>,
     /// Of the current frame set, on a clock that only runs forward.
     pub time_ns: i64,
 }
@@ -47,9 +51,11 @@ impl Model {
             cameras,
             holds_calibration,
             noise: vec![MatchNoise::default(); pairs],
+            exposure_times: vec![ExposureTime::default(); pairs],
             restarts: Vec::new(),
             landmarks: Landmarks::new(pairs, budget),
             world_from_base: Isometry3::identity(),
+            twist: Vector6::zeros(),
             time_ns: 0,
         }
     }

@@ -53,9 +53,22 @@ pub struct Query {
     /// The epipolar search tries `pixel + t * curve[0] + t² * curve[1]` for t from 0 to 1.
     pub epipolar_curve: [[f32; 2]; 2],
     /// Zero for no epipolar search.
-    pub epipolar_steps: u32,
+    pub epipolar_steps: u16,
     /// The reference level that has the scale of this image's level 0: -1, 0 or 1.
-    pub level_shift: i32,
+    pub level_shift: i16,
+    /// The motion blur that the fine alignment adds to each, so that the two are alike.
+    pub patch_streak: Streak,
+    pub image_streak: Streak,
+}
+
+/// From one end of a blur to the other, in pixels of the full image.
+pub type Streak = [i8; 2];
+
+impl Query {
+    #[inline(always)]
+    pub fn is_blurred(&self) -> bool {
+        self.patch_streak != [0; 2] || self.image_streak != [0; 2]
+    }
 }
 
 /// Where a patch was found.

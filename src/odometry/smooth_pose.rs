@@ -157,7 +157,8 @@ impl SmoothPose {
     /// rig may have tilted far since the last one was published.
     pub fn level(&mut self, up: &Vector3<f64>) {
         let levelling = |odom_from_base: Isometry3<f64>| {
-            UnitQuaternion::rotation_between(up, &(odom_from_base.rotation.inverse() * Vector3::z())).unwrap_or_default()
+            UnitQuaternion::rotation_between(up, &(odom_from_base.rotation.inverse() * Vector3::z()))
+                .unwrap_or_default()
         };
         if self.is_lost() {
             self.odom_from_base = self.odom_from_base.map(|pose| pose * levelling(pose));

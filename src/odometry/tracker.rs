@@ -273,6 +273,7 @@ impl Tracker {
         let _span = trace_span!("keyframe").entered();
         let mut draft = self.estimator.draft_keyframe(pairs, solution.as_deref_mut(), &mut self.batches);
         self.frontend.align(pairs, Side::Right, &mut self.batches)?;
+        self.estimator.learn_exposure_times(&draft, &mut self.batches);
         for pair in pairs.iter() {
             self.health[pair].stereo = self.accept_stereo(&mut draft, pair)?;
         }

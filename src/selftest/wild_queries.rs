@@ -56,12 +56,13 @@ fn answers(frontend: &mut dyn FrontEnd) -> Result<(Vec<Query>, Vec<Match>)> {
     Ok((queries, matches))
 }
 
-/// One that starts at the patch, and one that searches for it along a line.
-fn sound_queries(reference: Capture) -> [Query; 2] {
+/// One that starts at the patch, one that searches for it along a line, and one that blurs both sides alike.
+fn sound_queries(reference: Capture) -> [Query; 3] {
     let [x, y] = reference.pixel.map(f32::from);
     let direct = Query { reference, pixel: [x, y], warp: [1.0, 0.0, 0.0, 1.0], ..Query::default() };
     let (pixel, epipolar_curve) = ([x - SEARCH_PX / 2.0, y], [[SEARCH_PX, 0.0], [0.0; 2]]);
-    [direct, Query { pixel, epipolar_curve, epipolar_steps: SEARCH_PX as u32 / 2, ..direct }]
+    let blurred = Query { patch_streak: [5, -3], image_streak: [-5, 3], ..direct };
+    [direct, Query { pixel, epipolar_curve, epipolar_steps: SEARCH_PX as u16 / 2, ..direct }, blurred]
 }
 
 /// Replaces a few of its words, so that most of them still pass the kernel's first checks.

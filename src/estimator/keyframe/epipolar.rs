@@ -57,7 +57,7 @@ pub fn query(landmark: &Landmark, right: &View, search: Search) -> Option<Query>
         parallax: (MAX_SHEAR_SIGMA * end.try_normalize(MIN_LENGTH_PX)?).cast().into(),
         // `t c₀ + t² c₁` is `middle` at t = 1/2, and `end` at t = 1.
         epipolar_curve: [4.0 * middle - end, 2.0 * end - 4.0 * middle].map(|term| term.cast().into()),
-        epipolar_steps: (end.norm() / STEP_PX).ceil() as u32,
+        epipolar_steps: (end.norm() / STEP_PX).ceil() as u16,
         ..query
     })
 }

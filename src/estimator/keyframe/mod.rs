@@ -10,10 +10,11 @@ mod stereo;
 pub use alignment::Alignment;
 use coverage::Coverage;
 use epipolar::Search;
-use nalgebra::Vector2;
+use nalgebra::{Vector2, Vector6};
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};
 
+use super::blur::{self, BlurRates};
 use super::cameras::camera_index;
 use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
@@ -22,7 +23,7 @@ use super::projection::Measurement;
 use super::tracking::Observation;
 use super::view::View;
 use super::window::{KeyframeObservation, NewPoint};
-use crate::frontend::work::{Batch, Capture, Corner};
+use crate::frontend::work::{Batch, Capture, Corner, Query};
 use crate::frontend::{PairSet, Side};
 
 /// Corners tried per landmark wanted, as some have no stereo match.
@@ -48,6 +49,8 @@ struct PairDraft {
     candidates: Vec<Landmark>,
     /// How many of them the pair's budget has room for.
     wanted: usize,
+    /// How many queries at the end of the batch, with no target, try exposure times.
+    probes: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -64,19 +67,24 @@ struct PairView<'a> {
     /// Of the left image.
     coverage: Coverage<'a>,
     batch: &'a mut Batch,
+    twist: &'a Vector6<f64>,
+    exposure_s: f64,
+    /// The tracked landmarks in the right image, before any blur is added.
+    sharp: Vec<(Query, BlurRates)>,
 }
 
 impl Draft {
     /// Writes the captures and the queries of `pairs`. The other pairs only add their inliers.
     pub(super) fn new(model: &mut Model, pairs: PairSet, observations: &[Observation], batches: &mut [Batch]) -> Self {
-        let Model { cameras, body_masks, landmarks, world_from_base, time_ns, .. } = model;
+        let Model { cameras, body_masks, exposure_times, landmarks, world_from_base, twist, time_ns, .. } = model;
         let mut draft = Self::empty(batches.len(), landmarks.budget());
         let mut views = Vec::with_capacity(batches.len());
         for (pair, batch) in batches.iter_mut().enumerate() {
             let [left, right] = cameras.stereo_views(pair, world_from_base);
             batch.clear_requests();
             body_masks[pair].apply(&mut batch.corners, *time_ns);
-            views.push(PairView { coverage: Coverage::new(left.camera, landmarks.budget()), left, right, batch });
+            let (coverage, exposure_s) = (Coverage::new(left.camera, landmarks.budget()), exposure_times[pair].seconds);
+            views.push(PairView { coverage, left, right, batch, twist, exposure_s, sharp: Vec::new() });
         }
 
         for inlier in observations.iter().filter(|observation| observation.is_inlier) {
@@ -85,7 +93,9 @@ impl Draft {
         landmarks.prune_tracked();
         reassociation::reassociate(landmarks, pairs, &mut views, *time_ns);
         for pair in pairs.iter() {
-            draft.pairs[pair].add_candidates(landmarks, pair, &mut views[pair], *time_ns);
+            let (own, view) = (&mut draft.pairs[pair], &mut views[pair]);
+            own.add_candidates(landmarks, pair, view, *time_ns);
+            own.probes = blur::add_probes(std::mem::take(&mut view.sharp), view.batch);
         }
         draft
     }
@@ -115,7 +125,12 @@ impl Draft {
         if !view.coverage.keep(found.pixel.into()) {
             landmark.is_tracked = false;
         } else if has_right_image && let Some(expectation) = landmark.expect(&view.right, MARGIN_PX) {
-            view.batch.queries.push(landmark.query(&expectation));
+            let mut query = landmark.query(&expectation);
+            if let Some(rates) = landmark.blur_rates(&expectation, &view.right, view.twist) {
+                view.sharp.push((query, rates));
+                query = rates.applied_to(query, view.exposure_s);
+            }
+            view.batch.queries.push(query);
             self.pairs[pair].targets.push(Target::Tracked(slot));
         }
     }
@@ -123,6 +138,10 @@ impl Draft {
     /// How many landmarks it has found in a pair's left image, old and new.
     pub fn landmarks_seen(&self, pair: usize) -> usize {
         self.observations.iter().filter(|observation| observation.camera == camera_index(pair, Side::Left)).count()
+    }
+
+    pub(super) fn probes(&self, pair: usize) -> usize {
+        self.pairs[pair].probes
     }
 
     /// Those that it has observations of.

@@ -103,9 +103,12 @@ impl Draft {
                 Target::Candidate(place) => {
                     let candidate = &own.candidates[place];
                     let in_left = reference_measurement(candidate, &measured);
-                    let Some(landmark) = promote(candidate, &views, &in_left, stereo, batch, &model.noise[pair]) else {
+                    let Some(mut landmark) = promote(candidate, &views, &in_left, stereo, batch, &model.noise[pair])
+                    else {
                         continue;
                     };
+                    let velocity = views[Side::Left as usize].pixel_velocity(&point.scaled(), &model.twist);
+                    landmark.reference_velocity = velocity.unwrap_or_default();
                     let slot = model.landmarks.insert(landmark, pair);
                     own.wanted -= 1;
                     self.created.push(NewPoint { slot, point });

@@ -1,6 +1,6 @@
 //! Where the tracked landmarks should appear, from a guess of the pose.
 
-use nalgebra::{Isometry3, Vector3};
+use nalgebra::{Isometry3, Vector3, Vector6};
 
 use crate::Camera;
 use crate::estimator::landmark::{Expectation, MARGIN_PX};
@@ -35,22 +35,28 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    /// Also writes the queries into the batches. `expected` only lends its memory.
+    /// Also writes the queries into the batches. `twist` goes with the guess, and `expected` only lends its memory.
     pub(super) fn new(
         model: &Model,
         pairs: PairSet,
         guess: &Isometry3<f64>,
+        twist: &Vector6<f64>,
         batches: &mut [Batch],
         mut expected: ExpectedByPair,
     ) -> Self {
         expected.iter_mut().for_each(Vec::clear);
         for (pair, batch) in pairs.select(batches.iter_mut().enumerate()) {
-            let view = model.cameras.view(pair, Side::Left, guess);
+            let (view, exposure_s) = (model.cameras.view(pair, Side::Left, guess), model.exposure_times[pair].seconds);
             batch.clear_requests();
             for &slot in model.landmarks.tracked(pair) {
                 let Some(landmark) = model.landmarks.get(slot) else { continue };
                 let Some(expectation) = landmark.expect(&view, MARGIN_PX) else { continue };
-                let query = landmark.query(&expectation);
+                let mut query = landmark.query(&expectation);
+                if exposure_s > 0.0
+                    && let Some(rates) = landmark.blur_rates(&expectation, &view, twist)
+                {
+                    query = rates.applied_to(query, exposure_s);
+                }
                 expected[pair].push(Expected { slot, expectation, shear_axis: query.parallax });
                 batch.queries.push(query);
             }

@@ -2,10 +2,10 @@
 
 use multiversion::multiversion;
 
-use super::epipolar;
 use super::patch::{Template, from_level, to_level};
 use super::pyramid::Pyramid;
 use super::refine::{self, Fit};
+use super::{blur, epipolar};
 use crate::frontend::work::{LEVELS, Match, Patch, Query};
 
 /// A coarse level that fits worse is ignored: it may be dominated by another surface.
@@ -22,7 +22,7 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
     if !(query.pixel.iter().all(|at| at.abs() < MAX_COORDINATE) && (-1..=1).contains(&query.level_shift)) {
         return Match::default();
     }
-    let finest = (-query.level_shift).max(0);
+    let finest = i32::from(-query.level_shift).max(0);
     let near = finest + 1;
     let (mut start, mut sign) = (query.pixel, 1.0);
     if query.epipolar_steps > 0 {
@@ -46,8 +46,11 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
             }
         }
         let on_level = pixel.map(|coordinate| to_level(coordinate, finest));
-        let fit =
-            refine::fine(pyramid.plane(finest as usize), Template::new(patch, query, finest), query.parallax, on_level);
+        let (plane, template) = (pyramid.plane(finest as usize), Template::new(patch, query, finest));
+        let fit = match query.is_blurred() {
+            true => blur::fine(plane, finest, template, query, on_level),
+            false => refine::fine(plane, template, query.parallax, on_level),
+        };
         best = if fit.score > best.score { fit } else { best };
         if best.score > CONVINCING_SCORE || query.epipolar_steps > 0 {
             break;

@@ -3,6 +3,7 @@
 //! Its loops are plain Rust over fixed-size arrays. The compiler vectorises them, on x86-64 once more for AVX2.
 
 mod align;
+mod blur;
 mod corners;
 mod epipolar;
 mod patch;

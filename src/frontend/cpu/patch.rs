@@ -32,7 +32,8 @@ pub fn capture(pyramid: &Pyramid, pixel: [u16; 2], patch: &mut Patch) {
 /// The level of a patch that suits one level of the searched image.
 #[derive(Clone, Copy)]
 pub struct Template<'a> {
-    pixels: &'a PatchLevel,
+    pub pixels: &'a PatchLevel,
+    pub level: i32,
     centre: [f32; 2],
     /// Offsets in the patch per offset on the searched level.
     pub warp: [f32; 4],
@@ -41,13 +42,23 @@ pub struct Template<'a> {
 impl<'a> Template<'a> {
     #[inline(always)]
     pub fn new(patch: &'a Patch, query: &Query, level: i32) -> Self {
-        let reference_level = (level + query.level_shift).clamp(0, LEVELS as i32 - 1);
+        let reference_level = (level + i32::from(query.level_shift)).clamp(0, LEVELS as i32 - 1);
         let scale = (1 << level) as f32 / (1 << reference_level) as f32;
         let centre = query.reference.pixel.map(|coordinate| {
             let on_level = to_level(f32::from(coordinate), reference_level);
             on_level - on_level.floor() + CENTRE as f32
         });
-        Self { pixels: &patch[reference_level as usize], centre, warp: query.warp.map(|entry| entry * scale) }
+        Self {
+            pixels: &patch[reference_level as usize],
+            level: reference_level,
+            centre,
+            warp: query.warp.map(|entry| entry * scale),
+        }
+    }
+
+    #[inline(always)]
+    pub fn with_pixels<'b>(&self, pixels: &'b PatchLevel) -> Template<'b> {
+        Template { pixels, level: self.level, centre: self.centre, warp: self.warp }
     }
 
     /// Bilinear samples for a window of `side` columns whose first pixel is `first` from the landmark.

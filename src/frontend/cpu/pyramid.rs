@@ -22,6 +22,12 @@ impl<'a> Plane<'a> {
         Self { pixels, pitch: level.pitch as usize, width: level.width as i32, height: level.height as i32 }
     }
 
+    #[inline(always)]
+    pub fn of_square<const AREA: usize>(pixels: &'a [u8; AREA]) -> Self {
+        let side = const { AREA.isqrt() };
+        Self { pixels, pitch: side, width: side as i32, height: side as i32 }
+    }
+
     /// Row `y`, or the nearest one inside the image.
     #[inline(always)]
     pub fn row(&self, y: i32) -> &'a [u8] {

@@ -12,6 +12,8 @@
 use super::patch::Template;
 use super::pyramid::Plane;
 
+/// The side of the finest level's window.
+pub const FINE_SIDE: usize = 16;
 /// Sums are split over this many lanes and added in halves, as a GPU warp does, to give the same bits.
 const LANES: usize = 32;
 /// The variance, in grey levels squared, that weighs the unit prior on the shear against the pixels.
@@ -43,7 +45,7 @@ pub fn coarse(plane: Plane, template: Template, start: [f32; 2]) -> Fit {
 /// Translation and shear, over a soft disc of 16 pixels, which must lie inside the image.
 #[inline(always)]
 pub fn fine(plane: Plane, template: Template, parallax: [f32; 2], start: [f32; 2]) -> Fit {
-    refine::<16, 256, 4>(plane, template, parallax, start, FINE)
+    refine::<FINE_SIDE, { FINE_SIDE * FINE_SIDE }, 4>(plane, template, parallax, start, FINE)
 }
 
 struct Limits {

@@ -3,6 +3,7 @@
 //! The runs are small. With `RIGODOM_FULL_TESTS` set they take the sizes and seeds that `docs/performance.md` reports.
 
 mod accuracy;
+mod blur;
 mod calibration;
 mod consistency;
 mod honesty;
