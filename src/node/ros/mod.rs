@@ -203,13 +203,12 @@ impl Node {
             return Ok(());
         }
         let begun = Instant::now();
-        let ahead = pipeline.imu_motion(sample_ns);
+        if let Some(ahead) = pipeline.imu_motion(sample_ns).filter(|it| imu_odometry_stamps.admit(it.stamp_ns)) {
+            let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { ahead.stamp_ns };
+            outputs.publish_imu_odometry(stamp_ns, [&params.odom_frame, pipeline.base_frame()], &ahead.motion)?;
+        }
         imu_odometry_pacing.add(sample_ns, begun.elapsed());
-        let Some(ahead) = ahead.filter(|it| imu_odometry_stamps.admit(it.stamp_ns)) else {
-            return Ok(());
-        };
-        let stamp_ns = if params.override_publishing_stamp { outputs.clock_ns()? } else { ahead.stamp_ns };
-        Ok(outputs.publish_imu_odometry(stamp_ns, [&params.odom_frame, pipeline.base_frame()], &ahead.motion)?)
+        Ok(())
     }
 
     fn warn(&mut self, code: Code, message: String) {
