@@ -156,7 +156,7 @@ impl Pass {
                 Role::Imu if elapsed_ns < window_ns.start - IMU_MARGIN_NS => {}
                 Role::Imu => match decode::<ImuMessage>(data) {
                     Ok(message) => lead.push_sample(elapsed_ns, message.sample()),
-                    Err(_) => order.push(recorded(), None),
+                    Err(error) => return Ok(offer(Job::Warn(broken_message(topics[topic], &error)))),
                 },
                 _ => order.push(recorded(), None),
             }
@@ -230,10 +230,7 @@ fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Resul
             Ok(Event::Image { camera, image, at })
         }
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
-        Role::Imu => match decode::<ImuMessage>(data) {
-            Ok(message) => Ok(Event::Imu(vec![message.sample()], message.header.frame_id)),
-            Err(error) => Err(broken_message(topic, &error)),
-        },
+        Role::Imu => unreachable!("samples are decoded as they are read"),
         Role::Transforms => decode_or_warn(topic, data)?.map(|message| Event::Transforms(message, tf_topic(topic))),
         #[cfg(feature = "cli")]
         Role::Truth => super::truth::decode_pose(topic, data).map(|(stamp_ns, pose)| Event::Truth(stamp_ns, pose)),
