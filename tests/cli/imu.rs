@@ -1,7 +1,7 @@
 //! An IMU in folders, bags and calibration files, and what the commands say about it.
 
-use rigodom::nalgebra::Vector3;
-use rigodom::{ImuNoise, Parameters, Player, Rig};
+use rigodom::nalgebra::{UnitQuaternion, Vector3};
+use rigodom::{Imu, ImuNoise, Parameters, Player, Rig};
 use serde_json::Value;
 
 use crate::containers::{Message, mcap, messages};
@@ -9,6 +9,7 @@ use crate::support::{CAMCHAIN, FRAMES, Scratch, assert_same_path};
 
 const FUSED: &str = "--set tracking_mode=1";
 const TABLE: &str = "folder/mav0/imu0/data.csv";
+const SENSOR: &str = "folder/mav0/imu0/sensor.yaml";
 
 fn folder() -> Scratch {
     let scratch = Scratch::new();
@@ -18,6 +19,15 @@ fn folder() -> Scratch {
 
 fn codes(result: &Value) -> Vec<&str> {
     result["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+}
+
+/// That of the last run's `calibration.yaml`.
+fn written_imu(scratch: &Scratch) -> Option<Imu> {
+    Rig::from_files([scratch.path("out/calibration.yaml")]).unwrap().imu().copied()
+}
+
+fn mount_error_rad(imu: &Imu) -> f64 {
+    imu.base_from_imu.rotation.angle_to(&UnitQuaternion::new(Vector3::z() * 90f64.to_radians()))
 }
 
 /// Each row of a table as `change` makes it from its index, its stamp and its readings.
@@ -63,18 +73,26 @@ fn a_stated_time_offset_is_allowed_for_and_comes_back_in_the_refined_calibration
     assert_same_path(&scratch.track(&format!("folder {FUSED} --rig late.yaml")), &on_time);
     let offset_ms = scratch.summary()["imu"]["time_offset_ms"].as_f64().unwrap();
 
-    let [given, refined] =
-        ["folder", "out/calibration.yaml"].map(|path| Rig::from_files([scratch.path(path)]).unwrap());
-    let (given, refined) = (given.imu().unwrap(), refined.imu().unwrap());
+    let refined = written_imu(&scratch).unwrap();
     assert!((offset_ms - 700.0).abs() < 15.0 && (1e3 * refined.time_offset_s - offset_ms).abs() < 0.5, "{offset_ms}");
     assert!((refined.base_from_imu.translation.vector - Vector3::new(0.05, -0.02, 0.03)).norm() < 1e-9);
-    assert!(refined.base_from_imu.rotation.angle_to(&given.base_from_imu.rotation) < 0.05);
+}
+
+#[test]
+fn a_mount_that_is_stated_a_little_wrong_comes_back_right_in_the_refined_calibration() {
+    let scratch = folder();
+    let (sine, cosine) = 0.08f64.sin_cos();
+    let tilted = format!("0, -1, 0, 0.05, {cosine}, 0, -{sine}, -0.02, {sine}, 0, {cosine}, 0.03, 0, 0, 0, 1");
+    scratch.write(SENSOR, format!("sensor_type: imu\nT_BS:\n  cols: 4\n  rows: 4\n  data: [{tilted}]\n"));
+    scratch.run(&format!("folder {FUSED}")).ok();
+    let error_rad = mount_error_rad(&written_imu(&scratch).unwrap());
+    assert!(error_rad < 0.01, "{error_rad}");
 }
 
 #[test]
 fn a_parameter_wins_over_kalibrs_imu_file_and_that_over_the_folders() {
     let scratch = folder();
-    scratch.edit("folder/mav0/imu0/sensor.yaml", |text| text.replace("0.003", "0.04"));
+    scratch.edit(SENSOR, |text| text.replace("0.003", "0.04"));
     scratch.write("rig/camchain.yaml", CAMCHAIN);
     scratch.write("rig/run-imu.yaml", "imu0:\n  gyroscope_noise_density: 1e-3\n  gyroscope_random_walk: 2e-3\n");
     let mut parameters = Parameters::new();
@@ -101,7 +119,7 @@ fn a_broken_imu_file_is_a_finding_and_is_not_read_unless_the_imu_is_fused() {
         scratch.run(&run).ok().said(words);
         assert_eq!(codes(&scratch.summary()).len(), 1);
     }
-    scratch.write("folder/mav0/imu0/sensor.yaml", "T_BS: [");
+    scratch.write(SENSOR, "T_BS: [");
     scratch.run(&run).ok().said("imu0/sensor.yaml");
     assert!(!scratch.run("folder --duration 0.5").ok().stderr.contains("warning"));
     assert!(scratch.summary().get("imu").is_none() && !scratch.read("out/frames.csv").contains("up_x"));
