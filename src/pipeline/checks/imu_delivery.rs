@@ -170,12 +170,12 @@ impl Pipeline {
 }
 
 fn bad_samples(before: &ImuCounts, now: &ImuCounts) -> Option<Warning> {
-    let (count, problem) = match (now.bad > before.bad, now.repeated > before.repeated) {
-        (true, _) => (now.bad, "a reading or a stamp that cannot be right: check its driver"),
-        (_, true) => (now.repeated, "the stamp of another: check its driver, and that its topic has one publisher"),
+    let problem = match (now.bad > before.bad, now.repeated > before.repeated) {
+        (true, _) => "a reading or a stamp that cannot be right: check its driver",
+        (_, true) => "the stamp of another: check its driver, and that its topic has one publisher",
         _ => return None,
     };
-    Some(Warning::new(Code::ImuBadSamples, format!("{count} of the IMU's samples were dropped for {problem}")))
+    Some(Warning::new(Code::ImuBadSamples, format!("samples of the IMU are dropped for {problem}")))
 }
 
 fn gaps(new_gaps: u64, arrivals: &Arrivals) -> Option<Warning> {

@@ -142,7 +142,7 @@ fn each_fault_of_the_samples_is_named_alone() {
         (|_, sample| sample.accel /= 9.81, 20, "accelerometer_unit", "reads in g"),
         (|_, sample| sample.stamp_ns -= 5_000_000_000, 34, "imu_clock", "5.0 s behind"),
         (|_, sample| sample.stamp_ns /= 1000, 34, "imu_clock", "1e-3 times the pace"),
-        (|at, sample| sample.gyro.x /= f64::from(at != 20), 6, "imu_bad_samples", "1 of the IMU's samples"),
+        (|at, sample| sample.gyro.x /= f64::from(at != 20), 6, "imu_bad_samples", "samples of the IMU are dropped"),
         (|at, sample| sample.stamp_ns *= i64::from(at != 20), 6, "imu_bad_samples", "cannot be right"),
         (|at, sample| sample.stamp_ns -= PERIOD_NS * i64::from(at == 20), 6, "imu_bad_samples", "stamp of another"),
         (|at, sample| sample.stamp_ns += 50_000_000 * i64::from(at > 20), 6, "imu_gaps", "gap of 55 ms"),
