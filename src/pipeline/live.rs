@@ -79,8 +79,12 @@ impl Pipeline {
             Some(Advice { on_images: advice(of_images), on_camera_info: advice(of_camera_info) });
     }
 
-    /// Takes what the ROS graph says about the IMU's topic.
-    pub(crate) fn on_imu_publishers(&mut self, topic: &str, publishers: Publishers) {
+    /// Takes what the ROS graph says about the IMU's topic. `could_be_reliable` says that only the subscription is not.
+    pub(crate) fn on_imu_publishers(&mut self, topic: &str, publishers: Publishers, could_be_reliable: bool) {
+        self.watch.imu.advice_on_gaps = match could_be_reliable {
+            true => ". If they are lost on the way, set imu_qos: DEFAULT, or raise imu_qos_depth",
+            false => ". If they are lost on the way, raise imu_qos_depth",
+        };
         self.watch.imu.advice = Some(match publishers {
             Publishers::None => format!("{topic} has no publisher, so check the driver and the remapping"),
             Publishers::Unreliable => format!("the publisher of {topic} is best effort, so set imu_qos: SENSOR_DATA"),

@@ -50,9 +50,9 @@ impl ImuFacts {
             steps_ms.iter().partition(|&&step_ms| step_ms > MIN_GAP_MS.max(GAP_INTERVALS * usual_ms));
         let gaps = gaps_ms.len();
         if gaps > 0 {
+            let advice = if source.topic().is_some() { ", or record with reliable QoS if it offers that" } else { "" };
             let message = format!(
-                "the IMU's samples on {name} have {gaps} gaps, the longest {longest_ms:.0} ms: check its driver, or \
-                 record with reliable QoS"
+                "the IMU's samples on {name} have {gaps} gaps, the longest {longest_ms:.0} ms: check its driver{advice}"
             );
             findings.add(Warning::new(Code::ImuGaps, message));
         }

@@ -193,7 +193,9 @@ impl Inputs {
             pipeline.on_publishers(camera, [publishers(image, params.image_qos)?, publishers(info, params.image_qos)?]);
         }
         if let Some((topic, _)) = &self.imu {
-            pipeline.on_imu_publishers(topic, publishers(topic, params.imu_qos)?);
+            let could_be_reliable =
+                params.imu_qos != Qos::Default && publishers(topic, Qos::Default)? == Publishers::Matched;
+            pipeline.on_imu_publishers(topic, publishers(topic, params.imu_qos)?, could_be_reliable);
         }
         Ok(())
     }

@@ -26,6 +26,8 @@ pub(in crate::pipeline) struct ImuWatch {
     pub first_heard: Option<Duration>,
     /// What the ROS graph says about its topic.
     pub advice: Option<String>,
+    /// What the node's subscription could do against gaps. It follows the advice that holds for any source.
+    pub advice_on_gaps: &'static str,
     /// Samples that were dropped for a stamp from long before their neighbours'.
     pub strays: u64,
     /// When the first frame set was tracked.
@@ -105,7 +107,7 @@ impl Pipeline {
         let is_in_use = matches!(status.condition, ImuCondition::Fused | ImuCondition::Starting);
         let events = [
             bad_samples(&before, &counts),
-            gaps(counts.gaps - before.gaps, &arrivals),
+            gaps(counts.gaps - before.gaps, &arrivals, watch.advice_on_gaps),
             late(counts.late - before.late).filter(|_| was_expected && is_in_use),
             clipping(&before, &counts).filter(|_| status.condition == ImuCondition::Fused),
         ];
@@ -178,11 +180,10 @@ fn bad_samples(before: &ImuCounts, now: &ImuCounts) -> Option<Warning> {
     Some(Warning::new(Code::ImuBadSamples, format!("samples of the IMU are dropped for {problem}")))
 }
 
-fn gaps(new_gaps: u64, arrivals: &Arrivals) -> Option<Warning> {
+fn gaps(new_gaps: u64, arrivals: &Arrivals, advice: &str) -> Option<Warning> {
     (new_gaps > arrivals.leaps).then(|| {
         let message = format!(
-            "the IMU's samples have a gap of {:.0} ms: check its driver and its link, or set imu_qos: DEFAULT if they \
-             are lost on the way",
+            "the IMU's samples have a gap of {:.0} ms: check its driver and its link{advice}",
             arrivals.longest_ns as f64 / 1e6
         );
         Warning::new(Code::ImuGaps, message)

@@ -124,7 +124,7 @@ fn a_bag_loop_with_samples_ahead_costs_no_frame_set_its_imu_and_no_warning() {
 #[test]
 fn poses_do_not_wait_for_an_imu_or_its_mount_and_say_what_is_missing() {
     let mut late = Inertial::unplaced(Params { align_odom_to_gravity: true, startup_timeout_s: 0.0, ..cpu() });
-    late.robot.pipeline.on_imu_publishers("/imu", Publishers::Unreliable);
+    late.robot.pipeline.on_imu_publishers("/imu", Publishers::Unreliable, false);
     late.robot.play(0..65);
     assert_eq!((late.robot.estimates.len(), late.codes()), (65, vec!["no_imu", "odom_unaligned"]));
     late.robot.expect(Level::Warn, &["set imu_qos: SENSOR_DATA"]);
@@ -153,6 +153,21 @@ fn each_fault_of_the_samples_is_named_alone() {
         faulty.play(0..frames, 2 * PERIOD_NS);
         faulty.robot.expect(Level::Warn, &[words]);
         assert_eq!((faulty.codes(), faulty.robot.estimates.len() as i64), (vec![code], frames));
+    }
+}
+
+#[test]
+fn the_advice_on_gaps_names_only_the_parameters_that_could_help() {
+    for (could_be_reliable, named) in [(None, [false; 2]), (Some(false), [false, true]), (Some(true), [true; 2])] {
+        let mut lossy = Inertial::new();
+        could_be_reliable
+            .into_iter()
+            .for_each(|it| lossy.robot.pipeline.on_imu_publishers("/imu", Publishers::Matched, it));
+        lossy.samples.drain(20..30);
+        lossy.play(0..6, 2 * PERIOD_NS);
+        lossy.robot.expect(Level::Warn, &["gap of 55 ms"]);
+        let message = lossy.robot.health().message();
+        assert_eq!(["imu_qos: DEFAULT", "imu_qos_depth"].map(|name| message.contains(name)), named, "{message}");
     }
 }
 
