@@ -17,6 +17,8 @@ use crate::warning::{Code, Warning};
 pub const IMU_KIND: &str = "sensor_msgs/Imu";
 /// The node's own name for it.
 pub const IMU_TOPIC: &str = "/visual_slam/imu";
+/// A RealSense has each of its two sensors alone on these too.
+const HALF_TOPICS: [&str; 2] = ["/gyro/sample", "/accel/sample"];
 
 /// Whether a recording's IMU is read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -56,7 +58,7 @@ impl ImuSource {
             Source::Bag(source) => Self::in_bag(source, options.imu_topic.as_deref(), warn)?,
         };
         if let (Err(cause), ImuWish::Wanted) = (&found, options.imu) {
-            warn(Warning::new(Code::NoImu, format!("only the images are tracked, as {} {cause}", path.display())));
+            warn(no_imu(path, cause));
         }
         Ok(found.ok().flatten())
     }
@@ -70,25 +72,39 @@ impl ImuSource {
         Ok(imu_table::inspect(&table, first_ns..=last_ns, warn).then_some(Self::Table(table)))
     }
 
-    /// The inner error says what the bag lacks.
+    /// The inner error says what the bag lacks. `None` is for no clear choice, of which `warn` has heard.
     fn in_bag(
         BagSource { bag, calibration, .. }: &BagSource,
         named: Option<&str>,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Result<Option<Self>, String>> {
         let topics: Vec<_> = bag.topics_of_kind(&[IMU_KIND]).collect();
-        let names = Vec::from_iter(topics.iter().map(|topic| topic.name.as_str())).join(", ");
+        let (halves, whole): (Vec<&Topic>, Vec<_>) =
+            topics.iter().partition(|topic| HALF_TOPICS.iter().any(|end| topic.name.ends_with(end)));
+        let names = |topics: &[&Topic]| Vec::from_iter(topics.iter().map(|topic| topic.name.as_str())).join(", ");
         let by_name = |name: &str| bag.topic(name).filter(|topic| topics.contains(topic));
         let calibrated = calibration.as_ref().and_then(|file| by_name(file.imu.topic.as_deref()?));
-        let topic = match (named, calibrated.or(by_name(IMU_TOPIC)), &topics[..]) {
+        let topic = match (named, calibrated.or(by_name(IMU_TOPIC)), &whole[..]) {
             (Some(name), ..) => by_name(name).with_context(|| {
-                format!("{}: it has no {IMU_KIND} messages on {name}: name one of [{names}]", bag.path.display())
+                let (path, names) = (bag.path.display(), names(&topics));
+                format!("{path}: it has no {IMU_KIND} messages on {name}: name one of [{names}]")
             })?,
             (_, Some(topic), _) | (_, _, &[topic]) => topic,
-            (_, _, []) => {
+            _ if topics.is_empty() => {
                 return Ok(Err(format!("has no IMU topic ({IMU_KIND}): record one, or set tracking_mode: 0")));
             }
-            _ => return Ok(Err(format!("has several IMU topics: name one of [{names}] with --imu"))),
+            _ => {
+                let cause = match whole.is_empty() {
+                    true => format!(
+                        "has no topic with both a gyro and an accelerometer, only [{}]: set the driver's \
+                         unite_imu_method, and record its imu topic",
+                        names(&halves)
+                    ),
+                    false => format!("has several IMU topics: name one of [{}] with --imu", names(&whole)),
+                };
+                warn(no_imu(&bag.path, &cause));
+                return Ok(Ok(None));
+            }
         };
         let mut frame = String::new();
         let cut_off = bag.read(&[topic], |message| {
@@ -110,4 +126,8 @@ impl ImuSource {
     pub fn frame(&self) -> &str {
         if let Self::Topic { frame, .. } = self { frame } else { "" }
     }
+}
+
+fn no_imu(path: &Path, cause: &str) -> Warning {
+    Warning::new(Code::NoImu, format!("only the images are tracked, as {} {cause}", path.display()))
 }

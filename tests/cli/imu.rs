@@ -173,3 +173,24 @@ fn a_drivers_topic_that_is_recorded_late_is_fused_across_a_loop_and_goes_to_the_
     assert!(found["launch_line"].as_str().unwrap().contains("visual_slam/imu:=/imu/data"), "{found}");
     assert_eq!(found["imu"]["condition"], "fused");
 }
+
+#[test]
+fn check_passes_over_the_topics_of_one_sensor_and_says_why_it_has_chosen_none() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    let all = messages(&scratch);
+    let check = |topics: &[&str]| {
+        let copies = |message: &Message| match message.topic.ends_with("imu") {
+            true => {
+                topics.iter().map(|topic| Message { topic: format!("/d435i/{topic}"), ..message.clone() }).collect()
+            }
+            false => vec![message.clone()],
+        };
+        scratch.write("d435i.mcap", mcap(&Vec::from_iter(all.iter().flat_map(copies))));
+        scratch.rigodom("check d435i.mcap --json").ok()
+    };
+    assert_eq!(check(&["accel/sample", "gyro/sample", "imu"]).json()["imu"]["name"], "/d435i/imu");
+    check(&["accel/sample", "gyro/sample"]).said("unite_imu_method");
+    check(&["gyro/sample", "imu", "raw"]).said("[/d435i/imu, /d435i/raw] with --imu");
+    assert!(codes(&check(&[]).json()).is_empty());
+}
