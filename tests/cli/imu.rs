@@ -194,3 +194,18 @@ fn check_passes_over_the_topics_of_one_sensor_and_says_why_it_has_chosen_none() 
     check(&["gyro/sample", "imu", "raw"]).said("[/d435i/imu, /d435i/raw] with --imu");
     assert!(codes(&check(&[]).json()).is_empty());
 }
+
+#[test]
+fn a_broken_imu_file_beside_a_camchain_refuses_no_camera() {
+    let scratch = folder();
+    let run = "folder --rig rig --duration 0.3";
+    for (name, text) in [("imu.yaml", ""), ("a-imu.yaml", "a: ["), ("noise.yaml", "gyroscope_noise_density: [0.1")] {
+        scratch.write("rig/camchain.yaml", CAMCHAIN);
+        scratch.write(&format!("rig/{name}"), text);
+        assert!(!scratch.run(run).ok().stderr.contains("warning"));
+        scratch.run(&format!("{run} {FUSED}")).ok().said(name).said("[imu_unreadable]");
+        scratch.run(&format!("folder --rig rig/{name}")).refused(&[name]);
+    }
+    scratch.write("rig/camchain-imu.yaml", "cam0: [");
+    scratch.run(run).refused(&["camchain-imu.yaml"]);
+}

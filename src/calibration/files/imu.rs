@@ -10,17 +10,33 @@ use serde_json::Value;
 use super::{Document, name};
 use crate::ImuNoise;
 use crate::calibration::{Calibration, ImuModel, RigFrame, StatedNoise};
-use crate::text::document::Fields;
+use crate::text::document::{Fields, MAX_DOCUMENT_MIB};
+use crate::text::read_text;
 
 const NOISE_KEYS: [&str; 4] =
     ["gyroscope_noise_density", "gyroscope_random_walk", "accelerometer_noise_density", "accelerometer_random_walk"];
+const CAMERA_KEYS: [&str; 3] = ["cam0", "intrinsics", "camera_matrix"];
 
 /// Whether a file describes an IMU and no camera.
 pub(super) fn is_own_file(document: &Document) -> bool {
     let sensor = sensor(&document.tree);
     let is_imu = sensor.model("sensor_type").is_ok_and(|kind| kind == "imu");
     (is_imu || NOISE_KEYS.iter().any(|key| sensor.get(key).is_some()))
-        && !["cam0", "intrinsics", "camera_matrix"].iter().any(|key| document.has(key))
+        && !CAMERA_KEYS.iter().any(|key| document.has(key))
+}
+
+/// Why a file cannot be parsed, if its name or its text shows that it is an IMU's own.
+pub(super) fn fault_of_own_file(path: &Path) -> Option<String> {
+    let text = read_text(path, MAX_DOCUMENT_MIB).unwrap_or_default();
+    let has = |keys: &[&str]| keys.iter().any(|key| text.contains(key));
+    let stem = path.file_stem()?.to_string_lossy().to_lowercase();
+    let is_named = stem.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "imu");
+    (path.is_file() && (is_named || has(&NOISE_KEYS)) && !has(&CAMERA_KEYS)).then_some(())?;
+    match Document::read_tree(path) {
+        Ok(document) if document.tree.is_object() => None,
+        Ok(_) => Some(format!("{}: it has no keys: give the IMU's noise in it, or remove it", name(path))),
+        Err(error) => Some(format!("{error:#}")),
+    }
 }
 
 /// Kalibr's result has each IMU under a key, and `T_cam_imu` refers to the first.

@@ -57,8 +57,14 @@ impl Calibration {
 }
 
 fn from_files(files: &[PathBuf], source: &str) -> Result<Calibration> {
-    let mut documents = Vec::new();
+    let (mut documents, mut imu_faults) = (Vec::new(), Vec::new());
     for file in files {
+        // With no other file for the cameras, its fault is theirs.
+        let is_needed = documents.iter().all(imu::is_own_file) && Some(file) == files.last();
+        if !is_needed && let Some(fault) = imu::fault_of_own_file(file) {
+            imu_faults.push(fault);
+            continue;
+        }
         let text = read_text(file, MAX_DOCUMENT_MIB).with_context(|| name(file))?;
         if files.len() == 1 && has_extension(file, &["txt"]) && Sections::of(&text).is_none() {
             return kitti::parse(&text).with_context(|| name(file));
@@ -71,6 +77,7 @@ fn from_files(files: &[PathBuf], source: &str) -> Result<Calibration> {
     }
     let mut calibration = from_documents(if of_cameras.is_empty() { &of_imu } else { &of_cameras }, source)?;
     calibration.imu = calibration.imu.of_file(source);
+    calibration.imu.faults.extend(imu_faults);
     of_imu.iter().for_each(|document| calibration.add_imu_file(document));
     Ok(calibration)
 }
