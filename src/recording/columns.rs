@@ -132,8 +132,14 @@ impl Quantity {
                 "" if others.is_empty() || has(&["p", "t", "pos", "position", "trans", "translation"]) => Some(0),
                 prefix => (others.is_empty() && ["p", "t", "pos", "position"].contains(&prefix)).then_some(0),
             },
-            Self::Gyro(axis) => component(words, axis, &["w", "g", "omega", "gyr", "gyro", "gyroscope", "angular"]),
-            Self::Accel(axis) => component(words, axis, &["a", "acc", "accel", "acceleration", "accelerometer"]),
+            Self::Gyro(axis) => {
+                component(words, axis, [&["w", "g", "omega", "gyr", "gyro", "gyroscope", "angular"], &["ang"]])
+            }
+            Self::Accel(axis) => component(
+                words,
+                axis,
+                [&["a", "acc", "accel", "acceleration", "accelerometer"], &["alpha", "lin", "linear"]],
+            ),
             // Some count the scalar as the first component and some as the last, so `q1` to `q3` name none.
             Self::Quaternion('w') if words == ["w"] || words.concat() == "q0" => Some(1),
             Self::Quaternion(axis) => {
@@ -146,12 +152,16 @@ impl Quantity {
     }
 }
 
-/// The rank of words that have one of these names and then this axis. A unit of any length may follow.
-fn component(words: &[String], axis: char, names: &[&str]) -> Option<u8> {
-    let is_named = |word: &str| names.contains(&word);
-    let is_axis = |at: usize| match words[at].strip_suffix(axis) {
-        Some("") => words[..at].iter().any(|word| is_named(word)),
-        prefix => prefix.is_some_and(is_named),
+/// The rank of words that have a name and then this axis, or both in one word. A unit of any length may follow.
+///
+/// The second of `names` may also stand for other quantities, so they fit less well.
+fn component(words: &[String], axis: char, names: [&[&str]; 2]) -> Option<u8> {
+    let fits = |names: &[&str]| {
+        let is_named = |word: &str| names.contains(&word);
+        (0..words.len()).any(|at| match words[at].strip_suffix(axis).or(words[at].strip_prefix(axis)) {
+            Some("") => words[..at].iter().any(|word| is_named(word)),
+            name => name.is_some_and(is_named),
+        })
     };
-    (0..words.len()).any(is_axis).then_some(0)
+    names.into_iter().position(fits).map(|rank| rank as u8)
 }

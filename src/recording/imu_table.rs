@@ -15,6 +15,8 @@ use crate::warning::{Code, Warning};
 
 /// A driver may deliver a sample out of turn, but not one in so many.
 const ROWS_PER_STEP_BACK: u64 = 4;
+/// What an accelerometer reads most of the time, in m/s². In rad/s no camera turns so fast for long.
+const NEAR_GRAVITY: RangeInclusive<f64> = 7.8..=11.8;
 
 struct Layout {
     stamp: StampColumns,
@@ -52,38 +54,64 @@ pub fn read(path: &Path, mut visit: impl FnMut(Result<ImuSample>) -> ControlFlow
     visit_rows(path, Layout::of, visit).with_context(|| path.display().to_string())
 }
 
+/// What one pass over a table has seen.
+#[derive(Default)]
+struct Tally {
+    good: u64,
+    bad: u64,
+    first_problem: Option<anyhow::Error>,
+    /// Rows in which the gyro reads gravity, and the accelerometer does not.
+    exchanged: u64,
+    steps_back: u64,
+    /// The first and the last stamp.
+    span_ns: Option<[i64; 2]>,
+}
+
+impl Tally {
+    fn add(&mut self, ImuSample { stamp_ns, gyro, accel }: ImuSample) {
+        self.good += 1;
+        self.exchanged += u64::from(NEAR_GRAVITY.contains(&gyro.norm()) && !NEAR_GRAVITY.contains(&accel.norm()));
+        let [_, last_ns] = self.span_ns.get_or_insert([stamp_ns; 2]);
+        self.steps_back += u64::from(stamp_ns < std::mem::replace(last_ns, stamp_ns));
+    }
+}
+
 /// Reads the table once, tells what is wrong with it, and says whether it is of use for images with these stamps.
 ///
 /// `images_ns` is on the IMU's clock, as far as that is stated.
 pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut(Warning)) -> bool {
-    let (mut good, mut bad, mut steps_back, mut first_problem, mut span_ns) = (0, 0, 0, None, None);
+    let mut tally = Tally::default();
     let ended = read(path, |row| {
         match row {
-            Ok(ImuSample { stamp_ns, .. }) => {
-                let [_, last_ns] = span_ns.get_or_insert([stamp_ns; 2]);
-                (good, steps_back) =
-                    (good + 1, steps_back + u64::from(stamp_ns < std::mem::replace(last_ns, stamp_ns)));
+            Ok(sample) => tally.add(sample),
+            Err(problem) => {
+                tally.bad += 1;
+                tally.first_problem.get_or_insert(problem);
             }
-            Err(problem) => (bad, first_problem) = (bad + 1, first_problem.take().or(Some(problem))),
         }
         ControlFlow::Continue(())
     });
-    let name = path.display();
-    let mut unreadable = |message| warn(Warning::new(Code::ImuUnreadable, message).about(&name));
-    if let Err(problem) = ended {
-        unreadable(format!("the IMU is left out: {problem:#}"));
+    let (name, Tally { good, bad, steps_back, .. }) = (path.display(), &tally);
+    let unreadable = |message| Warning::new(Code::ImuUnreadable, message).about(&name);
+    let refusal = match ended {
+        Err(problem) => Some(format!("{problem:#}")),
+        _ if ROWS_PER_STEP_BACK * steps_back > *good => {
+            Some(format!("the stamps of {name} go back {steps_back} times: sort its rows by time"))
+        }
+        _ if 2 * tally.exchanged > *good => Some(format!(
+            "in {name} the gyro's columns read about 9.8 and the accelerometer's do not, so they are exchanged: call \
+             the gyro's w_x, w_y and w_z in a header, and the accelerometer's a_x, a_y and a_z"
+        )),
+        _ => None,
+    };
+    if let Some(cause) = refusal {
+        warn(unreadable(format!("the IMU is left out: {cause}")));
         return false;
     }
-    if ROWS_PER_STEP_BACK * steps_back > good {
-        unreadable(format!(
-            "the IMU is left out: the stamps of {name} go back {steps_back} times: sort its rows by time"
-        ));
-        return false;
+    if let Some(problem) = &tally.first_problem {
+        warn(unreadable(format!("{bad} of the IMU's {} rows in {name} are left out: {problem:#}", good + bad)));
     }
-    if let Some(problem) = first_problem {
-        unreadable(format!("{bad} of the IMU's {} rows in {name} are left out: {problem:#}", good + bad));
-    }
-    let Some([first_ns, last_ns]) = span_ns else { return false };
+    let Some([first_ns, last_ns]) = tally.span_ns else { return false };
     let overlaps = first_ns.min(last_ns) <= *images_ns.end() && *images_ns.start() <= first_ns.max(last_ns);
     if !overlaps {
         let [first_s, last_s, from_s, to_s] =
@@ -95,4 +123,22 @@ pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut
         warn(Warning::new(Code::ImuClock, message));
     }
     overlaps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_names_find_their_columns_in_any_order() {
+        for [accel, gyro] in
+            [["?acc", "?gyro"], ["lin_?", "ang_?"], ["lin_acc_?", "ang_vel_?"], ["alpha_?", "omega_?"], ["a?", "g?"]]
+        {
+            let [other, accel, gyro] =
+                ["lin_vel_?", accel, gyro].map(|name| ["x", "y", "z"].map(|axis| name.replace('?', axis)).join(","));
+            let text = format!(",timestamp,{accel},{gyro},{other}\n0,1,2,3,4,5,6,7,8,9,10\n");
+            let layout = Layout::of(&Table::new(&text).unwrap()).unwrap();
+            assert_eq!(layout.readings.map(|column| column.index), [5, 6, 7, 2, 3, 4], "{text}");
+        }
+    }
 }

@@ -112,6 +112,7 @@ fn a_broken_imu_file_is_a_finding_and_is_not_read_unless_the_imu_is_fused() {
         (with_rows(&table, |at, ns, rest| format!("{ns},{}", if at == 9 { "#N/A" } else { rest })), "line 10"),
         (with_rows(&table, |_, ns, rest| format!("{},{rest}", ns / 1000)), "nanoseconds of one clock"),
         (table.lines().rev().collect::<Vec<_>>().join("\n"), "sort its rows"),
+        (with_rows(&table, |_, ns, _| format!("{ns},0.1,0.2,9.7,0,0.1,0")), "are exchanged"),
         (String::new(), "no row of numbers"),
     ];
     for (table, words) in faults {
