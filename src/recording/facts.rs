@@ -61,7 +61,7 @@ impl Recording {
             ControlFlow::Continue(())
         };
         match (&self.imu, self.bag()) {
-            (Some(ImuSource::Table(table)), _) => imu_table::read(table, visit),
+            (Some(ImuSource::Table(table)), _) => imu_table::read(table, |_, row| visit(row)),
             (Some(ImuSource::Topic { topic, .. }), Some(source)) => {
                 let sample = |data: &[u8]| decode::<ImuMessage>(data).map(|message| message.sample());
                 source.bag.read(&[topic], |message| Ok(visit(sample(message.data)))).map(drop)

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::columns::{Column, Quantity};
+use super::imu_order::is_leap;
 use super::long_table::visit_rows;
 use super::stamps::{StampColumns, Unit};
 use super::table::Table;
@@ -47,10 +48,11 @@ impl Layout {
     }
 }
 
-/// Hands `visit` each row's sample, or why it has none.
-pub fn read(path: &Path, mut visit: impl FnMut(Result<ImuSample>) -> ControlFlow<()>) -> Result<()> {
-    let visit =
-        |layout: &Layout, cells: &[&str], line| visit(layout.sample(cells).with_context(|| format!("line {line}")));
+/// Hands `visit` each row's line number, and its sample or why it has none.
+pub fn read(path: &Path, mut visit: impl FnMut(usize, Result<ImuSample>) -> ControlFlow<()>) -> Result<()> {
+    let visit = |layout: &Layout, cells: &[&str], line| {
+        visit(line, layout.sample(cells).with_context(|| format!("line {line}")))
+    };
     visit_rows(path, Layout::of, visit).with_context(|| path.display().to_string())
 }
 
@@ -63,16 +65,25 @@ struct Tally {
     /// Rows in which the gyro reads gravity, and the accelerometer does not.
     exchanged: u64,
     steps_back: u64,
-    /// The first and the last stamp.
+    /// The line and the stamp of the last good row.
+    previous: Option<(usize, i64)>,
+    /// The lines between which the stamps first leap back, and by how many seconds.
+    first_leap_back: Option<([usize; 2], f64)>,
+    /// The least and the greatest stamp.
     span_ns: Option<[i64; 2]>,
 }
 
 impl Tally {
-    fn add(&mut self, ImuSample { stamp_ns, gyro, accel }: ImuSample) {
+    fn add(&mut self, line: usize, ImuSample { stamp_ns, gyro, accel }: ImuSample) {
         self.good += 1;
         self.exchanged += u64::from(NEAR_GRAVITY.contains(&gyro.norm()) && !NEAR_GRAVITY.contains(&accel.norm()));
-        let [_, last_ns] = self.span_ns.get_or_insert([stamp_ns; 2]);
-        self.steps_back += u64::from(stamp_ns < std::mem::replace(last_ns, stamp_ns));
+        let [least_ns, greatest_ns] = self.span_ns.unwrap_or([stamp_ns; 2]);
+        self.span_ns = Some([least_ns.min(stamp_ns), greatest_ns.max(stamp_ns)]);
+        let Some((previous_line, previous_ns)) = self.previous.replace((line, stamp_ns)) else { return };
+        self.steps_back += u64::from(stamp_ns < previous_ns);
+        if is_leap(stamp_ns, previous_ns) {
+            self.first_leap_back.get_or_insert(([previous_line, line], previous_ns.abs_diff(stamp_ns) as f64 / 1e9));
+        }
     }
 }
 
@@ -81,9 +92,9 @@ impl Tally {
 /// `images_ns` is on the IMU's clock, as far as that is stated.
 pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut(Warning)) -> bool {
     let mut tally = Tally::default();
-    let ended = read(path, |row| {
+    let ended = read(path, |line, row| {
         match row {
-            Ok(sample) => tally.add(sample),
+            Ok(sample) => tally.add(line, sample),
             Err(problem) => {
                 tally.bad += 1;
                 tally.first_problem.get_or_insert(problem);
@@ -111,8 +122,15 @@ pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut
     if let Some(problem) = &tally.first_problem {
         warn(unreadable(format!("{bad} of the IMU's {} rows in {name} are left out: {problem:#}", good + bad)));
     }
+    if let Some(([from, to], by_s)) = tally.first_leap_back {
+        let message = format!(
+            "the stamps of {name} go back by {by_s:.1} s from line {from} to line {to}, and rows that are out of place \
+             are left out: sort them by time, and remove any with a stray stamp"
+        );
+        warn(unreadable(message).about("the order of the rows"));
+    }
     let Some([first_ns, last_ns]) = tally.span_ns else { return false };
-    let overlaps = first_ns.min(last_ns) <= *images_ns.end() && *images_ns.start() <= first_ns.max(last_ns);
+    let overlaps = first_ns <= *images_ns.end() && *images_ns.start() <= last_ns;
     if !overlaps {
         let [first_s, last_s, from_s, to_s] =
             [first_ns, last_ns, *images_ns.start(), *images_ns.end()].map(|ns| ns as f64 / 1e9);

@@ -10,6 +10,7 @@ mod columns;
 mod facts;
 pub(crate) mod folder;
 mod imu_lead;
+mod imu_order;
 mod imu_source;
 mod imu_table;
 mod kitti;

@@ -13,6 +13,7 @@ use super::bag::scan::{tf_topic, tf_topics};
 use super::bag::{Message, Topic};
 use super::folder::Folder;
 use super::imu_lead::{ImuLead, LEAD_NS, Next};
+use super::imu_order::ImuOrder;
 use super::prefetch::{Prefetched, prefetch};
 use super::stamp_order::{Recorded, StampOrder};
 use super::{BagSource, ImuSource, Recording, Source, imu_table};
@@ -203,19 +204,25 @@ fn interleave(
 ) -> ControlFlow<()> {
     let needs_ns = |&index: &usize| folder.on_imu_clock(folder.images[index].stamp_ns);
     let from_ns = files.peek().map_or(i64::MAX, needs_ns).saturating_sub(IMU_MARGIN_NS);
-    let (mut samples, mut previous_ns, mut flow) = (Vec::new(), i64::MIN, ControlFlow::Continue(()));
-    let ended = imu_table::read(table, |row| {
-        let Some(sample) = row.ok().filter(|sample| sample.stamp_ns >= from_ns) else { return flow };
-        // One stray stamp moves no time.
-        let reached_ns = sample.stamp_ns.min(std::mem::replace(&mut previous_ns, sample.stamp_ns));
-        let due = std::iter::from_fn(|| files.next_if(|index| needs_ns(index).saturating_add(LEAD_NS) <= reached_ns));
-        let due: Vec<_> = due.map(Job::File).collect();
+    let (mut order, mut samples, mut flow) = (ImuOrder::default(), Vec::new(), ControlFlow::Continue(()));
+    let mut play = |sample: ImuSample| {
+        samples.push(sample);
+        let is_due = |index: &usize| needs_ns(index).saturating_add(LEAD_NS) <= sample.stamp_ns;
+        let due: Vec<_> = std::iter::from_fn(|| files.next_if(is_due)).map(Job::File).collect();
         if !due.is_empty() || samples.len() >= MAX_BATCH {
             flow = [Job::Imu(std::mem::take(&mut samples))].into_iter().chain(due).try_for_each(&mut *offer);
         }
-        samples.push(sample);
         if files.peek().is_none() { ControlFlow::Break(()) } else { flow }
+    };
+    let mut played = ControlFlow::Continue(());
+    let ended = imu_table::read(table, |_, row| {
+        row.into_iter().filter(|sample| sample.stamp_ns >= from_ns).for_each(|sample| order.push(sample));
+        played = std::iter::from_fn(|| order.pop()).try_for_each(&mut play);
+        played
     });
+    if played.is_continue() {
+        _ = order.into_rest().try_for_each(play);
+    }
     flow?;
     if let Err(problem) = ended {
         offer(Job::Warn(Warning::new(Code::ImuUnreadable, format!("the IMU ends early: {problem:#}"))))?;

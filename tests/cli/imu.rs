@@ -210,3 +210,21 @@ fn a_broken_imu_file_beside_a_camchain_refuses_no_camera() {
     scratch.write("rig/camchain-imu.yaml", "cam0: [");
     scratch.run(run).refused(&["camchain-imu.yaml"]);
 }
+
+#[test]
+fn rows_that_are_out_of_place_are_named_by_their_line_and_cost_no_others() {
+    let scratch = folder();
+    let (table, run) = (scratch.read(TABLE), format!("folder {FUSED}"));
+    let fused_frames = || scratch.summary()["imu"]["fused_frames"].as_u64().unwrap();
+    scratch.run(&run).ok();
+    let usual = fused_frames();
+    for (strays, by_s, lines) in
+        [(0..1, 100, "1 to line 2"), (150..153, 100, "153 to line 154"), (150..152, -1, "150 to line 151")]
+    {
+        let shift_ns = |at| if strays.contains(&at) { by_s * 1_000_000_000 } else { 0 };
+        scratch.write(TABLE, with_rows(&table, |at, ns, rest| format!("{},{rest}", ns + shift_ns(at))));
+        scratch.run(&run).ok().said(&format!("from line {lines},"));
+        assert_eq!(codes(&scratch.summary()), ["imu_unreadable"]);
+        assert!(fused_frames() + 1 >= usual, "{strays:?}: {} of {usual}", fused_frames());
+    }
+}
