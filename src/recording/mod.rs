@@ -33,6 +33,8 @@ use anyhow::{Result, bail, ensure};
 use bag::Bag;
 pub(crate) use bag_source::BagSource;
 use folder::{Folder, require};
+#[cfg(feature = "cli")]
+pub(crate) use imu_order::is_leap;
 pub(crate) use imu_source::{ImuSource, ImuWish};
 pub(crate) use play::Event;
 

@@ -21,6 +21,13 @@ fn codes(result: &Value) -> Vec<&str> {
     result["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
 }
 
+/// Writes the simulated bag as `changed.mcap`, with each of the IMU's serialised messages as `change` leaves it.
+fn change_samples(scratch: &Scratch, change: impl Fn(&mut [u8])) {
+    let mut all = messages(scratch);
+    all.iter_mut().filter(|message| message.topic.ends_with("imu")).for_each(|message| change(&mut message.data));
+    scratch.write("changed.mcap", mcap(&all));
+}
+
 /// That of the last run's `calibration.yaml`.
 fn written_imu(scratch: &Scratch) -> Option<Imu> {
     Rig::from_files([scratch.path("out/calibration.yaml")]).unwrap().imu().copied()
@@ -227,4 +234,14 @@ fn rows_that_are_out_of_place_are_named_by_their_line_and_cost_no_others() {
         assert_eq!(codes(&scratch.summary()), ["imu_unreadable"]);
         assert!(fused_frames() + 1 >= usual, "{strays:?}: {} of {usual}", fused_frames());
     }
+}
+
+#[test]
+fn check_gives_no_magnitude_of_readings_that_are_no_numbers() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    // The accelerometer's z comes before its covariance, which ends the message.
+    change_samples(&scratch, |data| data.rchunks_mut(8).nth(9).unwrap().copy_from_slice(&f64::NAN.to_le_bytes()));
+    let found = scratch.rigodom("check changed.mcap --json").ok().said("[imu_bad_samples]").json();
+    assert_eq!([&found["imu"]["accel_magnitude"], &found["imu"]["rate_hz"]], [&Value::Null, &200.0.into()]);
 }

@@ -7,12 +7,14 @@ use super::facts::figure;
 use crate::cli::report::imu::ImuSummary;
 use crate::cli::report::score::Percentiles;
 use crate::pipeline::Findings;
-use crate::recording::Recording;
+use crate::recording::{Recording, is_leap};
 use crate::warning::{Code, Warning};
 
 /// As in the tracker: a gap is so many usual steps, and longer than a driver holds samples back.
 const GAP_INTERVALS: f64 = 3.0;
 const MIN_GAP_MS: f64 = 25.0;
+/// Fewer samples than this, with a leap before and after them, have stray stamps.
+const MIN_RUN: usize = 32;
 
 #[derive(Serialize)]
 pub struct ImuFacts {
@@ -24,7 +26,7 @@ pub struct ImuFacts {
     gaps: usize,
     longest_gap_ms: Option<f64>,
     /// The median length of the accelerometer's readings, which is 9.8 in the right unit.
-    accel_magnitude: f64,
+    accel_magnitude: Option<f64>,
     /// `fused` says that its units and axes agree with the images.
     condition: Option<&'static str>,
     time_offset_ms: Option<f64>,
@@ -38,13 +40,12 @@ impl ImuFacts {
     pub fn of(recording: &Recording, findings: &mut Findings) -> Result<Option<Self>> {
         let Some(source) = &recording.imu else { return Ok(None) };
         let name = source.topic().map_or("imu0", |topic| &topic.name).to_owned();
-        let (mut samples, mut previous_ns, mut steps_ms, mut magnitudes) = (0, None, Vec::new(), Vec::new());
+        let (mut stamps_ns, mut magnitudes) = (Vec::new(), Vec::new());
         recording.visit_imu(|sample| {
-            samples += 1;
-            let step_ms = previous_ns.replace(sample.stamp_ns).map(|ns| (sample.stamp_ns - ns) as f64 / 1e6);
-            steps_ms.extend(step_ms.filter(|&step_ms| step_ms > 0.0));
+            stamps_ns.push(sample.stamp_ns);
             magnitudes.extend(Some(sample.accel.norm()).filter(|magnitude| magnitude.is_finite()));
         })?;
+        let steps_ms = steps_ms(&stamps_ns);
         let Percentiles { p50: usual_ms, max: longest_ms, .. } = Percentiles::of(steps_ms.iter().copied());
         let (gaps_ms, usual): (Vec<f64>, Vec<f64>) =
             steps_ms.iter().partition(|&&step_ms| step_ms > MIN_GAP_MS.max(GAP_INTERVALS * usual_ms));
@@ -58,11 +59,11 @@ impl ImuFacts {
         }
         Ok(Some(Self {
             name,
-            samples,
+            samples: stamps_ns.len(),
             rate_hz: (!usual.is_empty()).then(|| 1e3 * usual.len() as f64 / usual.iter().sum::<f64>()),
             gaps,
             longest_gap_ms: (gaps > 0).then_some(longest_ms),
-            accel_magnitude: Percentiles::of(magnitudes).p50,
+            accel_magnitude: (!magnitudes.is_empty()).then(|| Percentiles::of(magnitudes).p50),
             condition: None,
             time_offset_ms: None,
         }))
@@ -80,9 +81,48 @@ impl ImuFacts {
             figure(self.rate_hz, 1, "Hz"),
             self.gaps.to_string(),
             figure(self.longest_gap_ms, 1, "ms"),
-            figure(Some(self.accel_magnitude), 2, "m/s²"),
+            figure(self.accel_magnitude, 2, "m/s²"),
             self.condition.unwrap_or("-").replace('_', " "),
             figure(self.time_offset_ms, 1, "ms"),
         ]
+    }
+}
+
+/// The steps between the stamps in the order of time, without strays, and with none where the clock goes back.
+fn steps_ms(stamps_ns: &[i64]) -> Vec<f64> {
+    let runs = || stamps_ns.chunk_by(|&before, &after| !is_leap(before, after) && !is_leap(after, before));
+    // A very slow IMU has only short runs.
+    let min_run = MIN_RUN.min(runs().map(<[i64]>::len).max().unwrap_or(0) / 2);
+    let mut kept_ns = Vec::from_iter(runs().filter(|run| run.len() >= min_run).flatten().copied());
+    let mut steps_ms = Vec::new();
+    for pass_ns in kept_ns.chunk_by_mut(|&before, &after| !is_leap(after, before)) {
+        pass_ns.sort_unstable();
+        steps_ms.extend(pass_ns.windows(2).map(|pair| pair[1].abs_diff(pair[0]) as f64 / 1e6).filter(|&ms| ms > 0.0));
+    }
+    steps_ms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_missing_samples_lengthen_a_step() {
+        type Spoil = fn(&mut Vec<i64>);
+        let cases: [(Spoil, &[f64]); 6] = [
+            (|ms| ms.chunks_mut(10).for_each(|chunk| chunk.swap(3, 4)), &[]),
+            (|ms| ms[100] += 100_000, &[10.0]),
+            (|ms| [ms[0], ms[399]] = [-100_000, 100_000], &[]),
+            (|ms| ms.extend_from_within(..), &[]),
+            (|ms| _ = ms.drain(100..300), &[1005.0]),
+            (|ms| ms.retain(|ms| ms % 600 == 0), &[600.0; 3]),
+        ];
+        for (spoil, expected_ms) in cases {
+            let mut stamps_ms = Vec::from_iter((0..2000).step_by(5));
+            spoil(&mut stamps_ms);
+            let mut steps_ms = steps_ms(&Vec::from_iter(stamps_ms.iter().map(|ms| ms * 1_000_000)));
+            steps_ms.retain(|&ms| ms != 5.0);
+            assert_eq!(steps_ms, expected_ms);
+        }
     }
 }
