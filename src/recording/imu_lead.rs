@@ -8,7 +8,7 @@ use super::stamp_order::Recorded;
 use crate::ImuSample;
 
 /// How far the samples are played ahead. It covers a driver's delay, and the time offset that the tracker searches.
-pub(super) const LEAD_NS: i64 = 300_000_000;
+pub const LEAD_NS: i64 = 300_000_000;
 /// Beyond these the lead shrinks or grows: as many images as a third of a second has at 1 GB/s, and a minute at 1 kHz.
 const MAX_HELD_BYTES: usize = 300 << 20;
 const MAX_HELD_SAMPLES: usize = 1 << 16;

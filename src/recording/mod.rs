@@ -33,6 +33,7 @@ use anyhow::{Result, bail, ensure};
 use bag::Bag;
 pub(crate) use bag_source::BagSource;
 use folder::{Folder, require};
+pub(crate) use imu_lead::LEAD_NS;
 #[cfg(feature = "cli")]
 pub(crate) use imu_order::is_leap;
 pub(crate) use imu_source::{ImuSource, ImuWish};

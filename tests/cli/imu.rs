@@ -245,3 +245,22 @@ fn check_gives_no_magnitude_of_readings_that_are_no_numbers() {
     let found = scratch.rigodom("check changed.mcap --json").ok().said("[imu_bad_samples]").json();
     assert_eq!([&found["imu"]["accel_magnitude"], &found["imu"]["rate_hz"]], [&Value::Null, &200.0.into()]);
 }
+
+#[test]
+fn the_offset_of_another_clock_is_that_of_the_bag_and_not_of_its_playing() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    for (by_ms, words) in
+        [(10_000, "10.0 s ahead"), (900, "0.9 s ahead"), (-400, "0.4 s behind"), (-10_000, "10.0 s behind")]
+    {
+        change_samples(&scratch, |data| {
+            let [whole, part] = [4, 8].map(|at| i64::from(i32::from_le_bytes(data[at..at + 4].try_into().unwrap())));
+            let ns = whole * 1_000_000_000 + part + by_ms * 1_000_000;
+            data[4..12].copy_from_slice(
+                [ns / 1_000_000_000, ns % 1_000_000_000].map(|it| (it as i32).to_le_bytes()).as_flattened(),
+            );
+        });
+        scratch.run(&format!("changed.mcap {FUSED}")).ok().said(words);
+        assert_eq!(codes(&scratch.summary()), ["imu_clock"], "{by_ms}");
+    }
+}

@@ -12,8 +12,10 @@ use crate::{Estimate, ImuCondition, ImuCounts};
 
 /// An IMU has stopped after this long without a sample.
 const STOPPED_NS: i64 = 500_000_000;
-/// Samples that keep missing the frame sets for this long are not merely ahead of them. Nor are any this far from them.
+/// Samples that keep missing the frame sets for this long are not merely ahead of them.
 const OTHER_CLOCK_NS: i64 = 1_000_000_000;
+/// No image takes this much longer to arrive than the sample of its instant.
+const MAX_AHEAD_NS: i64 = 700_000_000;
 /// A longer step between two samples is no gap: the IMU has stopped for a while, or the whole rig has paused.
 const MAX_GAP_NS: i64 = 1_000_000_000;
 /// Stamps that advance this many times faster or slower than the cameras' are in another unit.
@@ -30,6 +32,8 @@ pub(in crate::pipeline) struct ImuWatch {
     pub advice_on_gaps: &'static str,
     /// Samples that were dropped for a stamp from long before their neighbours'.
     pub strays: u64,
+    /// How much sooner a recording plays its samples than they came. It says nothing of their clock.
+    pub early_ns: i64,
     /// When the first frame set was tracked.
     first_set: Option<Duration>,
     since_set: Arrivals,
@@ -81,7 +85,7 @@ impl Pipeline {
         let is_missing = match status.condition {
             ImuCondition::Silent => true,
             ImuCondition::Fused | ImuCondition::Unplaced => false,
-            _ => self.imu_lead_ns().is_none_or(|lead_ns| !(-SILENT_NS..=OTHER_CLOCK_NS).contains(&lead_ns)),
+            _ => self.imu_lead_ns().is_none_or(|lead_ns| !(-SILENT_NS..=MAX_AHEAD_NS).contains(&lead_ns)),
         };
         // A frame set that follows a pause says no more than any other.
         let step_ns = step_ns.min(self.sync.interval_ns().unwrap_or(STOPPED_NS / 2));
@@ -165,9 +169,9 @@ impl Pipeline {
         Some(Warning::new(Code::ImuClock, format!("the IMU is left out, as its stamps {problem}")))
     }
 
-    /// How far the last sample is ahead of the last frame set.
+    /// How far the last sample is ahead of the last frame set, had it come when it was recorded.
     fn imu_lead_ns(&self) -> Option<i64> {
-        Some(self.imu.last_ns? - self.on_imu_clock(self.watch.latest.as_ref()?.1.stamp_ns))
+        Some(self.imu.last_ns? - self.watch.imu.early_ns - self.on_imu_clock(self.watch.latest.as_ref()?.1.stamp_ns))
     }
 }
 
