@@ -27,6 +27,8 @@ pub(super) struct ImuFeed {
     held: Vec<ImuSample>,
     /// The stamp of the last usable one that was not held.
     pub last_ns: Option<i64>,
+    /// The least of those stamps.
+    pub earliest_ns: Option<i64>,
 }
 
 impl Pipeline {
@@ -55,6 +57,7 @@ impl Pipeline {
     pub(super) fn feed_held_samples(&mut self) {
         let mut held = std::mem::take(&mut self.imu.held);
         for sample in held.drain(..) {
+            self.imu.earliest_ns = Some(self.imu.earliest_ns.map_or(sample.stamp_ns, |ns| ns.min(sample.stamp_ns)));
             let previous_ns = self.imu.last_ns.replace(sample.stamp_ns);
             self.watch.imu.on_sample(previous_ns.map_or(0, |previous_ns| sample.stamp_ns - previous_ns));
             self.feed(sample);

@@ -264,3 +264,17 @@ fn the_offset_of_another_clock_is_that_of_the_bag_and_not_of_its_playing() {
         assert_eq!(codes(&scratch.summary()), ["imu_clock"], "{by_ms}");
     }
 }
+
+#[test]
+fn a_table_that_starts_late_or_with_its_second_half_blames_no_cable() {
+    let scratch = folder();
+    let (table, run) = (scratch.read(TABLE), format!("folder {FUSED}"));
+    let rows: Vec<_> = table.lines().skip(1).collect();
+    let (first, second) = rows.split_at(180);
+    for (rows, expected) in [(second.to_vec(), vec![]), ([second, first].concat(), vec!["imu_unreadable"])] {
+        scratch.write(TABLE, rows.join("\n"));
+        scratch.run(&run).ok();
+        let summary = scratch.summary();
+        assert_eq!((codes(&summary), summary["imu"]["condition"].as_str()), (expected, Some("fused")));
+    }
+}

@@ -34,8 +34,8 @@ pub(in crate::pipeline) struct ImuWatch {
     pub strays: u64,
     /// How much sooner a recording plays its samples than they came. It says nothing of their clock.
     pub early_ns: i64,
-    /// When the first frame set was tracked.
-    first_set: Option<Duration>,
+    /// When the first frame set was tracked, and its stamp.
+    first_set: Option<(Duration, i64)>,
     since_set: Arrivals,
     /// For how long no sample has come.
     quiet_ns: i64,
@@ -91,7 +91,7 @@ impl Pipeline {
         let step_ns = step_ns.min(self.sync.interval_ns().unwrap_or(STOPPED_NS / 2));
         let watch = &mut self.watch.imu;
         let arrivals = std::mem::take(&mut watch.since_set);
-        watch.first_set.get_or_insert(self.now);
+        watch.first_set.get_or_insert((self.now, estimate.stamp_ns));
         watch.quiet_ns = if arrivals.count > 0 { 0 } else { watch.quiet_ns + step_ns };
         watch.missing_ns = match is_missing && watch.quiet_ns < STOPPED_NS && self.imu.last_ns.is_some() {
             true => [watch.missing_ns[0] + step_ns, watch.missing_ns[1].saturating_add(arrivals.advance_ns)],
@@ -122,7 +122,7 @@ impl Pipeline {
     pub(super) fn check_imu_delivery(&self) -> Option<Warning> {
         let (condition, watch) = (self.imu_status()?.condition, &self.watch.imu);
         let patience = WINDOW.max(Duration::from_secs_f64(self.params.startup_timeout_s));
-        let is_overdue = self.now >= watch.first_set?.max(watch.first_heard.unwrap_or_default()) + patience;
+        let is_overdue = self.now >= watch.first_set?.0.max(watch.first_heard.unwrap_or_default()) + patience;
         match condition {
             _ if watch.first_heard.is_none() => self.check_imu_is_absent().filter(|_| is_overdue),
             ImuCondition::Unplaced => {
@@ -131,6 +131,10 @@ impl Pipeline {
                 Some(Warning::new(Code::ImuUnplaced, format!("the IMU is left out, as {problem}")))
             }
             ImuCondition::Silent if watch.quiet_ns >= STOPPED_NS && self.imu.last_ns.is_some() => {
+                // A recording may have played a sample that is not due yet.
+                if self.imu.earliest_ns? > self.on_imu_clock(self.watch.latest.as_ref()?.1.stamp_ns) {
+                    return self.check_imu_start().filter(|_| is_overdue);
+                }
                 let message = format!(
                     "the IMU has stopped, with no sample for {:.1} s, and the images carry on: check its driver and \
                      its cable",
@@ -144,13 +148,25 @@ impl Pipeline {
 
     pub(super) fn check_imu_is_absent(&self) -> Option<Warning> {
         let watch = &self.watch.imu;
-        // A recording has said why it plays none.
-        let is_explained =
-            watch.advice.is_none() && [Code::ImuUnreadable, Code::ImuClock].iter().any(|&it| self.findings.has(it));
-        (watch.first_set.is_some() && watch.first_heard.is_none() && !is_explained).then(|| {
+        (watch.first_set.is_some() && watch.first_heard.is_none() && !self.is_imu_explained()).then(|| {
             let advice = watch.advice.as_deref().unwrap_or("give its samples, or set tracking_mode: 0");
             Warning::new(Code::NoImu, format!("no sample of the IMU has come, and the images carry on: {advice}"))
         })
+    }
+
+    fn check_imu_start(&self) -> Option<Warning> {
+        let (_, first_set_ns) = self.watch.imu.first_set.filter(|_| !self.is_imu_explained())?;
+        let delay_s = (self.imu.earliest_ns? - self.on_imu_clock(first_set_ns)) as f64 / 1e9;
+        let fix = "start it with the cameras, and stamp both by one clock";
+        let message = format!(
+            "the IMU starts {delay_s:.1} s after the first frame set, and until then the images carry on: {fix}"
+        );
+        Some(Warning::new(Code::NoImu, message))
+    }
+
+    /// Whether a recording has said why it plays no samples.
+    fn is_imu_explained(&self) -> bool {
+        self.watch.imu.advice.is_none() && [Code::ImuUnreadable, Code::ImuClock].iter().any(|&it| self.findings.has(it))
     }
 
     pub(super) fn check_imu_clock(&self) -> Option<Warning> {

@@ -157,6 +157,16 @@ fn each_fault_of_the_samples_is_named_alone() {
 }
 
 #[test]
+fn an_imu_whose_first_sample_is_not_due_yet_has_not_stopped() {
+    let mut late = Inertial::unplaced(Params { startup_timeout_s: 0.0, ..cpu() }).placed();
+    late.samples.retain(|sample| sample.stamp_ns >= START_NS + 2_500_000_000);
+    late.send(1);
+    late.robot.play(0..65);
+    late.robot.expect(Level::Warn, &["the IMU starts 2.5 s after the first frame set"]);
+    assert_eq!(late.codes(), ["no_imu"]);
+}
+
+#[test]
 fn the_advice_on_gaps_names_only_the_parameters_that_could_help() {
     for (could_be_reliable, named) in [(None, [false; 2]), (Some(false), [false, true]), (Some(true), [true; 2])] {
         let mut lossy = Inertial::new();
