@@ -4,6 +4,16 @@ use nalgebra::Isometry3;
 
 use crate::{Imu, ImuNoise};
 
+/// A driver's delay stays under this, in seconds, and hardly any offset in milliseconds does.
+const MAX_USUAL_OFFSET_S: f64 = 0.25;
+
+/// The fix for an IMU that is out of step with the images, if its stated time offset is a likely cause.
+pub fn advice_on_time_offset(stated_s: f64) -> Option<String> {
+    (stated_s.abs() > MAX_USUAL_OFFSET_S).then(|| {
+        format!("check the stated time offset of {stated_s} s, as timeshift_cam_imu is in seconds, not milliseconds")
+    })
+}
+
 /// Each part may come from another file, or be missing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ImuModel {

@@ -8,7 +8,7 @@ pub(crate) mod live;
 mod model;
 mod standalone;
 
-pub(crate) use imu::{ImuModel, StatedNoise};
+pub(crate) use imu::{ImuModel, StatedNoise, advice_on_time_offset};
 pub(crate) use live::{Assembly, Borders, Calibrator, ImuOptions, MovingMount, Options, Topics};
 pub(crate) use model::{Calibration, CameraModel, Rectified, RigFrame};
 

@@ -67,9 +67,7 @@ impl ImuSource {
     fn in_folder(path: &Path, folder: &Folder, warn: &mut dyn FnMut(Warning)) -> Result<Option<Self>, String> {
         let table = euroc::root(path).map(|root| root.join("imu0/data.csv")).filter(|table| table.is_file());
         let table = table.ok_or("has no IMU data in imu0/data.csv: add it, or set tracking_mode: 0")?;
-        let [first_ns, last_ns] = [folder.images.first(), folder.images.last()]
-            .map(|image| folder.on_imu_clock(image.map_or(0, |image| image.stamp_ns)));
-        Ok(imu_table::inspect(&table, first_ns..=last_ns, warn).then_some(Self::Table(table)))
+        Ok(imu_table::inspect(&table, folder, warn).then_some(Self::Table(table)))
     }
 
     /// The inner error says what the bag lacks. `None` is for no clear choice, of which `warn` has heard.

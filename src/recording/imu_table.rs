@@ -6,11 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::columns::{Column, Quantity};
+use super::folder::Folder;
 use super::imu_order::is_leap;
 use super::long_table::visit_rows;
 use super::stamps::{StampColumns, Unit};
 use super::table::Table;
 use crate::ImuSample;
+use crate::calibration::advice_on_time_offset;
 use crate::text::number;
 use crate::warning::{Code, Warning};
 
@@ -87,10 +89,8 @@ impl Tally {
     }
 }
 
-/// Reads the table once, tells what is wrong with it, and says whether it is of use for images with these stamps.
-///
-/// `images_ns` is on the IMU's clock, as far as that is stated.
-pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut(Warning)) -> bool {
+/// Reads the table once, tells what is wrong with it, and says whether it is of use for the folder's images.
+pub fn inspect(path: &Path, folder: &Folder, warn: &mut dyn FnMut(Warning)) -> bool {
     let mut tally = Tally::default();
     let ended = read(path, |line, row| {
         match row {
@@ -129,18 +129,25 @@ pub fn inspect(path: &Path, images_ns: RangeInclusive<i64>, warn: &mut dyn FnMut
         );
         warn(unreadable(message).about("the order of the rows"));
     }
-    let Some([first_ns, last_ns]) = tally.span_ns else { return false };
-    let overlaps = first_ns <= *images_ns.end() && *images_ns.start() <= last_ns;
-    if !overlaps {
-        let [first_s, last_s, from_s, to_s] =
-            [first_ns, last_ns, *images_ns.start(), *images_ns.end()].map(|ns| ns as f64 / 1e9);
-        let message = format!(
-            "the IMU is left out, as the stamps of {name} run from {first_s:.1} to {last_s:.1} s, and the images' from \
-             {from_s:.1} to {to_s:.1} s: give both in nanoseconds of one clock"
-        );
-        warn(Warning::new(Code::ImuClock, message));
+    tally.span_ns.is_some_and(|span_ns| check_clock(path, span_ns, folder).map_err(warn).is_ok())
+}
+
+/// Whether stamps with this span overlap the images'.
+fn check_clock(path: &Path, [first_ns, last_ns]: [i64; 2], folder: &Folder) -> Result<(), Warning> {
+    let images_ns = [folder.images.first(), folder.images.last()].map(|image| image.map_or(0, |image| image.stamp_ns));
+    let overlaps = |[from_ns, to_ns]: [i64; 2]| first_ns <= to_ns && from_ns <= last_ns;
+    if overlaps(images_ns.map(|ns| folder.on_imu_clock(ns))) {
+        return Ok(());
     }
-    overlaps
+    let advice = folder.calibration.imu.time_offset_s.filter(|_| overlaps(images_ns)).and_then(advice_on_time_offset);
+    let [first_s, last_s, from_s, to_s] = [first_ns, last_ns, images_ns[0], images_ns[1]].map(|ns| ns as f64 / 1e9);
+    let message = format!(
+        "the IMU is left out, as the stamps of {} run from {first_s:.1} to {last_s:.1} s, and the images' from \
+         {from_s:.1} to {to_s:.1} s: {}",
+        path.display(),
+        advice.as_deref().unwrap_or("give both in nanoseconds of one clock")
+    );
+    Err(Warning::new(Code::ImuClock, message))
 }
 
 #[cfg(test)]

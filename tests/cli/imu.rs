@@ -278,3 +278,15 @@ fn a_table_that_starts_late_or_with_its_second_half_blames_no_cable() {
         assert_eq!((codes(&summary), summary["imu"]["condition"].as_str()), (expected, Some("fused")));
     }
 }
+
+#[test]
+fn a_time_offset_in_milliseconds_is_named_whether_or_not_the_samples_still_overlap_the_images() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    scratch.rigodom("simulate folder --imu --pairs 1 --size 320x240 --rate 10 --frames 40").ok();
+    for (input, offset) in [("bag", 8), ("bag", -8), ("folder", 8), ("folder", -3), ("folder", 1)] {
+        scratch.write("ms.yaml", CAMCHAIN.replace("cam0:", &format!("cam0:\n  timeshift_cam_imu: {offset}")));
+        let words = format!("time offset of {offset} s, as timeshift_cam_imu is in seconds");
+        scratch.run(&format!("{input} {FUSED} --rig ms.yaml")).ok().said(&words);
+    }
+}

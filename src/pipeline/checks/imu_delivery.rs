@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use super::WINDOW;
+use crate::calibration::advice_on_time_offset;
 use crate::pipeline::Pipeline;
 use crate::pipeline::imu::SILENT_NS;
 use crate::warning::{Code, Warning};
@@ -157,7 +158,7 @@ impl Pipeline {
     fn check_imu_start(&self) -> Option<Warning> {
         let (_, first_set_ns) = self.watch.imu.first_set.filter(|_| !self.is_imu_explained())?;
         let delay_s = (self.imu.earliest_ns? - self.on_imu_clock(first_set_ns)) as f64 / 1e9;
-        let fix = "start it with the cameras, and stamp both by one clock";
+        let fix = self.advice_on_lead(delay_s, "start it with the cameras, and stamp both by one clock");
         let message = format!(
             "the IMU starts {delay_s:.1} s after the first frame set, and until then the images carry on: {fix}"
         );
@@ -177,12 +178,23 @@ impl Pipeline {
             _ if pace.ln().abs() > OTHER_UNIT_FACTOR.ln() => {
                 format!("advance at {pace:.0e} times the pace of the cameras': correct their unit")
             }
-            _ if lead_s > 0.0 => format!("are {lead_s:.1} s ahead of the cameras': stamp both by one clock"),
+            _ if lead_s > 0.0 => {
+                let fix = self.advice_on_lead(lead_s, "stamp both by one clock");
+                format!("are {lead_s:.1} s ahead of the cameras': {fix}")
+            }
             _ => {
-                format!("are {:.1} s behind the cameras': stamp both by one clock, and send it without delay", -lead_s)
+                let fix = self.advice_on_lead(lead_s, "stamp both by one clock, and send it without delay");
+                format!("are {:.1} s behind the cameras': {fix}", -lead_s)
             }
         };
         Some(Warning::new(Code::ImuClock, format!("the IMU is left out, as its stamps {problem}")))
+    }
+
+    /// The fix for stamps that are this far ahead: the `usual` one, unless the stated time offset makes most of that.
+    fn advice_on_lead(&self, lead_s: f64, usual: &str) -> String {
+        let stated_s = self.stated_time_offset_s();
+        let is_cause = (lead_s + stated_s).abs() < lead_s.abs() / 2.0;
+        advice_on_time_offset(stated_s).filter(|_| is_cause).unwrap_or_else(|| usual.into())
     }
 
     /// How far the last sample is ahead of the last frame set, had it come when it was recorded.

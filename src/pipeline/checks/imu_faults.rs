@@ -2,6 +2,7 @@
 
 use nalgebra::Vector3;
 
+use crate::calibration::advice_on_time_offset;
 use crate::imu::STANDARD_GRAVITY;
 use crate::pipeline::Pipeline;
 use crate::warning::{Code, Warning};
@@ -64,7 +65,12 @@ impl Pipeline {
             ImuCondition::GyroDisagrees => {
                 let held = if self.params.online_calibration { "" } else { ", or set online_calibration: true" };
                 let problem = "its gyro does not follow the rotation that the images show";
-                (Code::GyroDisagrees, format!("{problem}: check that it is fixed rigidly to the cameras{held}"))
+                let clock = advice_on_time_offset(self.stated_time_offset_s());
+                let clock = clock.as_deref().unwrap_or("stamp it by the cameras' clock");
+                (
+                    Code::GyroDisagrees,
+                    format!("{problem}: {clock}, and check that it is fixed rigidly to the cameras{held}"),
+                )
             }
             ImuCondition::AccelerometerDisagrees => {
                 let problem = "its accelerometer does not follow the motion that the images show, though its gyro does: \
