@@ -4,6 +4,9 @@ use super::mounts::MountSource;
 use super::{Assembly, Calibrator, ImuOptions, is_same_mount, tf};
 use crate::Imu;
 
+/// A joint that only trembles by its encoder's noise stays within this, in radians and in metres.
+const MAX_TREMBLE: f64 = 0.02;
+
 impl Calibrator {
     /// Notes the `frame_id` of an IMU's message. The first counts, so that a second publisher cannot move the IMU.
     pub fn on_imu_frame(&mut self, frame: &str) {
@@ -19,6 +22,17 @@ impl Calibrator {
         if !is_same_mount(&self.imu_mount, &mount) {
             (self.imu_mount, self.changed) = (mount, true);
         }
+    }
+
+    /// The frame in TF that carries the IMU, if `/tf` has moved it on the base since the IMU was placed.
+    pub fn moved_imu_frame(&self) -> Option<&str> {
+        let (frame, placed) = match self.stated.imu.rig_from_imu {
+            Some(_) if self.file_knows_base() => return None,
+            Some(_) => (self.frame(0), &self.inputs[0].mount),
+            None => (self.imu_frame(self.options.imu.as_ref()?), &self.imu_mount),
+        };
+        let change = placed.as_ref().ok()?.inv_mul(&self.tree.path(self.base_frame(), frame).ok()?.transform(None));
+        (change.rotation.angle().max(change.translation.vector.norm()) > MAX_TREMBLE).then_some(frame)
     }
 
     /// Gives the rig its IMU, if one is wanted, or says why it has none.

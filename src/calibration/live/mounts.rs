@@ -77,7 +77,7 @@ impl Calibrator {
         })
     }
 
-    fn file_knows_base(&self) -> bool {
+    pub(super) fn file_knows_base(&self) -> bool {
         self.stated.frame == RigFrame::Body && !self.options.base_frame.is_empty()
     }
 

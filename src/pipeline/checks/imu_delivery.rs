@@ -48,6 +48,8 @@ pub(in crate::pipeline) struct ImuWatch {
     was_expected: bool,
     /// The condition, and for how long it has been of this kind.
     pub(super) condition: Option<(ImuCondition, i64)>,
+    /// The frame that carries it, once that has moved against the base.
+    pub moved_frame: Option<String>,
     /// Whether gravity was known at the first pose. `None` before that.
     pub(super) started_with_gravity: Option<bool>,
 }
@@ -101,6 +103,9 @@ impl Pipeline {
         let kind = std::mem::discriminant::<ImuCondition>;
         let lasting = watch.condition.filter(|(before, _)| kind(before) == kind(&status.condition));
         watch.condition = Some((status.condition, lasting.map_or(0, |(_, for_ns)| for_ns + step_ns)));
+        if watch.moved_frame.is_none() {
+            watch.moved_frame = self.calibrator.moved_imu_frame().map(String::from);
+        }
         if estimate.motion.is_some() {
             watch.started_with_gravity.get_or_insert(status.up.is_some());
         }

@@ -47,6 +47,7 @@ impl Pipeline {
     fn check_imu_condition(&self) -> Option<Warning> {
         // Samples of another time disagree in any way.
         let (condition, for_ns) = self.watch.imu.condition.filter(|_| self.check_imu_clock().is_none())?;
+        let moved_frame = self.watch.imu.moved_frame.as_deref().unwrap_or_default();
         let (code, problem) = match condition {
             ImuCondition::Fused | ImuCondition::Starting | ImuCondition::Unplaced | ImuCondition::Silent => {
                 return None;
@@ -55,6 +56,15 @@ impl Pipeline {
                 return None;
             }
             ImuCondition::AccelerometerUnit { magnitude } => (Code::AccelerometerUnit, accelerometer_unit(magnitude)),
+            // Its readings then disagree with the base's motion in any way.
+            _ if !moved_frame.is_empty() => {
+                let base = &self.assembly.base_frame;
+                let problem = format!("the frame that carries it, {moved_frame}, moves against {base} on /tf");
+                (
+                    Code::ImuUnplaced,
+                    format!("{problem}: make a frame that is rigid with it the base_frame, or use an IMU on {base}"),
+                )
+            }
             ImuCondition::GyroUnit { factor } => (Code::GyroUnit, gyro_unit(factor)),
             ImuCondition::Turned { rotation } => (Code::ImuTurned, turned(&rotation)),
             ImuCondition::Mirrored => {
@@ -90,7 +100,7 @@ impl Pipeline {
 
     fn check_imu_mount(&self) -> Option<Warning> {
         let angle_deg = self.odometry()?.imu_mount_correction_rad()?.to_degrees();
-        (angle_deg > MAX_MOUNT_ROTATION_DEG).then(|| {
+        (angle_deg > MAX_MOUNT_ROTATION_DEG && self.watch.imu.moved_frame.is_none()).then(|| {
             let message = format!(
                 "the IMU is turned by {angle_deg:.0} degrees against its stated mount, which is allowed for: correct the \
                  mount, or use the calibration.yaml that `rigodom run` writes"

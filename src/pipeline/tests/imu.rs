@@ -3,7 +3,7 @@
 use nalgebra::Vector3;
 
 use super::*;
-use crate::messages::TransformStamped;
+use crate::calibration::live::tests::link;
 use crate::sim::ImuSimulator;
 use crate::{Imu, ImuCondition, ImuSample};
 
@@ -36,9 +36,7 @@ impl Inertial {
     }
 
     fn placed(mut self) -> Self {
-        let header = Header { frame_id: "base_link".into(), ..Header::default() };
-        let link = TransformStamped { header, child_frame_id: "imu".into(), transform: mount().into() };
-        self.robot.pipeline.on_transforms(&TfMessage { transforms: vec![link] });
+        self.robot.pipeline.on_transforms(&TfMessage { transforms: vec![link("base_link", "imu", mount())] });
         self
     }
 
@@ -207,4 +205,23 @@ fn each_fault_that_only_motion_shows_is_named() {
         (!faulty.codes().contains(&code)).then(|| format!("{code}: {:?}", faulty.codes()))
     });
     assert!(missed.iter().all(Option::is_none), "{missed:?}");
+}
+
+#[test]
+fn an_imu_on_a_joint_is_blamed_on_the_joint_only_if_that_moves() {
+    for (joint_rad, code, words) in
+        [(0.5, "imu_unplaced", "imu, moves against base_link"), (1e-3, "imu_turned", "stated mount")]
+    {
+        let mut jointed = Inertial::unplaced(cpu());
+        let turn = Isometry3::rotation(Vector3::x() * 0.5).inverse();
+        jointed.samples.iter_mut().for_each(|it| (it.gyro, it.accel) = (turn * it.gyro, turn * it.accel));
+        for (frames, angle_rad) in [(0..2, 0.0), (2..120, joint_rad)] {
+            let joint = link("base_link", "imu", mount() * Isometry3::rotation(Vector3::x() * angle_rad));
+            let joint = Input::of_transforms(TfMessage { transforms: vec![joint] }, TfTopic::Dynamic);
+            jointed.robot.pipeline.take(joint).unwrap();
+            jointed.play(frames, 2 * PERIOD_NS);
+        }
+        jointed.robot.expect(Level::Warn, &[words]);
+        assert_eq!(jointed.codes().last(), Some(&code));
+    }
 }
