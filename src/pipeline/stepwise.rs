@@ -55,12 +55,20 @@ impl Pipeline {
         }
         // A mount on the base would win over TF, and hold still what moves.
         let is_rigid = (0..self.inputs.len()).all(|camera| self.moving_mount(camera).is_none());
-        crate::calibration::files::camchain::camchain(
-            &Vec::from_iter(cameras.into_iter().flatten()),
-            refined.as_ref().and_then(|rig| rig.imu()),
-            names_topics,
-            is_rigid,
-        )
+        let mut imu = self.calibrator.stated_imu();
+        // The file ties its IMU to its cameras, so it has gone where `/tf` has taken them.
+        if let (false, Some(given), Some(moved)) = (is_rigid, &self.assembly.placed[0], &cameras[0]) {
+            imu.rig_from_imu = imu.rig_from_imu.map(|it| moved.base_from_camera * given.base_from_camera.inv_mul(&it));
+        }
+        // A mount from TF that the images have not confirmed would win over a corrected one.
+        if let Some(fused) = refined.as_ref().and_then(|rig| rig.imu()).filter(|_| self.watch.imu.has_agreed) {
+            imu.time_offset_s = Some(fused.time_offset_s);
+            if is_rigid && self.watch.imu.moved_frame.is_none() {
+                imu.rig_from_imu = Some(fused.base_from_imu);
+            }
+        }
+        let cameras = Vec::from_iter(cameras.into_iter().flatten());
+        crate::calibration::files::camchain::camchain(&cameras, &imu, names_topics, is_rigid)
     }
 
     /// The list itself, to add what the pipeline cannot see.

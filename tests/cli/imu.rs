@@ -290,3 +290,22 @@ fn a_time_offset_in_milliseconds_is_named_whether_or_not_the_samples_still_overl
         scratch.run(&format!("{input} {FUSED} --rig ms.yaml")).ok().said(&words);
     }
 }
+
+#[test]
+fn the_written_calibration_keeps_what_a_file_stated_of_the_imu_and_takes_only_a_fused_mount_from_tf() {
+    let scratch = Scratch::new();
+    scratch.simulate("bag --bag --imu");
+    // With the gyro's x and y negated, TF is wrong by half a turn.
+    change_samples(&scratch, |data| data.rchunks_mut(8).skip(22).take(2).for_each(|reading| reading[7] ^= 0x80));
+    scratch.run(&format!("changed.mcap {FUSED}")).ok().said("[imu_turned]");
+    assert!(!scratch.read("out/calibration.yaml").contains("cam_imu"));
+
+    scratch.run(&format!("bag {FUSED}")).ok();
+    let fused = written_imu(&scratch).unwrap();
+    assert!(mount_error_rad(&fused) < 0.01 && fused.time_offset_s != 0.0);
+    scratch.write("stated.yaml", scratch.read("out/calibration.yaml"));
+    scratch.run("bag --rig stated.yaml --duration 0.5").ok();
+    let kept = written_imu(&scratch).unwrap();
+    assert!((kept.base_from_imu.to_matrix() - fused.base_from_imu.to_matrix()).amax() < 1e-9);
+    assert_eq!(kept.time_offset_s, fused.time_offset_s);
+}

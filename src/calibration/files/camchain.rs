@@ -3,22 +3,22 @@
 use nalgebra::Isometry3;
 
 use super::kalibr::{BASE_KEY, IMU_KEY, TIME_OFFSET_KEY};
+use crate::calibration::ImuModel;
 use crate::text::yaml_list;
-use crate::{Camera, Distortion, Imu};
+use crate::{Camera, Distortion};
 
 /// The cameras in their order, each with its name for a topic if `names_topics`.
 ///
-/// Kalibr knows no base, so the mounts on it get a key of their own, if `is_on_base`. Only then are
-/// the cameras known to be rigid against the IMU.
-pub(crate) fn camchain(cameras: &[Camera], imu: Option<&Imu>, names_topics: bool, is_on_base: bool) -> String {
+/// Kalibr knows no base, so the mounts on it get a key of their own, if `is_on_base`. `imu` is on the base too.
+pub(crate) fn camchain(cameras: &[Camera], imu: &ImuModel, names_topics: bool, is_on_base: bool) -> String {
     let mut lines = Vec::new();
     for (index, camera @ Camera { name, lens, width, height, base_from_camera, .. }) in cameras.iter().enumerate() {
         lines.push(format!("cam{index}:"));
         if is_on_base {
             lines.push(matrix(BASE_KEY, &base_from_camera.inverse()));
-            lines.extend(imu.map(|imu| matrix(IMU_KEY, &base_from_camera.inv_mul(&imu.base_from_imu))));
         }
-        lines.extend(imu.map(|imu| format!("  {TIME_OFFSET_KEY}: {:.9}", imu.time_offset_s)));
+        lines.extend(imu.rig_from_imu.map(|base_from_imu| matrix(IMU_KEY, &base_from_camera.inv_mul(&base_from_imu))));
+        lines.extend(imu.time_offset_s.map(|offset_s| format!("  {TIME_OFFSET_KEY}: {offset_s:.9}")));
         if let Some(previous) = cameras[..index].last() {
             lines.push(matrix("T_cn_cnm1", &base_from_camera.inv_mul(&previous.base_from_camera)));
         }
@@ -71,7 +71,7 @@ mod tests {
 
     use super::*;
     use crate::sim::{LensKind, standard_rig};
-    use crate::{Lens, Rig};
+    use crate::{Imu, Lens, Rig};
 
     #[test]
     fn each_lens_model_comes_back_with_its_mount_on_the_base_and_its_readout_time() {
@@ -104,7 +104,7 @@ mod tests {
         let mount = Isometry3::new(Vector3::new(0.1, -0.2, 0.3), Vector3::new(0.5, 1.0, -0.4));
         let imu = Imu { time_offset_s: -0.008, ..Imu::new(mount) };
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, camchain(&cameras, Some(&imu), true, true)).unwrap();
+        std::fs::write(&file, camchain(&cameras, &ImuModel::of(&imu), true, true)).unwrap();
         let read = Rig::from_files([&file]).unwrap();
         assert_eq!((read.cameras().len(), read.pairs().len()), (8, 4));
         assert!((read.imu().unwrap().base_from_imu.to_matrix() - mount.to_matrix()).amax() < 1e-10);

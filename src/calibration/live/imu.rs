@@ -35,6 +35,15 @@ impl Calibrator {
         (change.rotation.angle().max(change.translation.vector.norm()) > MAX_TREMBLE).then_some(frame)
     }
 
+    /// What the file states of the IMU, with its mount on the base.
+    #[cfg(feature = "cli")]
+    pub fn stated_imu(&self) -> crate::calibration::ImuModel {
+        let mut stated = self.stated.imu.clone();
+        stated.rig_from_imu =
+            self.base_from_rig().zip(stated.rig_from_imu).map(|(base_from_rig, it)| base_from_rig * it);
+        stated
+    }
+
     /// Gives the rig its IMU, if one is wanted, or says why it has none.
     pub(super) fn add_imu(&self, found: &mut Assembly) {
         let (Some(options), Some(rig)) = (&self.options.imu, &found.rig) else { return };

@@ -48,6 +48,8 @@ pub(in crate::pipeline) struct ImuWatch {
     was_expected: bool,
     /// The condition, and for how long it has been of this kind.
     pub(super) condition: Option<(ImuCondition, i64)>,
+    /// Whether it has been fused, and no fault has been found in it since.
+    pub has_agreed: bool,
     /// The frame that carries it, once that has moved against the base.
     pub moved_frame: Option<String>,
     /// Whether gravity was known at the first pose. `None` before that.
@@ -103,6 +105,9 @@ impl Pipeline {
         let kind = std::mem::discriminant::<ImuCondition>;
         let lasting = watch.condition.filter(|(before, _)| kind(before) == kind(&status.condition));
         watch.condition = Some((status.condition, lasting.map_or(0, |(_, for_ns)| for_ns + step_ns)));
+        if !matches!(status.condition, ImuCondition::Starting | ImuCondition::Silent) {
+            watch.has_agreed = status.condition == ImuCondition::Fused;
+        }
         if watch.moved_frame.is_none() {
             watch.moved_frame = self.calibrator.moved_imu_frame().map(String::from);
         }
