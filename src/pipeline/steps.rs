@@ -26,6 +26,9 @@ impl Pipeline {
                 if at.is_none() {
                     self.follow_stamps(closed_ns);
                 }
+                if self.sync.closed_ns() != closed_ns {
+                    self.watch.imu.at_closing_ns = self.imu.last_ns.zip(self.sync.closed_ns());
+                }
                 for set in &mut self.ready {
                     set.closed_at.get_or_insert(self.now);
                 }

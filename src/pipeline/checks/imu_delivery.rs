@@ -35,6 +35,8 @@ pub(in crate::pipeline) struct ImuWatch {
     pub strays: u64,
     /// How much sooner a recording plays its samples than they came. It says nothing of their clock.
     pub early_ns: i64,
+    /// The stamps of the last sample and of the newest frame set when that closed, before it waited for anything.
+    pub at_closing_ns: Option<(i64, i64)>,
     /// When the first frame set was tracked, and its stamp.
     first_set: Option<(Duration, i64)>,
     since_set: Arrivals,
@@ -207,9 +209,10 @@ impl Pipeline {
         advice_on_time_offset(stated_s).filter(|_| is_cause).unwrap_or_else(|| usual.into())
     }
 
-    /// How far the last sample is ahead of the last frame set, had it come when it was recorded.
+    /// How far the samples are ahead of the frame sets as they arrive.
     fn imu_lead_ns(&self) -> Option<i64> {
-        Some(self.imu.last_ns? - self.watch.imu.early_ns - self.on_imu_clock(self.watch.latest.as_ref()?.1.stamp_ns))
+        let (sample_ns, set_ns) = self.watch.imu.at_closing_ns?;
+        Some(sample_ns - self.watch.imu.early_ns - self.on_imu_clock(set_ns))
     }
 }
 
