@@ -46,7 +46,8 @@ impl Window {
         // The readings were cut at the filter's time offset, so they are summed at the filter's state.
         let readings = frame.span.as_ref().map(|span| Preintegration::new(span, &frame.belief.state, &frame.imu));
         let interval_s = (time_ns - factors.time_ns) as f64 * 1e-9;
-        let factor = InertialFactor::new(readings, &previous.inertial_state(shared), &frame.imu.noise, interval_s);
+        let at = previous.inertial_state(shared);
+        let factor = InertialFactor::new(readings, &at, &frame.imu.noise, interval_s, self.loss.variance_share());
         InertialLink::Factor(Box::new(factor), frame.span)
     }
 

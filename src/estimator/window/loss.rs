@@ -54,6 +54,11 @@ impl Loss {
         self.weight * cauchy_weight(chi2 / self.scale)
     }
 
+    /// The variance of the errors, over the one that they count with.
+    pub fn variance_share(&self) -> f64 {
+        self.scale.min(1.0)
+    }
+
     /// An empty sum of this loss.
     pub fn sum(self) -> LossSum {
         LossSum { loss: self, whole: CauchyLoss::default(), halved: CauchyLoss::default() }

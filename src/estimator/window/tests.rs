@@ -121,7 +121,7 @@ fn the_inertial_factor_matches_differences() {
     [first, second].into_iter().for_each(|keyframe| _ = window.add(keyframe));
     let states = window.states.moved_by(&DVector::from_fn(window.states.size(), |row, _| 0.003 * (row as f64).sin()));
     let readings = Preintegration::new(&frame.span.unwrap(), &frame.belief.state, &imu);
-    let factor = InertialFactor::new(Some(readings), &frame.belief.state, &imu.noise, 0.1);
+    let factor = InertialFactor::new(Some(readings), &frame.belief.state, &imu.noise, 0.1, 1.0);
     let term = |states: &States| factor.linearise(&states.imu.unwrap(), [&states.keyframes[0], &states.keyframes[1]]);
 
     let of_keyframe =

@@ -38,13 +38,21 @@ pub struct InertialFactor {
 }
 
 impl InertialFactor {
-    /// `at` is about the first keyframe's state.
-    pub fn new(readings: Option<Preintegration>, at: &InertialState, noise: &ImuNoise, interval_s: f64) -> Self {
+    /// `at` is about the first keyframe's state. The IMU yields further to observations that have only
+    /// `image_variance_share` of the variance that they count with.
+    pub fn new(
+        readings: Option<Preintegration>,
+        at: &InertialState,
+        noise: &ImuNoise,
+        interval_s: f64,
+        image_variance_share: f64,
+    ) -> Self {
+        let share = SHARE * image_variance_share;
         let motion = readings.and_then(|readings| {
             let whitening = readings.transition(at).covariance.cholesky()?.unpack().try_inverse()?;
-            Some((readings, SHARE.sqrt() * whitening))
+            Some((readings, share.sqrt() * whitening))
         });
-        let per_walk = [noise.gyro_random_walk, noise.accel_random_walk].map(|walk| (SHARE / interval_s).sqrt() / walk);
+        let per_walk = [noise.gyro_random_walk, noise.accel_random_walk].map(|walk| (share / interval_s).sqrt() / walk);
         Self { motion, per_walk }
     }
 
