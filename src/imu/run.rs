@@ -20,6 +20,8 @@ const MAX_CHI2: f64 = 60.0;
 const DISAGREEMENT_S: f64 = 1.0;
 const MIN_DISAGREEMENT_FRAMES: f64 = 10.0;
 const MAX_DISAGREEMENT: f64 = 0.4;
+/// An object that has contested the pose may take it over soon after, when too little of the world is left to object.
+const CONTEST_MEMORY_NS: i64 = 500_000_000;
 /// No data sheet allows an accelerometer more bias than this, in m/s².
 const MAX_ACCEL_BIAS: f64 = 2.0;
 
@@ -57,6 +59,7 @@ pub struct Run {
     disagreement: f64,
     /// Whether it has yet to agree with the present landmarks, which may then all lie on something that moves.
     doubts_landmarks: bool,
+    contested_until_ns: i64,
 }
 
 impl Run {
@@ -72,6 +75,7 @@ impl Run {
             agreeing_frames: 0,
             disagreement: 0.0,
             doubts_landmarks: false,
+            contested_until_ns: stamp_ns,
         }
     }
 
@@ -91,7 +95,10 @@ impl Run {
         let jump = |twist: Vector6<f64>| (twist - self.earlier_twist).norm();
         let have_jumped =
             || self.step.as_ref().is_some_and(|own| jump(own.twist()) < jump(log(visual.motion) / visual.duration_s));
-        let is_in_doubt = visual.is_contested || self.doubts_landmarks;
+        if visual.is_contested {
+            self.contested_until_ns = stamp_ns + CONTEST_MEMORY_NS;
+        }
+        let is_in_doubt = stamp_ns < self.contested_until_ns || self.doubts_landmarks;
         if !agrees && is_in_doubt && seconds(stamp_ns - self.measured_ns) < max_alone_s && have_jumped() {
             let motion = self.anchor_from_fused.inv_mul(&filter.anchor_from_base);
             self.anchor();

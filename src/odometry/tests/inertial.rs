@@ -264,8 +264,8 @@ fn the_imu_joins_again_after_time_goes_back_and_after_a_reset() {
 
 #[test]
 fn the_imu_tells_the_world_from_a_wall_that_closes_in_and_moves_with_the_rig() {
-    let [alone, fused] = [Settings::default(), fusing()].map(|settings| {
-        let mut drive = drive_with(imu(), &settings, 8);
+    let drift_m = |settings: &Settings, seed| {
+        let mut drive = drive_with(imu(), settings, seed);
         drive.run(60);
         for frame in 0..50 {
             let across_m = 2.8 * (f64::from(frame) / 25.0 - 1.0).abs().powi(3);
@@ -274,8 +274,13 @@ fn the_imu_tells_the_world_from_a_wall_that_closes_in_and_moves_with_the_rig() {
             drive.run(1);
         }
         drive.worst_drift_m()
-    });
-    assert!(alone > 0.3 && fused < 0.05, "{alone} m alone, {fused} m with the IMU");
+    };
+    assert!(drift_m(&Settings::default(), 8) > 0.3);
+    // With some seeds the wall takes the pose in a frame in which nothing contests it.
+    for seed in full_or(1..=20, 6..=8) {
+        let fused_m = drift_m(&fusing(), seed);
+        assert!(fused_m < 0.05, "{fused_m} m with the seed {seed}");
+    }
 }
 
 #[test]
