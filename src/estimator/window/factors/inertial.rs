@@ -24,7 +24,7 @@ pub const UNKNOWNS: usize = SECOND_INERTIAL + INERTIAL_SIZE;
 /// The rows of the motion and the velocity, which those of the biases follow.
 const MOTION_ROWS: usize = 9;
 
-/// The window counts only a share of what its observations say. The IMU would outweigh them if it counted in full.
+/// The window counts less than its observations say of one step. The IMU would outweigh them if it counted in full.
 const SHARE: f64 = 0.15;
 
 pub type Term = KeyframeTerm<{ MOTION_ROWS + 6 }, UNKNOWNS>;
