@@ -53,8 +53,8 @@ pub struct Landmark {
     /// Its patch, and its pixel in the image that the patch is from.
     pub reference: Capture,
     reference_pixel_by_direction: Matrix2<f64>,
-    /// How fast it moved through that image, in pixels a second.
-    pub reference_velocity: Vector2<f64>,
+    /// How fast it moved through that image, in pixels a second, if that is known.
+    pub reference_velocity: Option<Vector2<f64>>,
     slope: Vector2<f64>,
     /// The longest parallax at which the slope was measured.
     slope_parallax_rad: f64,
@@ -97,7 +97,7 @@ impl Landmark {
             covariance: Matrix3::zeros(),
             reference,
             reference_pixel_by_direction: by_point.fixed_columns::<2>(0).into(),
-            reference_velocity: Vector2::zeros(),
+            reference_velocity: None,
             slope: Vector2::zeros(),
             slope_parallax_rad: TELLING_PARALLAX_RAD,
             is_tracked: true,
@@ -203,10 +203,19 @@ impl Landmark {
         }
     }
 
-    /// For the view of that expectation, while the base has this twist.
+    /// For the view of that expectation, while the base has this twist. `None` unless both motions are known.
     #[inline]
-    pub fn blur_rates(&self, expectation: &Expectation, view: &View, twist: &Vector6<f64>) -> Option<BlurRates> {
-        BlurRates::new(&self.reference_velocity, &view.pixel_velocity(&self.point.scaled(), twist)?, &expectation.warp)
+    pub fn blur_rates(
+        &self,
+        expectation: &Expectation,
+        view: &View,
+        twist: Option<&Vector6<f64>>,
+    ) -> Option<BlurRates> {
+        BlurRates::new(
+            &self.reference_velocity?,
+            &view.pixel_velocity(&self.point.scaled(), twist?)?,
+            &expectation.warp,
+        )
     }
 
     /// Whether a match lies on the pixel that its patch was taken from.

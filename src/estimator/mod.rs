@@ -80,6 +80,7 @@ impl Estimator {
     pub fn inherit_calibration(&mut self, pair: usize, earlier: &Self, earlier_pair: usize) {
         let corrections = [Side::Left, Side::Right].map(|side| *earlier.model.cameras.correction(earlier_pair, side));
         self.model.restart_pair(pair, corrections, true);
+        self.model.exposure_times[pair] = earlier.model.exposure_times[earlier_pair].clone();
     }
 
     /// Gives a pair other cameras of the same size. The window's last result must have been applied.
@@ -160,9 +161,16 @@ impl Estimator {
     }
 
     /// Starts a frame set. `earlier_s` says how long before the set's stamp each image was taken.
-    pub fn advance(&mut self, interval_ns: i64, twist: &Vector6<f64>, earlier_s: impl Fn(usize, Side) -> f64) {
+    /// Unless it `is_timed`, the interval is a guess.
+    pub fn advance(
+        &mut self,
+        interval_ns: i64,
+        is_timed: bool,
+        twist: &Vector6<f64>,
+        earlier_s: impl Fn(usize, Side) -> f64,
+    ) {
         self.model.time_ns += interval_ns;
-        self.model.twist = *twist;
+        (self.model.is_timed, self.model.twist) = (is_timed, None);
         self.model.cameras.expose(twist, earlier_s);
         self.pose_tracker.advance(self.model.time_ns);
     }

@@ -31,10 +31,12 @@ pub struct Model {
     pub landmarks: Landmarks,
     /// The last measured pose.
     pub world_from_base: Isometry3<f64>,
-    /// The base's at the current frame set's stamp, which blurs its images. It is a guess until that has a pose.
-    pub twist: Vector6<f64>,
+    /// The base's at the current frame set's stamp, which blurs its images. `None` until it is measured.
+    pub twist: Option<Vector6<f64>>,
     /// Of the current frame set, on a clock that only runs forward.
     pub time_ns: i64,
+    /// False if that clock has just moved on by a guess, as the stamps have stepped.
+    pub is_timed: bool,
 }
 
 impl Model {
@@ -55,8 +57,9 @@ impl Model {
             restarts: Vec::new(),
             landmarks: Landmarks::new(pairs, budget),
             world_from_base: Isometry3::identity(),
-            twist: Vector6::zeros(),
+            twist: None,
             time_ns: 0,
+            is_timed: false,
         }
     }
 

@@ -134,7 +134,7 @@ impl Tracker {
             }
         }
         let newest_ns = set.stamp_ns().unwrap_or_default();
-        self.estimator.advance(interval.ns, twist, |pair, side| {
+        self.estimator.advance(interval.ns, interval.is_known, twist, |pair, side| {
             frames[pair][side as usize].map_or(0.0, |frame| newest_ns.abs_diff(frame.stamp_ns) as f64 * 1e-9)
         });
         loading.map(|()| PairSet::from_fn(|pair| frames[pair][0].is_some()))

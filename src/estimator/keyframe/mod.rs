@@ -67,7 +67,7 @@ struct PairView<'a> {
     /// Of the left image.
     coverage: Coverage<'a>,
     batch: &'a mut Batch,
-    twist: &'a Vector6<f64>,
+    twist: Option<&'a Vector6<f64>>,
     exposure_s: f64,
     /// The tracked landmarks in the right image, before any blur is added.
     sharp: Vec<(Query, BlurRates)>,
@@ -84,7 +84,7 @@ impl Draft {
             batch.clear_requests();
             body_masks[pair].apply(&mut batch.corners, *time_ns);
             let (coverage, exposure_s) = (Coverage::new(left.camera, landmarks.budget()), exposure_times[pair].seconds);
-            views.push(PairView { coverage, left, right, batch, twist, exposure_s, sharp: Vec::new() });
+            views.push(PairView { coverage, left, right, batch, twist: twist.as_ref(), exposure_s, sharp: Vec::new() });
         }
 
         for inlier in observations.iter().filter(|observation| observation.is_inlier) {

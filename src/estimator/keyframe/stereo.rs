@@ -107,8 +107,9 @@ impl Draft {
                     else {
                         continue;
                     };
-                    let velocity = views[Side::Left as usize].pixel_velocity(&point.scaled(), &model.twist);
-                    landmark.reference_velocity = velocity.unwrap_or_default();
+                    landmark.reference_velocity = model
+                        .twist
+                        .and_then(|twist| views[Side::Left as usize].pixel_velocity(&point.scaled(), &twist));
                     let slot = model.landmarks.insert(landmark, pair);
                     own.wanted -= 1;
                     self.created.push(NewPoint { slot, point });

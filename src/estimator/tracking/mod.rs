@@ -80,8 +80,8 @@ impl PoseTracker {
         guess: &Isometry3<f64>,
         batches: &mut [Batch],
     ) -> Prediction {
-        let twist = self.references.of(pairs).map_or(model.twist, |reference| reference.twist_at(model, guess));
-        Prediction::new(model, pairs, guess, &twist, batches, std::mem::take(&mut self.spare_expected))
+        let twist = self.references.of(pairs).and_then(|reference| reference.steady_twist_at(model, guess));
+        Prediction::new(model, pairs, guess, twist.as_ref(), batches, std::mem::take(&mut self.spare_expected))
     }
 
     /// The pose that the matches agree on, if any.
@@ -144,7 +144,7 @@ impl PoseTracker {
         let PoseSolution { world_from_base, step, observations, prediction, .. } = solution;
         (model.world_from_base, self.drift_covariance) = (*world_from_base, step.drift_covariance);
         if let Some(reference) = self.references.of(prediction.pairs()) {
-            model.twist = reference.twist_at(model, world_from_base);
+            model.twist = reference.steady_twist_at(model, world_from_base);
         }
         update::update_noise(&mut model.noise, observations);
         update::update_landmarks(model, solution);

@@ -40,7 +40,7 @@ impl Prediction {
         model: &Model,
         pairs: PairSet,
         guess: &Isometry3<f64>,
-        twist: &Vector6<f64>,
+        twist: Option<&Vector6<f64>>,
         batches: &mut [Batch],
         mut expected: ExpectedByPair,
     ) -> Self {

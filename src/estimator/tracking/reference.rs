@@ -9,11 +9,15 @@ use crate::estimator::model::Model;
 use crate::frontend::PairSet;
 use crate::geometry::se3::log;
 
+/// Steps whose durations differ by a larger factor have lost a frame, or have stamps that were made on arrival.
+const STEADY_FACTOR: f64 = 1.25;
+
 /// A frame whose pose is known.
 #[derive(Default)]
 pub struct Reference {
     pub pairs: PairSet,
     pub time_ns: i64,
+    is_timed: bool,
     pub world_from_base: Isometry3<f64>,
     /// The mean twist of the step that ended here, and that step's duration.
     pub arrival: Option<(Vector6<f64>, f64)>,
@@ -49,10 +53,11 @@ impl References {
         let Reference { mut observations, mut gradient, .. } = spare;
         observations.clear();
         gradient.clear();
-        let Model { time_ns, world_from_base, .. } = *model;
+        let Model { time_ns, is_timed, world_from_base, .. } = *model;
         self.0.push(Reference {
             pairs,
             time_ns,
+            is_timed,
             world_from_base,
             arrival: None,
             usual_noise: Matrix6::zeros(),
@@ -94,5 +99,11 @@ impl Reference {
         let age_s = self.age_s(model);
         let mean = log(&self.world_from_base.inv_mul(world_from_base)) / age_s;
         self.arrival.map_or(mean, |(before, before_s)| mean + (mean - before) * age_s / (age_s + before_s))
+    }
+
+    /// The same, if both steps that it rests on have trustworthy durations. A wrong blur is worse than none.
+    pub fn steady_twist_at(&self, model: &Model, world_from_base: &Isometry3<f64>) -> Option<Vector6<f64>> {
+        let is_steady = (1.0 / STEADY_FACTOR..STEADY_FACTOR).contains(&(self.age_s(model) / self.arrival?.1));
+        (is_steady && self.is_timed && model.is_timed).then(|| self.twist_at(model, world_from_base))
     }
 }

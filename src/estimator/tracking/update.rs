@@ -9,6 +9,7 @@ use crate::estimator::landmarks::Landmarks;
 use crate::estimator::model::Model;
 use crate::estimator::noise::MatchNoise;
 use crate::estimator::robust::median;
+use crate::frontend::Side;
 
 /// Fewer errors than this say too little about a camera's noise.
 const MIN_NOISE_SAMPLES: usize = 10;
@@ -48,6 +49,11 @@ pub fn update_landmarks(model: &mut Model, solution: &PoseSolution) {
         let Some(landmark) = landmarks.get_mut(observation.slot) else { continue };
         if observation.is_inlier {
             let expected = &solution.prediction.expected[observation.pair][observation.query];
+            // A patch from before the first twist is taken to have been blurred as its first image with one is.
+            if let (None, Some(twist)) = (landmark.reference_velocity, &model.twist) {
+                let view = model.cameras.view(observation.pair, Side::Left, &model.world_from_base);
+                landmark.reference_velocity = view.pixel_velocity(&observation.point, twist);
+            }
             landmark.note_inlier(&observation.found, time_ns);
             landmark.learn_slope(&expected.expectation, expected.shear_axis, &observation.found);
         } else if !observation.is_proven {

@@ -54,7 +54,7 @@ impl Loss {
         self.weight * cauchy_weight(chi2 / self.scale)
     }
 
-    /// The variance of the errors, over the one that they count with.
+    /// How much less information the observations are given than this loss's scale would earn them.
     pub fn variance_share(&self) -> f64 {
         self.scale.min(1.0)
     }

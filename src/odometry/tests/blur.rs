@@ -52,3 +52,16 @@ fn patches_are_found_precisely_through_a_blur_that_keeps_changing() {
     assert_all(&drive.results, State::Tracking);
     assert_honest(&drive.results);
 }
+
+#[test]
+fn a_gap_in_the_stamps_is_not_taken_for_a_fast_motion_that_blurs() {
+    let mut drive = swing(0.02, 30);
+    // From here on the rig stands still, and it turns by two reaches of a search while no frame comes.
+    drive.path =
+        |time_s| swinging(29.0 / 30.0) * Isometry3::rotation(Vector3::z() * if time_s > 2.0 { 0.4 } else { 0.0 });
+    drive.imu = None;
+    drive.run(3);
+    drive.frame += 60;
+    assert_all(drive.run(3), State::Tracking);
+    assert!(drive.last().motion().odom_from_base.rotation.angle_to(&drive.last().truth.rotation) < 0.02);
+}

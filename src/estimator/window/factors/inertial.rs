@@ -38,8 +38,8 @@ pub struct InertialFactor {
 }
 
 impl InertialFactor {
-    /// `at` is about the first keyframe's state. The IMU yields further to observations that have only
-    /// `image_variance_share` of the variance that they count with.
+    /// `at` is about the first keyframe's state. `image_variance_share` is the [`Loss`](super::super::loss::Loss)'s: what the
+    /// observations are denied of their information, the IMU is denied too.
     pub fn new(
         readings: Option<Preintegration>,
         at: &InertialState,
