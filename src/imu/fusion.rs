@@ -11,7 +11,7 @@ use super::run::{Fused, Run, VisualStep};
 use super::samples::{ImuSample, MAX_STAMP_NS, Samples, Span};
 use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, MOUNT, TIME_OFFSET, VELOCITY};
 use super::trust::{PROBATION_NS, START_NS, Trust};
-use super::{ImuCondition, ImuStatus, seconds};
+use super::{ImuCondition, ImuStatus, STANDARD_GRAVITY, seconds};
 use crate::Imu;
 
 /// A filter that is not yet trusted guesses the next pose once so many frames in a row have agreed with it.
@@ -267,6 +267,11 @@ impl Fusion {
     /// Against gravity in base axes, if the IMU is fused and steady.
     pub fn up(&self) -> Option<Vector3<f64>> {
         (-self.steady()?.state.triple(GRAVITY)).try_normalize(0.0)
+    }
+
+    /// One sigma of that direction.
+    pub fn up_sigma_rad(&self) -> f64 {
+        self.steady().map_or(0.0, |filter| filter.belief().sigmas.triple(GRAVITY).max() / STANDARD_GRAVITY)
     }
 
     /// `None` unless the IMU is fused.

@@ -44,10 +44,11 @@ impl Odometry {
     /// The latest frame set's pose, carried forward to the stamp of a sample that was pushed.
     ///
     /// `None` unless that set has a pose, the IMU is fused, and the sample is later by at most
-    /// [`max_inertial_coast_s`](crate::Settings::max_inertial_coast_s). It changes no later pose.
+    /// [`max_inertial_coast_s`](crate::Settings::max_inertial_coast_s), or 0.15 s if `max_coast_s` is zero.
+    /// It changes no later pose.
     pub fn imu_motion(&mut self, sample_stamp_ns: i64) -> Option<ImuMotion> {
         let fusion = self.fusion.as_mut().filter(|_| !matches!(self.alignment, Alignment::Waiting { .. }))?;
-        let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns, self.settings.max_inertial_coast_s)?;
+        let (step, twist, covariance) = fusion.look_ahead(sample_stamp_ns, self.output.max_look_ahead_s())?;
         let motion = self.output.look_ahead(&step, &twist, &covariance)?;
         Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
     }
@@ -61,7 +62,7 @@ impl Odometry {
     pub(super) fn align(&mut self, motion: Option<Motion>, interval: Interval) -> Option<Motion> {
         let up = self.fusion.as_ref().and_then(Fusion::up);
         if let (Alignment::Gravity, Some(up)) = (self.alignment, &up) {
-            self.output.level(up);
+            self.output.level(up, self.fusion.as_ref().map_or(0.0, Fusion::up_sigma_rad));
         }
         let motion = motion?;
         match (self.alignment, up) {

@@ -1,4 +1,4 @@
-//! The published pose: a sum of steps, which never jumps, whatever happens to the landmarks behind it.
+//! The published pose: a sum of steps, which does not jump, whatever happens to the landmarks behind it.
 //!
 //! See `docs/maths.md#the-published-pose`.
 
@@ -155,14 +155,14 @@ impl SmoothPose {
 
     /// Notes that the best pose has this direction, in base axes, along odom's z. A lost pose takes it at once, as the
     /// rig may have tilted far since the last one was published.
-    pub fn level(&mut self, up: &Vector3<f64>) {
+    pub fn level(&mut self, up: &Vector3<f64>, sigma_rad: f64) {
         let levelling = |odom_from_base: Isometry3<f64>| {
             UnitQuaternion::rotation_between(up, &(odom_from_base.rotation.inverse() * Vector3::z()))
                 .unwrap_or_default()
         };
         if self.is_lost() {
             self.odom_from_base = self.odom_from_base.map(|pose| pose * levelling(pose));
-            self.pose_covariance.level(FIRST_TILT_RAD.powi(2));
+            self.pose_covariance.level(FIRST_TILT_RAD.powi(2) + sigma_rad.powi(2));
         }
         self.pending *= levelling(self.odom_from_base() * self.pending);
     }
@@ -218,14 +218,19 @@ impl SmoothPose {
     pub fn coast(&mut self, interval: Interval, inertial: Option<&InertialStep>) -> Option<Motion> {
         self.odom_from_base?;
         self.twist_covariance = None;
-        match inertial.filter(|inertial| self.may_carry(inertial)) {
+        match inertial.filter(|inertial| self.may_carry(inertial, self.settings.max_imu_alone_s())) {
             Some(inertial) => Some(self.coast_by_imu(interval, inertial)),
             None => self.coast_by_twist(interval),
         }
     }
 
-    fn may_carry(&self, inertial: &InertialStep) -> bool {
-        !self.is_lost() && seconds(self.unmeasured_ns) + inertial.duration_s <= self.settings.max_imu_alone_s()
+    fn may_carry(&self, inertial: &InertialStep, max_s: f64) -> bool {
+        !self.is_lost() && seconds(self.unmeasured_ns) + inertial.duration_s <= max_s
+    }
+
+    /// Where there must be no coasting, the IMU still fills the time until the next frame set is overdue.
+    pub fn max_look_ahead_s(&self) -> f64 {
+        self.settings.max_imu_alone_s().max(self.settings.max_inertial_coast_s.min(seconds(GAP_NS)))
     }
 
     fn coast_by_imu(&mut self, interval: Interval, inertial: &InertialStep) -> Motion {
@@ -242,7 +247,8 @@ impl SmoothPose {
 
     /// The latest pose after a step of the IMU's, with the twist at its end. `None` once it has been alone for too long.
     pub fn look_ahead(&self, step: &InertialStep, twist: &Vector6<f64>, covariance: &Matrix6<f64>) -> Option<Motion> {
-        let mut later = Some(self).filter(|_| self.has_started() && self.may_carry(step))?.clone();
+        let mut later =
+            Some(self).filter(|_| self.has_started() && self.may_carry(step, self.max_look_ahead_s()))?.clone();
         later.advance(&step.motion, &step.drift_covariance);
         later.twist = *twist;
         Some(later.motion(Some(*covariance)))

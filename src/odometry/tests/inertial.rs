@@ -101,7 +101,16 @@ fn the_imu_carries_the_pose_for_as_long_as_the_settings_say() {
     for (max_coast_s, max_inertial_coast_s, frames) in [(0.2, 0.71, 21), (0.51, 0.1, 15), (0.0, 3.0, 0)] {
         let mut drive = drive_with(imu(), &Settings { max_coast_s, max_inertial_coast_s, ..fusing() }, 2);
         drive.run(25);
-        assert_eq!(drive.odometry.imu_motion(820_000_000).is_some(), max_coast_s > 0.0);
+        // The last frame set is stamped 0.8 s.
+        drive
+            .imu
+            .as_mut()
+            .unwrap()
+            .samples_until(1_000_000_000, carried)
+            .into_iter()
+            .for_each(|it| drive.odometry.push_imu(it));
+        assert!(drive.odometry.imu_motion(820_000_000).is_some());
+        assert_eq!(drive.odometry.imu_motion(1_000_000_000).is_some(), frames == 21);
         let (coasting, lost) = drive.run_dark(25).split_at(frames);
         assert_all(coasting, State::Coasting);
         assert_all(lost, State::Lost);
