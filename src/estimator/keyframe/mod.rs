@@ -5,6 +5,7 @@ mod coverage;
 mod epipolar;
 mod reassociation;
 mod selection;
+mod stages;
 mod stereo;
 
 pub use alignment::Alignment;
