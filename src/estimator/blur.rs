@@ -1,28 +1,12 @@
-//! Motion blur: the streaks that make a patch and an image alike, and the exposure time that they follow from.
-//!
-//! See `docs/maths.md#motion-blur`.
+//! Motion blur: the streaks that make a patch and an image alike: `docs/maths.md#motion-blur`.
 
 use nalgebra::{Matrix2, Vector2};
 
-use crate::frontend::work::{Batch, Query, Streak};
+use crate::frontend::work::{Query, Streak};
 use crate::geometry::product::times;
 
 /// A shorter streak blurs less than a sharp lens does.
 const MIN_STREAK_PX: f64 = 1.5;
-/// The exposure times that are tried.
-const TRIED_S: [f64; 9] = [0.0, 2e-3, 4e-3, 6e-3, 9e-3, 12e-3, 16e-3, 22e-3, 33e-3];
-/// A slower landmark would choose among them by how they smooth its noise, as a usual exposure hardly blurs it.
-const TELLING_PX_S: f64 = 400.0;
-/// Each is tried on this many of a keyframe's landmarks.
-const PROBED_LANDMARKS: usize = 8;
-pub const MAX_PROBES: usize = TRIED_S.len() * PROBED_LANDMARKS;
-/// A keyframe's probes count this much at the next one that has some, as a camera adapts its exposure within a second.
-const MEMORY_SHARE: f64 = 0.75;
-/// A patch that is not found counts as a match of this mismatch, and none as less than the noise of a good camera gives.
-const MISSED_MISMATCH: f64 = 0.25;
-const NOISE_MISMATCH: f64 = 2e-3;
-/// Smoothing hides noise, and so fits a little better where there is no blur. This much of the cost is put down to that.
-const MIN_GAIN: f64 = 2.0;
 
 /// What a patch and an image each lack of the other's blur, for a second of exposure. Each is in its own pixels.
 #[derive(Clone, Copy)]
@@ -51,6 +35,10 @@ impl BlurRates {
         })
     }
 
+    pub fn squared_norm(&self) -> f64 {
+        self.of_patch.norm_squared() + self.of_image.norm_squared()
+    }
+
     #[inline]
     pub fn applied_to(&self, query: Query, exposure_s: f64) -> Query {
         let streak = |rate: Vector2<f64>| -> Streak {
@@ -59,57 +47,6 @@ impl BlurRates {
             if is_seen { [streak.x, streak.y].map(|length| (length + 0.5f64.copysign(length)) as i8) } else { [0; 2] }
         };
         Query { patch_streak: streak(self.of_patch), image_streak: streak(self.of_image), ..query }
-    }
-}
-
-/// A pair's exposure time, which no message states. It is the one under which its patches have lately fitted best.
-#[derive(Clone, Default)]
-pub struct ExposureTime {
-    /// For each time that is tried, the sum of the logarithms of its mismatches.
-    costs: [f64; TRIED_S.len()],
-    pub seconds: f64,
-}
-
-/// Asks for a few of these landmarks again with each exposure time, at the end of a batch. Returns how many queries that is.
-pub fn add_probes(mut landmarks: Vec<(Query, BlurRates)>, batch: &mut Batch) -> usize {
-    landmarks.retain(|(_, rates)| rates.of_patch.norm_squared() + rates.of_image.norm_squared() > TELLING_PX_S.powi(2));
-    let before = batch.queries.len();
-    for (query, rates) in landmarks.iter().step_by(landmarks.len().div_ceil(PROBED_LANDMARKS).max(1)) {
-        batch.queries.extend(TRIED_S.map(|time_s| rates.applied_to(*query, time_s)));
-    }
-    batch.queries.len() - before
-}
-
-impl ExposureTime {
-    /// Takes that many probes and their matches off the end of a batch.
-    pub fn learn(&mut self, batch: &mut Batch, probes: usize) {
-        if probes == 0 {
-            return;
-        }
-        let first = batch.queries.len() - probes;
-        batch.queries.truncate(first);
-        self.costs.iter_mut().for_each(|cost| *cost *= MEMORY_SHARE);
-        for (probe, found) in batch.matches.drain(first..).enumerate() {
-            let mismatch = (1.0 - f64::from(found.score)).clamp(0.0, MISSED_MISMATCH);
-            self.costs[probe % TRIED_S.len()] += (mismatch + NOISE_MISMATCH).ln();
-        }
-        self.seconds = self.best_s();
-    }
-
-    /// The lowest point of the parabola through the lowest cost and its neighbours, where its slope passes zero.
-    fn best_s(&self) -> f64 {
-        let costs = &self.costs;
-        let best = (1..TRIED_S.len()).fold(0, |best, at| if costs[at] < costs[best] { at } else { best });
-        if costs[0] - costs[best] < MIN_GAIN {
-            return 0.0;
-        }
-        if best + 1 == TRIED_S.len() {
-            return TRIED_S[best];
-        }
-        let [(before_s, falling), (after_s, rising)] = [best - 1, best].map(|at| {
-            ((TRIED_S[at] + TRIED_S[at + 1]) / 2.0, (costs[at + 1] - costs[at]) / (TRIED_S[at + 1] - TRIED_S[at]))
-        });
-        before_s + (after_s - before_s) * falling / (falling - rising)
     }
 }
 

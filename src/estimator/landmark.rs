@@ -67,6 +67,8 @@ pub struct Landmark {
     misses: u8,
     /// One less the score of its recent matches. It starts from the better of its stereo match and its first track.
     usual_mismatch: f32,
+    /// That of its first match, in the right image, which had the same blur.
+    pub stereo_mismatch: f32,
     /// Whether its distance is a guess among several, as on repeated texture.
     pub is_guessed: bool,
 }
@@ -105,6 +107,7 @@ impl Landmark {
             last_inlier_ns: time_ns,
             misses: 0,
             usual_mismatch: 1.0,
+            stereo_mismatch: 0.0,
             is_guessed: false,
         })
     }
@@ -118,8 +121,9 @@ impl Landmark {
         found: &Match,
         left_over_right: f64,
     ) -> Self {
-        let usual_mismatch = left_over_right as f32 * (1.0 - found.score.abs());
-        Self { point, covariance, usual_mismatch, is_guessed: found.score < 0.0, ..*self }
+        let stereo_mismatch = 1.0 - found.score.abs();
+        let usual_mismatch = left_over_right as f32 * stereo_mismatch;
+        Self { point, covariance, usual_mismatch, stereo_mismatch, is_guessed: found.score < 0.0, ..*self }
     }
 
     /// How many times worse its patch fits in the left images than at this match in the right one.

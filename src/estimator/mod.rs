@@ -7,6 +7,7 @@ mod blur;
 mod body_mask;
 mod calibration;
 mod cameras;
+mod exposure_time;
 mod keyframe;
 mod landmark;
 mod landmarks;
@@ -105,7 +106,7 @@ impl Estimator {
         Shape {
             pairs: (0..cameras.pairs()).map(|pair| [Side::Left, Side::Right].map(|side| layout(pair, side))).collect(),
             bank_slots: landmarks.bank_slots(),
-            batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget() + blur::MAX_PROBES,
+            batch_size: keyframe::TRIES_PER_LANDMARK * landmarks.budget() + exposure_time::MAX_PROBES,
         }
     }
 

@@ -2,10 +2,10 @@
 
 use nalgebra::{Isometry3, Vector6};
 
-use super::blur::ExposureTime;
 use super::body_mask::BodyMask;
 use super::calibration::{CalibrationSigmas, CalibrationVerdict, Correction};
 use super::cameras::{Cameras, camera_index};
+use super::exposure_time::ExposureTime;
 use super::landmarks::Landmarks;
 use super::noise::MatchNoise;
 use super::window::PairRestart;

@@ -17,6 +17,9 @@ pub const TILE_PX: usize = 2 * TILE_SIDE;
 /// The most positions that one epipolar search may try.
 pub const MAX_EPIPOLAR_STEPS: usize = 512;
 
+/// A streak of blur is the mean of this many whole pixels.
+pub const STREAK_SAMPLES: usize = 8;
+
 /// One level of a patch, row by row.
 pub type PatchLevel = [u8; PATCH_SIDE * PATCH_SIDE];
 /// What a landmark looked like when it was found.

@@ -15,8 +15,8 @@ use nalgebra::{Vector2, Vector6};
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};
 
-use super::blur::{self, BlurRates};
 use super::cameras::camera_index;
+use super::exposure_time::{self, Probe};
 use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
 use super::model::Model;
@@ -24,7 +24,7 @@ use super::projection::Measurement;
 use super::tracking::Observation;
 use super::view::View;
 use super::window::{KeyframeObservation, NewPoint};
-use crate::frontend::work::{Batch, Capture, Corner, Query};
+use crate::frontend::work::{Batch, Capture, Corner};
 use crate::frontend::{PairSet, Side};
 
 /// Corners tried per landmark wanted, as some have no stereo match.
@@ -50,8 +50,8 @@ struct PairDraft {
     candidates: Vec<Landmark>,
     /// How many of them the pair's budget has room for.
     wanted: usize,
-    /// How many queries at the end of the batch, with no target, try exposure times.
-    probes: usize,
+    /// Their queries are at the end of the batch, and have no target.
+    probes: Vec<Probe>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +70,7 @@ struct PairView<'a> {
     batch: &'a mut Batch,
     twist: Option<&'a Vector6<f64>>,
     exposure_s: f64,
-    /// The tracked landmarks in the right image, before any blur is added.
-    sharp: Vec<(Query, BlurRates)>,
+    probes: Vec<Probe>,
 }
 
 impl Draft {
@@ -85,7 +84,15 @@ impl Draft {
             batch.clear_requests();
             body_masks[pair].apply(&mut batch.corners, *time_ns);
             let (coverage, exposure_s) = (Coverage::new(left.camera, landmarks.budget()), exposure_times[pair].seconds);
-            views.push(PairView { coverage, left, right, batch, twist: twist.as_ref(), exposure_s, sharp: Vec::new() });
+            views.push(PairView {
+                coverage,
+                left,
+                right,
+                batch,
+                twist: twist.as_ref(),
+                exposure_s,
+                probes: Vec::new(),
+            });
         }
 
         for inlier in observations.iter().filter(|observation| observation.is_inlier) {
@@ -96,7 +103,7 @@ impl Draft {
         for pair in pairs.iter() {
             let (own, view) = (&mut draft.pairs[pair], &mut views[pair]);
             own.add_candidates(landmarks, pair, view, *time_ns);
-            own.probes = blur::add_probes(std::mem::take(&mut view.sharp), view.batch);
+            own.probes = exposure_time::add_probes(std::mem::take(&mut view.probes), view.batch);
         }
         draft
     }
@@ -128,7 +135,7 @@ impl Draft {
         } else if has_right_image && let Some(expectation) = landmark.expect(&view.right, MARGIN_PX) {
             let mut query = landmark.query(&expectation);
             if let Some(rates) = landmark.blur_rates(&expectation, &view.right, view.twist) {
-                view.sharp.push((query, rates));
+                view.probes.push(Probe { sharp: query, rates, noise_mismatch: landmark.stereo_mismatch.into() });
                 query = rates.applied_to(query, view.exposure_s);
             }
             view.batch.queries.push(query);
@@ -139,10 +146,6 @@ impl Draft {
     /// How many landmarks it has found in a pair's left image, old and new.
     pub fn landmarks_seen(&self, pair: usize) -> usize {
         self.observations.iter().filter(|observation| observation.camera == camera_index(pair, Side::Left)).count()
-    }
-
-    pub(super) fn probes(&self, pair: usize) -> usize {
-        self.pairs[pair].probes
     }
 
     /// Those that it has observations of.

@@ -33,7 +33,7 @@ impl Estimator {
     /// Takes the draft's probes of the exposure times out of the batches. It comes before all other use of their matches.
     pub fn learn_exposure_times(&mut self, draft: &Draft, batches: &mut [Batch]) {
         for (pair, (exposure_time, batch)) in self.model.exposure_times.iter_mut().zip(batches).enumerate() {
-            exposure_time.learn(batch, draft.probes(pair));
+            exposure_time.learn(batch, &draft.pairs[pair].probes);
         }
     }
 

@@ -5,10 +5,10 @@
 use super::patch::Template;
 use super::pyramid::Plane;
 use super::refine::{self, Fit};
-use crate::frontend::work::{PATCH_SIDE, Query, Streak};
+use crate::frontend::work::{PATCH_SIDE, Query, STREAK_SAMPLES, Streak};
 
-/// A streak is sampled at twice this many whole pixels. They lie in pairs about its middle, so that they shift nothing.
-const TAP_PAIRS: i32 = 4;
+/// A streak's samples lie in pairs about its middle, so that they shift nothing.
+const TAP_PAIRS: i32 = STREAK_SAMPLES as i32 / 2;
 /// The fine window, with a border for its gradients.
 const SIDE: usize = refine::FINE_SIDE + 2;
 
