@@ -20,13 +20,15 @@ pub struct DynamicSceneDetector {
     /// Whether unproven landmarks decided a pose while a moving object was about. It may have carried the pose since.
     was_outnumbered: bool,
     fixed_pattern_until_ns: [i64; MAX_PAIRS],
+    /// The landmarks that have agreed with a guessed pose are no better for having been unique.
+    guessed_until_ns: [i64; MAX_PAIRS],
 }
 
 /// What the detector makes of a frame and those before it.
 pub struct SceneVerdict {
     /// The pairs that have lately tracked something that is fixed to them, such as a projector's dots.
     pub has_fixed_pattern: PairSet,
-    /// The pairs many of whose distances are guesses.
+    /// The pairs many of whose distances have lately been guesses.
     pub is_guessed: PairSet,
     /// Whether all that supports the pose may be moving, with the rig or by itself.
     pub may_all_be_moving: bool,
@@ -61,7 +63,10 @@ impl DynamicSceneDetector {
         }
         let has_fixed_pattern = PairSet::from_fn(|pair| self.now_ns < self.fixed_pattern_until_ns[pair]);
         let all_is_fixed = (0..MAX_PAIRS).all(|pair| inliers[pair] == 0 || has_fixed_pattern.contains(pair));
-        let is_guessed = PairSet::from_fn(|pair| CANDIDATES_PER_WITNESS * guessed[pair] > inliers[pair]);
+        for pair in (0..MAX_PAIRS).filter(|&pair| CANDIDATES_PER_WITNESS * guessed[pair] > inliers[pair]) {
+            self.guessed_until_ns[pair] = self.now_ns + MEMORY_NS;
+        }
+        let is_guessed = PairSet::from_fn(|pair| self.now_ns < self.guessed_until_ns[pair]);
         SceneVerdict {
             has_fixed_pattern,
             is_guessed,
