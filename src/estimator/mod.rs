@@ -138,6 +138,11 @@ impl Estimator {
         self.model.exposure_times[pair].seconds
     }
 
+    #[cfg(test)]
+    pub fn field_rms_px(&self, pair: usize) -> f64 {
+        self.model.cameras.correction(pair, Side::Left).field_rms_px()
+    }
+
     pub fn has_landmarks(&self) -> bool {
         self.last_keyframe.is_some()
     }

@@ -109,7 +109,7 @@ fn the_calibration_is_the_refined_one_with_its_change() {
     let written: serde_json::Value = serde_saphyr::from_str(&scratch.read("out/calibration.yaml")).unwrap();
     let cy = written["cam0"]["intrinsics"][3].as_f64().unwrap();
     assert!(page.contains(&format!("<td>{cy:.2} <small>{:+.2}</small><td rowspan=\"2\">120.0 mm", cy - 120.5)));
-    // A pixel of 160.
+    // A pixel of 160 is 0.358 degrees in the middle. A rotation of 0.30 shifts the whole image by as much on average.
     let turned_deg: f64 = all_between(&page, " mm<td rowspan=\"2\">", "°")[0].parse().unwrap();
-    assert!((turned_deg - 0.358).abs() < 0.05, "{turned_deg}");
+    assert!((0.29..0.37).contains(&turned_deg), "{turned_deg}");
 }

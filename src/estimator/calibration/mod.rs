@@ -7,8 +7,8 @@ mod verdict;
 pub use lens_field::{FIELD_TERMS, field_basis};
 use nalgebra::{Isometry3, Matrix2, Matrix3x2, SVector, UnitQuaternion, Vector2, Vector3};
 pub use prior::{
-    CalibrationSigmas, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M, ROTATION_WALK_RAD, STEREO_ROTATION_RAD, lens_sigmas,
-    pair_information,
+    CalibrationSigmas, FIELD_TERM_RAD, MOUNT_ROTATION_RAD, MOUNT_TRANSLATION_M, ROTATION_WALK_RAD, STEREO_ROTATION_RAD,
+    lens_sigmas, pair_information,
 };
 
 use crate::Camera;
@@ -33,6 +33,16 @@ pub const CORRECTION_SIZE: usize = FIELD + 2 * FIELD_TERMS;
 /// there, so they do without the field's last degree.
 pub fn estimated_size(pairs: usize) -> usize {
     if pairs == 1 { CORRECTION_SIZE } else { CORRECTION_SIZE - 2 * (FIELD_DEGREE + 1) }
+}
+
+/// A value for each degree of the field, from the second on.
+pub type ByDegree = [f64; FIELD_DEGREE - 1];
+
+/// The estimated unknowns of the field's terms at this place of a [`ByDegree`].
+pub fn field_terms(place: usize, pairs: usize) -> std::ops::Range<usize> {
+    // The degree `d` has `d + 1` terms in each of x and y.
+    let first = |place: usize| (FIELD + place * (place + 5)).min(estimated_size(pairs));
+    first(place)..first(place + 1)
 }
 
 /// What must be added to one camera's given calibration. Steps are added to it.

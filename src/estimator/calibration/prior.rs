@@ -5,7 +5,9 @@ use std::ops::AddAssign;
 
 use nalgebra::{DMatrix, Matrix3, SMatrix, SVector, Vector3};
 
-use super::{ASPECT, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION, rotation_by_centre};
+use super::{
+    ASPECT, ByDegree, CENTRE, CORRECTION_SIZE, DELAY, FIELD, FOCAL, ROTATION, SKEW, TRANSLATION, rotation_by_centre,
+};
 use crate::Camera;
 use crate::geometry::se3::adjoint;
 use crate::rig::baseline_m;
@@ -21,8 +23,8 @@ const BASELINE_SHARE: f64 = 1e-5;
 const FOCAL_SHARE: f64 = 2.5e-3;
 const CENTRE_RAD: f64 = 1.5e-3;
 const ASPECT_SHARE: f64 = 3e-4;
-/// For each term of the field. Together they make up the few tenths of a pixel that such a calibration reports.
-const FIELD_TERM_RAD: f64 = 1.5e-4;
+/// For each term of the field, at first. Together they make up the few tenths of a pixel that such a calibration reports.
+pub const FIELD_TERM_RAD: f64 = 1.5e-4;
 /// The two cameras of a pair share a trigger. The left one defines the time.
 const DELAY_S: f64 = 2e-5;
 const LEFT_DELAY_S: f64 = 1e-9;
@@ -36,6 +38,8 @@ pub struct CalibrationSigmas {
     pub inverse_distance: f64,
     /// Of the mean of the two focal lengths, as a share.
     pub focal: f64,
+    /// Of a term of the two fields: about the root mean square over those of each degree.
+    pub field_terms_rad: ByDegree,
     /// Of the right camera.
     pub delay_s: f64,
     /// Whether the images have refuted that the two cameras share a trigger.
@@ -49,6 +53,7 @@ impl CalibrationSigmas {
         Self {
             inverse_distance: STEREO_ROTATION_RAD / baseline_m(left, right),
             focal: FOCAL_SHARE / SQRT_2,
+            field_terms_rad: ByDegree::default().map(|_| FIELD_TERM_RAD),
             delay_s: DELAY_S,
             is_lagging: false,
             is_lens_unknown: false,

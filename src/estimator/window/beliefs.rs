@@ -5,6 +5,7 @@
 
 use nalgebra::Vector3;
 
+use super::field_prior::FieldPrior;
 use super::graph::Window;
 use super::state::States;
 use crate::estimator::calibration::{
@@ -34,6 +35,7 @@ pub struct Beliefs {
     /// Of the mean of its focal lengths, and of its right camera's delay, without any image.
     focal_sigma: f64,
     delay_sigma_s: f64,
+    field_prior: FieldPrior,
     /// An earlier estimate of its stereo rotation.
     rotation: Vector3<f64>,
     rotation_sigma_rad: f64,
@@ -48,6 +50,7 @@ impl Beliefs {
             means: [0, 1].map(|side| window.states.cameras[2 * pair + side]),
             focal_sigma: sigmas.focal,
             delay_sigma_s: sigmas.delay_s,
+            field_prior: FieldPrior::new(pair),
             rotation: Vector3::zeros(),
             rotation_sigma_rad: 0.0,
         };
@@ -65,6 +68,7 @@ impl Beliefs {
         self.review_rotation(window, sigmas);
         self.review_lens(window, sigmas);
         self.review_delay(window, sigmas);
+        self.field_prior.review(window, &self.means, &sigmas.field_terms_rad);
     }
 
     fn baseline_m(&self, window: &Window) -> f64 {

@@ -4,6 +4,7 @@
 mod beliefs;
 mod equations;
 mod factors;
+mod field_prior;
 mod graph;
 mod inertial;
 mod job;

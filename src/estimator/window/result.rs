@@ -3,6 +3,7 @@
 use nalgebra::{DVector, Isometry3, Matrix2, Matrix3, Matrix6, Vector2, Vector3};
 
 use super::factors::projection::{Linearised, ProjectionFactor};
+use super::field_prior;
 use super::graph::{Window, WindowPoint};
 use super::solver::Posterior;
 use super::state::{POSE, States};
@@ -87,6 +88,7 @@ fn sigmas(window: &Window, posterior: &Posterior, pair: usize) -> CalibrationSig
     CalibrationSigmas {
         inverse_distance: inverse_distance_by_states(window, pair).map_or(0.0, sigma),
         focal: sigma((only(States::camera_at(2 * pair) + FOCAL) + only(States::camera_at(2 * pair + 1) + FOCAL)) / 2.0),
+        field_terms_rad: std::array::from_fn(|degree| field_prior::probe(window, pair, degree).map_or(0.0, sigma)),
         delay_s: sigma(only(States::camera_at(2 * pair + 1) + DELAY)),
         ..CalibrationSigmas::default()
     }

@@ -152,3 +152,22 @@ fn one_picture_on_both_topics_gives_no_pose() {
     assert_named(outcomes, 0, Condition::NoDisparity);
     assert_all(outcomes, State::Waiting);
 }
+
+#[test]
+fn a_lens_that_its_model_fits_gets_next_to_no_field_and_one_that_it_does_not_gets_its_own() {
+    let stated = rig(1);
+    let field_px = |k1: f64| {
+        let real = stated.with_cameras(|_, camera| {
+            let distortion = crate::Distortion::RadialTangential { k: [k1, 0.0, 0.0, 0.0, 0.0, 0.0], p: [0.0; 2] };
+            Camera {
+                lens: crate::Lens::new(camera.lens.focal(), camera.lens.centre(), distortion).unwrap(),
+                ..camera.clone()
+            }
+        });
+        let mut drive = Drive::with(stated.clone(), &real, &Settings::default(), 4);
+        drive.run(180);
+        drive.odometry.tracker.estimator.field_rms_px(0) * 320.0 / stated.cameras()[0].width as f64
+    };
+    let [fitting, bent] = [0.0, 0.02].map(field_px);
+    assert!(fitting < 0.005 && bent > 0.3, "{fitting} and {bent} px");
+}
