@@ -103,7 +103,7 @@ fn a_few_landmarks_that_are_found_after_a_gap_leave_the_distance_in_doubt() {
 
 #[test]
 fn a_standstill_does_not_drift() {
-    let mut drive = Drive::new(1, 10);
+    let mut drive = Drive::reported(10);
     (drive.path, drive.simulator.noise) = (still, 2.0);
     let outcomes = drive.run(full_or(18_000, 600));
     assert_all(outcomes, State::Tracking);

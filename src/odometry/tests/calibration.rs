@@ -166,7 +166,7 @@ fn a_lens_that_its_model_fits_gets_next_to_no_field_and_one_that_it_does_not_get
         });
         let mut drive = Drive::with(stated.clone(), &real, &Settings::default(), 4);
         drive.run(180);
-        drive.odometry.tracker.estimator.field_rms_px(0) * 320.0 / stated.cameras()[0].width as f64
+        drive.odometry.tracker.estimator.field_rms_px(0)
     };
     let [fitting, bent] = [0.0, 0.02].map(field_px);
     assert!(fitting < 0.005 && bent > 0.3, "{fitting} and {bent} px");

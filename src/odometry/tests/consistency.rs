@@ -47,7 +47,7 @@ fn twist_covariances_are_consistent_and_grow_with_poor_texture() {
     let [rich, poor] = [1.0, 0.15].map(|contrast| {
         let mut outcomes = Vec::new();
         for seed in 0..full_or(20, 4) {
-            let mut drive = Drive::new(1, seed);
+            let mut drive = Drive::reported(seed);
             drive.simulator.scene.contrast = contrast;
             drive.run(full_or(150, 60));
             outcomes.extend(drive.results.drain(1..));
@@ -79,8 +79,8 @@ fn twist_and_pose_covariances_are_consistent_under_a_calibration_that_is_one_sig
     let figures = [(1, 0), (3, 0), (3, 1)].map(|(pairs, first_mount)| {
         let (mut outcomes, mut ends) = (Vec::new(), Vec::new());
         for seed in 0..full_or(20, 4) {
-            let stated = miscalibrated(&rig(pairs), first_mount, seed);
-            let mut drive = Drive::with(stated, &rig(pairs), &Settings::default(), seed);
+            let stated = miscalibrated(&reported_rig(pairs), first_mount, seed);
+            let mut drive = Drive::with(stated, &reported_rig(pairs), &Settings::default(), seed);
             drive.run(full_or(240, 75));
             ends.extend(drive.results.pop());
             outcomes.extend(drive.results.drain(1..));

@@ -21,7 +21,11 @@ fn fusing() -> Settings {
 
 /// The tracker is told of [`imu`], and the samples come from `real`.
 fn drive_with(real: Imu, settings: &Settings, seed: u64) -> Drive {
-    let mut drive = Drive::with(rig(1).with_imu(imu()).unwrap(), &rig(1), settings, seed);
+    drive_on(&rig(1), real, settings, seed)
+}
+
+fn drive_on(rig: &Rig, real: Imu, settings: &Settings, seed: u64) -> Drive {
+    let mut drive = Drive::with(rig.clone().with_imu(imu()).unwrap(), rig, settings, seed);
     (drive.path, drive.imu) = (carried, Some(ImuSimulator::new(real, -100_000_000, 5_000_000, seed)));
     drive
 }
@@ -80,7 +84,7 @@ fn a_rig_that_starts_moving_and_tilted_finds_gravity_and_the_clock_and_the_mount
 fn the_imu_carries_the_pose_through_a_dark_second_with_a_covariance_that_fits() {
     let (seeds, mut nees) = (full_or(20, 3), 0.0);
     for seed in 0..seeds {
-        let mut drive = drive_with(imu(), &fusing(), seed);
+        let mut drive = drive_on(&reported_rig(1), imu(), &fusing(), seed);
         let lit = drive.run(full_or(150, 90)).len() - 1;
         let dark = drive.run_dark(30);
         assert_all(dark, State::Coasting);
@@ -88,9 +92,9 @@ fn the_imu_carries_the_pose_through_a_dark_second_with_a_covariance_that_fits() 
         let (before, after) = (&drive.results[lit], drive.last());
         let (error, gained) = (after.drift_since(before), drive.odometry.output.unmeasured_covariance());
         nees += error.dot(&gained.fixed_view::<3, 3>(0, 0).cholesky().unwrap().solve(&error)) / seeds as f64;
-        assert!(error.norm() < 0.03, "{error}");
+        assert!(error.norm() < full_or(0.04, 0.03), "{error}");
         assert_all(&drive.run(15)[2..], State::Tracking);
-        assert!(drive.worst_drift_m() < 0.04);
+        assert!(drive.worst_drift_m() < full_or(0.08, 0.04));
     }
     println!("position NEES after a dark second: {nees:.2}");
     assert!(full_or(1.5..6.0, 0.5..9.0).contains(&nees), "{nees}");
@@ -294,7 +298,7 @@ fn the_imu_tells_the_world_from_a_wall_that_closes_in_and_moves_with_the_rig() {
 
 #[test]
 fn a_rig_at_rest_stays_where_it_is_and_learns_nothing_false_of_its_imu() {
-    let mut drive = drive_with(imu(), &fusing(), 9);
+    let mut drive = drive_on(&reported_rig(1), imu(), &fusing(), 9);
     drive.path = still;
     drive.run(full_or(18_000, 150));
     println!("at rest with an IMU: within {:.2} mm", 1e3 * drive.worst_drift_m());

@@ -1,6 +1,6 @@
 //! The whole tracker against simulated truth.
 //!
-//! The runs are small. With `RIGODOM_FULL_TESTS` set they take the sizes and seeds that `docs/performance.md` reports.
+//! The runs are small. With `RIGODOM_FULL_TESTS` set those that `docs/performance.md` reports take its sizes and seeds.
 
 mod accuracy;
 mod blur;
@@ -27,6 +27,10 @@ fn full_or<T>(full: T, small: T) -> T {
 }
 
 fn rig(pairs: usize) -> Rig {
+    standard_rig(pairs, [320, 240], LensKind::Pinhole).unwrap()
+}
+
+fn reported_rig(pairs: usize) -> Rig {
     standard_rig(pairs, full_or([640, 480], [320, 240]), LensKind::Pinhole).unwrap()
 }
 
@@ -89,6 +93,10 @@ impl Outcome {
 impl Drive {
     fn new(pairs: usize, seed: u64) -> Self {
         Self::with(rig(pairs), &rig(pairs), &Settings::default(), seed)
+    }
+
+    fn reported(seed: u64) -> Self {
+        Self::with(reported_rig(1), &reported_rig(1), &Settings::default(), seed)
     }
 
     /// The tracker is told of `stated`, and the images come from `real`.
