@@ -151,11 +151,7 @@ impl<'a> View<'a> {
     /// How fast a point moves through the image, in pixels a second, while the base has this twist.
     #[inline(always)]
     pub fn pixel_velocity(&self, point: &ScaledPoint, twist: &Vector6<f64>) -> Option<Vector2<f64>> {
-        let Projection { ray, inverse_distance, by_ray, .. } = self.project(point)?;
-        let (rotation, base) = (self.camera_from_mount.rotation.matrix(), &self.camera_from_mount.translation.vector);
-        let (linear, angular) =
-            (times(rotation, &twist.xyz()), times(rotation, &twist.fixed_rows::<3>(3).into_owned()));
-        Some(times(&by_ray, &((ray - inverse_distance * base).cross(&angular) - inverse_distance * linear)))
+        Some(times(&self.project(point)?.by_motion_of(&self.camera_from_mount), twist))
     }
 
     /// A pixel of the image, as the lens model would have it.

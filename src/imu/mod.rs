@@ -22,7 +22,7 @@ pub use preintegration::{Preintegration, Transition};
 pub use run::{Fused, VisualStep};
 #[cfg(test)]
 pub use samples::Samples;
-pub use samples::{ImuSample, Span};
+pub use samples::{ImuSample, MAX_REORDER_NS, Span};
 pub use status::{ImuCondition, ImuCounts, ImuStatus};
 
 /// In m/s².

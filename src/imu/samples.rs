@@ -17,7 +17,7 @@ pub const MAX_STAMP_NS: i64 = 4_000_000_000_000_000_000;
 /// No sensor reads more, in any unit.
 const MAX_READING: f64 = 1e9;
 /// A sample that is older than another by more than this was not overtaken. So many in a row mean that the clock went back.
-const MAX_REORDER_NS: i64 = 500_000_000;
+pub const MAX_REORDER_NS: i64 = 500_000_000;
 const GOING_BACK_SAMPLES: usize = 3;
 /// A gap is so many usual intervals, and longer than a driver holds samples back that it stamps on arrival.
 const GAP_INTERVALS: i64 = 3;

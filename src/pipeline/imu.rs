@@ -7,11 +7,10 @@ use super::Pipeline;
 use super::input::MAX_STAMP_NS;
 use super::queue::present;
 use crate::ImuSample;
+use crate::imu::MAX_REORDER_NS;
 
 /// Of the samples that wait in either queue: two seconds at 4 kHz.
 const MAX_WAITING: usize = 8192;
-/// A sample that is older than another by more than this was not overtaken. Its clock has gone back.
-const STEP_BACK_NS: i64 = 500_000_000;
 /// Cameras on the same clock have followed it back within this time.
 const MAX_HOLD_NS: i64 = 1_500_000_000;
 /// An IMU whose newest sample is this far behind a frame set is not about to reach it.
@@ -42,10 +41,10 @@ impl Pipeline {
             return self.feed(sample);
         }
         let (stamp_ns, held) = (sample.stamp_ns, &mut self.imu.held);
-        if held.last().is_some_and(|last| (stamp_ns - last.stamp_ns).abs() > STEP_BACK_NS) {
+        if held.last().is_some_and(|last| (stamp_ns - last.stamp_ns).abs() > MAX_REORDER_NS) {
             self.watch.imu.strays += std::mem::take(held).len() as u64;
         }
-        let went_back = self.imu.last_ns.is_some_and(|last_ns| last_ns - stamp_ns > STEP_BACK_NS);
+        let went_back = self.imu.last_ns.is_some_and(|last_ns| last_ns - stamp_ns > MAX_REORDER_NS);
         let tracked_ns = self.watch.latest.as_ref().map(|(_, latest)| self.on_imu_clock(latest.stamp_ns));
         let has_waited = self.imu.held.first().is_some_and(|first| stamp_ns - first.stamp_ns > MAX_HOLD_NS);
         self.imu.held.push(sample);

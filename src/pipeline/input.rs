@@ -33,9 +33,9 @@ pub(super) enum Message {
         /// Its frame in TF. It may be empty.
         frame: String,
     },
-    /// A recording plays them several at a time, and this many nanoseconds before they are due.
+    /// A recording plays them several at a time, and before they are due.
     #[cfg(feature = "recording")]
-    ImuSamples(Vec<ImuSample>, String, i64),
+    ImuSamples(Vec<ImuSample>, String),
     Transforms(TfMessage, TfTopic),
     /// Something that a recording has to say at this place.
     #[cfg(feature = "recording")]
@@ -104,8 +104,8 @@ impl Input {
     }
 
     #[cfg(feature = "recording")]
-    pub(crate) fn of_imu_samples(samples: Vec<ImuSample>, frame: String, early_ns: i64) -> Self {
-        Self { message: Message::ImuSamples(samples, frame, early_ns), at: None }
+    pub(crate) fn of_imu_samples(samples: Vec<ImuSample>, frame: String) -> Self {
+        Self { message: Message::ImuSamples(samples, frame), at: None }
     }
 
     pub(crate) fn of_camera_info(camera: usize, info: CameraInfo) -> Self {
@@ -143,7 +143,7 @@ impl std::fmt::Debug for Input {
             Message::CameraInfo { camera, .. } => write!(formatter, "Input(CameraInfo of camera {camera})"),
             Message::Imu { sample, .. } => write!(formatter, "Input(IMU sample at {} ns)", sample.stamp_ns),
             #[cfg(feature = "recording")]
-            Message::ImuSamples(samples, ..) => write!(formatter, "Input({} IMU samples)", samples.len()),
+            Message::ImuSamples(samples, _) => write!(formatter, "Input({} IMU samples)", samples.len()),
             Message::Transforms(message, _) => write!(formatter, "Input({} transforms)", message.transforms.len()),
             #[cfg(feature = "recording")]
             Message::Warning(warning) => write!(formatter, "Input({warning})"),

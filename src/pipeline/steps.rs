@@ -39,8 +39,8 @@ impl Pipeline {
                 return Ok(self.has_work());
             }
             #[cfg(feature = "recording")]
-            Message::ImuSamples(samples, frame, early_ns) => {
-                self.watch.imu.early_ns = early_ns;
+            Message::ImuSamples(samples, frame) => {
+                self.watch.imu.early_ns = crate::recording::LEAD_NS;
                 samples.into_iter().for_each(|sample| self.take_imu(sample, &frame));
                 return Ok(self.has_work());
             }

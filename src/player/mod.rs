@@ -10,7 +10,7 @@ use anyhow::Context;
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
 use crate::pipeline::Findings;
 use crate::pipeline::params::{Loaded, Params};
-use crate::recording::{Event, ImuSource, ImuWish, LEAD_NS, Options, Recording};
+use crate::recording::{Event, ImuSource, ImuWish, Options, Recording};
 use crate::warning::{Code, Warning};
 use crate::{Error, Input, Parameters, Pipeline, Result, Rig};
 
@@ -129,7 +129,7 @@ pub(crate) fn choose(
 pub(crate) fn input_of(event: Event) -> Option<Input> {
     Some(match event {
         Event::Image { camera, image, at } => Input::of_image(camera, image).arrived_at(at),
-        Event::Imu(samples, frame) => Input::of_imu_samples(samples, frame, LEAD_NS),
+        Event::Imu(samples, frame) => Input::of_imu_samples(samples, frame),
         Event::Info(camera, info) => Input::of_camera_info(camera, *info),
         Event::Transforms(transforms, topic) => Input::of_transforms(transforms, topic),
         Event::Warning(warning) => Input::of_warning(warning),

@@ -3,15 +3,14 @@
 use std::collections::VecDeque;
 
 use crate::ImuSample;
+use crate::imu::MAX_REORDER_NS;
 
-/// As in the tracker: a sample that is older than another by more than this was not overtaken.
-const LEAP_NS: i64 = 500_000_000;
 /// Stamps that have leapt ahead are believed once more rows than this have stayed there.
 const MAX_STRAYS: usize = 100;
 
 /// Whether the second stamp lies far after the first.
 pub fn is_leap(earlier_ns: i64, later_ns: i64) -> bool {
-    later_ns.saturating_sub(earlier_ns) > LEAP_NS
+    later_ns.saturating_sub(earlier_ns) > MAX_REORDER_NS
 }
 
 /// It leaves out nothing of a table that is in order.

@@ -50,7 +50,7 @@ impl Beliefs {
             means: [0, 1].map(|side| window.states.cameras[2 * pair + side]),
             focal_sigma: sigmas.focal,
             delay_sigma_s: sigmas.delay_s,
-            field_prior: FieldPrior::new(pair),
+            field_prior: FieldPrior::new(pair, sigmas.field_terms_rad),
             rotation: Vector3::zeros(),
             rotation_sigma_rad: 0.0,
         };

@@ -24,8 +24,8 @@ pub struct FieldPrior {
 }
 
 impl FieldPrior {
-    pub fn new(pair: usize) -> Self {
-        Self { pair, sigmas_rad: ByDegree::default().map(|_| FIELD_TERM_RAD) }
+    pub fn new(pair: usize, sigmas_rad: ByDegree) -> Self {
+        Self { pair, sigmas_rad }
     }
 
     /// Fits the window's prior, which is centred on `means`, to estimates whose [`probe`]s have these sigmas.
