@@ -1,13 +1,15 @@
 //! Long runs of six 1280x720 cameras on the GPU, and what barriers would cost.
 //!
 //! `cargo bench --features internals --bench soak -- [FRAMES]`
+//!
+//! With `--video BAG` in place of the frames, it compares NVDEC under delays with the CPU on that bag.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use rigodom::State;
-use rigodom::internals::{Calls, Clip, Context, Injection, MayRace, Neighbour, Ordering};
+use rigodom::internals::{Calls, Clip, Context, Injection, MayRace, Neighbour, Ordering, on_cpu_and_late_gpu};
 
 const SIZE: [usize; 2] = [1280, 720];
 const RENDERED_FRAMES: usize = 61;
@@ -99,7 +101,18 @@ impl Soak {
     }
 }
 
+fn soak_video(bag: &str) -> Result<()> {
+    let [on_cpu, late] = on_cpu_and_late_gpu(bag.as_ref(), &Context::current_or_primary()?, MAX_DELAY)?;
+    let poses = late.iter().filter(|estimate| estimate.motion.is_some()).count();
+    ensure!(poses > 0 && late == on_cpu, "the estimates differ, or have no pose");
+    println!("{} frames, {poses} poses: late NVDEC and late stages give the estimates of the CPU", late.len());
+    Ok(())
+}
+
 fn main() -> Result<()> {
+    if let Some(bag) = std::env::args().skip_while(|argument| argument != "--video").nth(1) {
+        return soak_video(&bag);
+    }
     let long_run = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(200_000);
     let (moving, at_rest) = (Clip::new(3, SIZE, RENDERED_FRAMES)?, Clip::at_rest(3, SIZE, RENDERED_FRAMES)?);
     let soak = Soak { context: Context::current_or_primary()?, moving, at_rest };

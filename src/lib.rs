@@ -63,6 +63,8 @@ mod sim;
 #[cfg(test)]
 mod testing;
 mod text;
+#[cfg(feature = "recording")]
+mod video;
 #[cfg(feature = "cli")]
 mod vis;
 mod warning;
@@ -93,5 +95,5 @@ struct Guide;
 pub mod internals {
     pub use crate::cuda::Context;
     pub use crate::cuda::injection::{Calls, Injection, MayRace, Ordering};
-    pub use crate::selftest::{Clip, CpuStages, Neighbour};
+    pub use crate::selftest::{Clip, CpuStages, Neighbour, on_cpu_and_late_gpu};
 }

@@ -41,6 +41,7 @@ codes! {
     NoGpu = "no_gpu", Note;
     BrokenTensorMaps = "broken_tensor_maps", Note;
     GpuFault = "gpu_fault", Note;
+    NoNvdec = "no_nvdec", Note;
 
     BagCutOff = "bag_cut_off", Note;
     BrokenMessage = "broken_message", Note;
@@ -67,6 +68,9 @@ codes! {
 
     NodeStalled = "node_stalled", Note;
     BadImage = "bad_image", Warning;
+    NoKeyframe = "no_keyframe", Warning;
+    VideoInterrupted = "video_interrupted", Warning;
+    SlowDecoding = "slow_decoding", Warning;
     NoImages = "no_images", Warning;
     CameraSilent = "camera_silent", Warning;
     StampUnit = "stamp_unit", Warning;

@@ -14,7 +14,7 @@ use super::terminal::Interrupt;
 use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
 use crate::pipeline::stepwise::Step;
-use crate::player::input_of;
+use crate::player::video::{self, DecodedAhead, pools_in};
 use crate::recording::Event;
 use crate::recording::truth::Truth;
 use crate::warning::{Code, Warning};
@@ -102,14 +102,14 @@ impl Replay<'_> {
             Some(Truth::Topic(topic)) => recording.play_with_truth(cameras, topic)?,
             _ => recording.play(cameras)?,
         };
-        for event in events {
+        for event in DecodedAhead::new(events, pools_in(pipeline.gpu().cloned())) {
             if self.interrupt.is_raised() {
                 return Ok(Played { is_partial: true, ..played });
             }
             let (event, offered) = (event?, Instant::now());
-            if let Event::Truth(stamp_ns, pose) = event {
+            if let video::Played::Event(Event::Truth(stamp_ns, pose)) = event {
                 played.true_poses.push(stamp_ns, pose, &played.samples);
-            } else if let Some(input) = input_of(event)
+            } else if let Some(input) = event.into_input()
                 && pipeline.take(input)?
             {
                 self.track(pipeline, offered, &mut played)?;

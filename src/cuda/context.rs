@@ -19,6 +19,12 @@ const MIN_CUDA_VERSION: i32 = 12_020;
 #[derive(Clone)]
 pub struct Context(Arc<Handle>);
 
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.raw == other.0.raw
+    }
+}
+
 struct Handle {
     raw: sys::CUcontext,
     device: sys::CUdevice,

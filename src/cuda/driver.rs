@@ -37,8 +37,8 @@ macro_rules! call {
 pub(super) use call;
 
 /// A driver object and the call that frees it.
-struct Object<T: Copy> {
-    raw: T,
+pub(super) struct Object<T: Copy> {
+    pub raw: T,
     context: Context,
     free: unsafe fn(T) -> Status,
 }
@@ -57,17 +57,17 @@ impl<T: Copy> Drop for Object<T> {
 }
 
 /// Frees what queued work may still use. The driver's own calls wait for that work in practice, but do not promise to.
-fn after_all_work(free: impl FnOnce() -> Status) -> Status {
+pub(super) fn after_all_work(free: impl FnOnce() -> Status) -> Status {
     // SAFETY: it takes no argument. It fails only in a dead context, where nothing runs.
     unsafe { library::cuCtxSynchronize() };
     free()
 }
 
 /// An object that is freed when it is dropped, or else when its context's stall is over.
-struct Owned<T: Copy + 'static>(ManuallyDrop<Object<T>>);
+pub(super) struct Owned<T: Copy + 'static>(ManuallyDrop<Object<T>>);
 
 impl<T: Copy> Owned<T> {
-    fn new(
+    pub fn new(
         context: &Context,
         mut raw: T,
         create: impl FnOnce(&mut T) -> Result<(), Fault>,
@@ -149,6 +149,40 @@ impl Stream {
     pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the ranges.
         self.context().enter(|| unsafe { call!(cuMemcpyAsync(to, from, bytes, self.raw())) })
+    }
+
+    /// Copies `height` rows of `width` bytes. Each side is an address and a pitch.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy).
+    #[cfg(feature = "recording")]
+    pub(super) unsafe fn copy_rows(
+        &self,
+        from: (u64, usize),
+        to: (u64, usize),
+        [width, height]: [usize; 2],
+    ) -> Result<(), Fault> {
+        let rows = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: std::ptr::null(),
+            srcDevice: from.0,
+            srcArray: null_mut(),
+            srcPitch: from.1,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: null_mut(),
+            dstDevice: to.0,
+            dstArray: null_mut(),
+            dstPitch: to.1,
+            WidthInBytes: width,
+            Height: height,
+        };
+        // SAFETY: the caller vouches for the ranges.
+        self.context().enter(|| unsafe { call!(cuMemcpy2DAsync_v2(&rows, self.raw())) })
     }
 
     /// # Safety

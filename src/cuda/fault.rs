@@ -24,6 +24,12 @@ impl Fault {
         Self::new(format!("no NVIDIA driver ({}) was found", library::NAME), CHECK_DRIVER)
     }
 
+    #[cfg(feature = "recording")]
+    pub(super) fn no_video() -> Self {
+        let advice = "in a container, add `video` to NVIDIA_DRIVER_CAPABILITIES. Jetson Orin has no such library";
+        Self::new(format!("the driver's {} was not found", library::video::NAME), advice)
+    }
+
     pub(super) fn old_driver(version: &str) -> Self {
         Self::new(format!("the driver serves {version}"), UPDATE_DRIVER)
     }

@@ -50,7 +50,9 @@ impl std::fmt::Display for Status {
         let mut name = std::ptr::null();
         // SAFETY: that is the call's type. It takes any number, and writes null or the address of a static text.
         unsafe {
-            if CALL.get_or_init(|| symbol("cuGetErrorName")).is_some_and(|call| call(*self, &mut name) == Self::SUCCESS)
+            if CALL
+                .get_or_init(|| symbol(&LIBRARY, "cuGetErrorName"))
+                .is_some_and(|call| call(*self, &mut name) == Self::SUCCESS)
                 && !name.is_null()
             {
                 write!(formatter, "{}, ", CStr::from_ptr(name).to_string_lossy())?;
@@ -63,9 +65,9 @@ impl std::fmt::Display for Status {
 /// # Safety
 ///
 /// `F` must be the type of the function with this name.
-unsafe fn symbol<F: Copy>(name: &str) -> Option<F> {
+unsafe fn symbol<F: Copy>(library: &Option<Library>, name: &str) -> Option<F> {
     // SAFETY: the caller vouches for the type.
-    unsafe { LIBRARY.as_ref()?.get::<F>(name) }.ok().map(|symbol| *symbol)
+    unsafe { library.as_ref()?.get::<F>(name) }.ok().map(|symbol| *symbol)
 }
 
 macro_rules! calls {
@@ -75,11 +77,14 @@ macro_rules! calls {
         /// As CUDA's manual states for this call.
         #[cfg_attr(not(feature = "internals"), allow(dead_code))]
         pub unsafe fn $name($($argument: $type),*) -> Status {
-            // This compiles only if the arguments are those that cudarc generated from CUDA's header.
-            const _: unsafe fn($($type),*) -> CUresult = sys::$name;
+            // This compiles only if the arguments are those that were generated from CUDA's header.
+            const _: unsafe fn($($type),*) -> CUresult = |$($argument),*| {
+                // SAFETY: it is never called.
+                unsafe { sys::$name($($argument),*) }
+            };
             static CALL: OnceLock<Option<unsafe extern "C" fn($($type),*) -> Status>> = OnceLock::new();
             // SAFETY: the type is checked above, and the caller vouches for the arguments.
-            unsafe { CALL.get_or_init(|| symbol(stringify!($name))).map_or(Status::NOT_FOUND, |call| call($($argument),*)) }
+            unsafe { CALL.get_or_init(|| symbol(&LIBRARY, stringify!($name))).map_or(Status::NOT_FOUND, |call| call($($argument),*)) }
         }
     )+};
 }
@@ -118,6 +123,7 @@ calls! {
     cuMemFreeHost(pointer: *mut c_void);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
+    cuMemcpy2DAsync_v2(rows: *const sys::CUDA_MEMCPY2D, stream: CUstream);
     cuMemsetD8Async(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream);
     cuPointerGetAttributes(
         count: c_uint, attributes: *mut CUpointer_attribute, values: *mut *mut c_void, address: CUdeviceptr
@@ -136,4 +142,54 @@ calls! {
         strides: *const u64, box_sides: *const u32, steps: *const u32, interleave: CUtensorMapInterleave,
         swizzle: CUtensorMapSwizzle, promotion: CUtensorMapL2promotion, outside: CUtensorMapFloatOOBfill
     );
+}
+
+#[cfg(feature = "recording")]
+pub use video::calls::*;
+
+/// NVDEC's library, which comes with the driver. The types are moq-nvenc's, and its functions are left for the same reason.
+#[cfg(feature = "recording")]
+pub mod video {
+    use super::*;
+
+    pub const NAME: &str = "libnvcuvid.so.1";
+
+    // SAFETY: as for the driver.
+    static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new(NAME) }.ok());
+
+    pub fn is_present() -> bool {
+        LIBRARY.is_some()
+    }
+
+    pub mod calls {
+        use moq_nvenc::sys::cuviddec::{
+            CUVIDDECODECREATEINFO, CUVIDGETDECODESTATUS, CUVIDPICPARAMS, CUVIDPROCPARAMS, CUvideodecoder,
+        };
+        use moq_nvenc::sys::nvcuvid::{CUVIDPARSERPARAMS, CUVIDSOURCEDATAPACKET, CUvideoparser};
+
+        use super::*;
+
+        mod sys {
+            pub use moq_nvenc::sys::cuviddec::{
+                cuvidCreateDecoder, cuvidDecodePicture, cuvidDestroyDecoder, cuvidGetDecodeStatus,
+                cuvidMapVideoFrame64, cuvidUnmapVideoFrame64,
+            };
+            pub use moq_nvenc::sys::nvcuvid::{cuvidCreateVideoParser, cuvidDestroyVideoParser, cuvidParseVideoData};
+        }
+
+        calls! {
+            cuvidCreateVideoParser(parser: *mut CUvideoparser, parameters: *mut CUVIDPARSERPARAMS);
+            cuvidParseVideoData(parser: CUvideoparser, packet: *mut CUVIDSOURCEDATAPACKET);
+            cuvidDestroyVideoParser(parser: CUvideoparser);
+
+            cuvidCreateDecoder(decoder: *mut CUvideodecoder, info: *mut CUVIDDECODECREATEINFO);
+            cuvidDestroyDecoder(decoder: CUvideodecoder);
+            cuvidDecodePicture(decoder: CUvideodecoder, picture: *mut CUVIDPICPARAMS);
+            cuvidGetDecodeStatus(decoder: CUvideodecoder, index: c_int, status: *mut CUVIDGETDECODESTATUS);
+            cuvidMapVideoFrame64(
+                decoder: CUvideodecoder, index: c_int, address: *mut u64, pitch: *mut c_uint, parameters: *mut CUVIDPROCPARAMS
+            );
+            cuvidUnmapVideoFrame64(decoder: CUvideodecoder, address: u64);
+        }
+    }
 }

@@ -21,11 +21,15 @@ mod launch;
 mod library;
 #[cfg(test)]
 mod misuse;
+#[cfg(feature = "recording")]
+mod nvdec;
 mod order;
 mod plan;
 mod ports;
 mod release;
 mod stall;
+#[cfg(feature = "recording")]
+mod surface;
 mod tensor_map;
 #[cfg(feature = "cli")]
 mod transfer;
@@ -44,4 +48,9 @@ pub use tensor_map::TileLoad;
 pub use {
     driver::{Event, Memory, Stream},
     transfer::Transfer,
+};
+#[cfg(feature = "recording")]
+pub use {
+    nvdec::{Nvdec, NvdecError, VideoCodec},
+    surface::{Lease, Surface, SurfacePool},
 };

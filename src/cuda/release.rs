@@ -17,6 +17,12 @@ impl Release {
         Self(Some(event))
     }
 
+    /// Makes the stream's later work wait for it.
+    #[cfg(feature = "recording")]
+    pub(super) fn precede(&self, stream: &super::driver::Stream) -> Result<(), super::Fault> {
+        self.0.iter().try_for_each(|event| stream.wait_for(event))
+    }
+
     /// The `CUevent` to make the writing stream wait for. It is already recorded, and lives as long as this value.
     /// `None` if the set had no device images.
     pub fn event(&self) -> Option<*mut c_void> {

@@ -51,10 +51,30 @@ impl Opener {
         Self { settings: settings.clone(), open_on_gpu: Some(Box::new(open)), has_opened: true, warn, catch_up: None }
     }
 
+    /// On a GPU whose stages are run as `injection` says.
+    #[cfg(feature = "cli")]
+    pub fn with_injection(
+        context: &Context,
+        settings: &Settings,
+        injection: crate::cuda::injection::Injection,
+    ) -> Self {
+        let (context, catch_up) = (context.clone(), Some(CatchUp(context.clone())));
+        let opener = Self::of_gpu(settings, move |shape, settings| {
+            Ok(Box::new(GpuFrontEnd::with_injection(&context, shape, settings, injection.clone())?))
+        });
+        Self { catch_up, ..opener }
+    }
+
     /// Where the next front end will run: never [`Backend::Auto`].
     #[cfg(any(test, feature = "cli"))]
     pub fn backend(&self) -> Backend {
         if self.open_on_gpu.is_some() { Backend::Gpu } else { Backend::Cpu }
+    }
+
+    /// That of the GPU, while front ends open there.
+    #[cfg(feature = "recording")]
+    pub fn context(&self) -> Option<&Context> {
+        self.open_on_gpu.as_ref().and(self.catch_up.as_ref()).map(|CatchUp(context)| context)
     }
 
     pub fn open(&mut self, shape: &Shape) -> Result<Box<dyn FrontEnd>> {

@@ -7,12 +7,18 @@ use crate::{DeviceImage, Image};
 pub enum ImageRef<'a> {
     Host(Image<'a>),
     Device(DeviceImage<'a>),
+    /// A host image whose luma is on the GPU already. Each front end reads its own.
+    #[cfg_attr(not(feature = "recording"), allow(dead_code))]
+    Staged {
+        host: Image<'a>,
+        device: DeviceImage<'a>,
+    },
 }
 
 impl ImageRef<'_> {
     pub fn size(&self) -> [usize; 2] {
         match self {
-            Self::Host(image) => [image.width(), image.height()],
+            Self::Host(image) | Self::Staged { host: image, .. } => [image.width(), image.height()],
             Self::Device(image) => [image.width(), image.height()],
         }
     }
@@ -54,6 +60,11 @@ impl<'a> FrameSet<'a> {
     }
 
     pub(crate) fn has_leases(&self) -> bool {
+        self.frames.iter().any(|frame| !matches!(frame.source, ImageRef::Host(_)))
+    }
+
+    /// Whether it has an image that is nowhere else.
+    pub(crate) fn needs_gpu(&self) -> bool {
         self.frames.iter().any(|frame| matches!(frame.source, ImageRef::Device(_)))
     }
 
@@ -61,7 +72,7 @@ impl<'a> FrameSet<'a> {
         self.frames.iter().find(|frame| frame.camera == camera)
     }
 
-    fn put(&mut self, frame: Frame<'a>) {
+    pub(crate) fn put(&mut self, frame: Frame<'a>) {
         self.frames.retain(|other| other.camera != frame.camera);
         self.frames.push(frame);
     }

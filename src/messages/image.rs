@@ -49,7 +49,7 @@ impl<D: AsRef<[u8]> + Send + 'static> RawImage<D> {
     }
 }
 
-/// `sensor_msgs/CompressedImage`.
+/// `sensor_msgs/CompressedImage`. A `foxglove_msgs/CompressedVideo` or an `FFMPEGPacket` is read as one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CompressedImage {
     pub header: Header,
@@ -63,7 +63,8 @@ impl CompressedImage {
     pub fn decode(&self) -> Result<RawImage> {
         let Ok(format @ (ImageFormat::Jpeg | ImageFormat::Png)) = image::guess_format(&self.data) else {
             return Err(Error::Image(format!(
-                "the compressed image ({:.40}) is neither JPEG nor PNG: decode it with another node first",
+                "the compressed image ({:.40}) is neither JPEG nor PNG, nor H.264 or H.265 in Annex B form: have its \
+                 sender use one of these",
                 self.format
             )));
         };

@@ -11,6 +11,8 @@ mod imu;
 #[cfg(feature = "cli")]
 pub(crate) mod outputs;
 pub(crate) mod stamp_unit;
+#[cfg(feature = "recording")]
+mod video;
 
 use nalgebra::{Isometry3, Quaternion, UnitQuaternion, Vector3};
 use serde::{Deserialize, Serialize};

@@ -146,6 +146,11 @@ impl Odometry {
         self.tracker.tracks(&self.output.odom_from_base())
     }
 
+    #[cfg(feature = "recording")]
+    pub(crate) fn opener(&self) -> &Opener {
+        &self.opener
+    }
+
     /// What the search for new landmarks has shown of the view of the pair with this index.
     pub(crate) fn texture(&self, pair: usize) -> Texture {
         self.rig.pairs().get(pair).map_or(Texture::Unknown, |cameras| self.tracker.texture(cameras))
@@ -210,7 +215,7 @@ impl Odometry {
     ) -> Result<T> {
         work(self).or_else(|fault| {
             self.fall_back(fault.clone())?;
-            if set.has_leases() {
+            if set.needs_gpu() {
                 return Err(Error::DeviceImage(format!(
                     "{fault}. The device images are lost: pass host images from the next set on"
                 )));

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use crate::image::{OwnedImage, Pixels};
+use super::picture::Picture;
+use crate::image::OwnedImage;
 #[cfg(any(test, feature = "recording"))]
 use crate::messages::RawImage;
 use crate::messages::{CameraInfo, ImuMessage, TfMessage, TfTopic, cdr};
+#[cfg(feature = "recording")]
+use crate::video::{Decoded, Loss};
 use crate::{Error, Image, ImuSample, Result};
 
 /// Stamps lie within this of zero, so that the difference of any two fits an `i64`. It is the year 2096.
@@ -23,6 +26,13 @@ pub(super) enum Message {
     Image {
         camera: usize,
         image: Result<CameraImage>,
+    },
+    /// A packet of video that gave no picture.
+    #[cfg(feature = "recording")]
+    Undecoded {
+        camera: usize,
+        stamp_ns: i64,
+        loss: Loss,
     },
     CameraInfo {
         camera: usize,
@@ -47,14 +57,18 @@ pub(super) struct CameraImage {
     pub stamp_ns: i64,
     /// Its optical frame in TF. It may be empty.
     pub frame: String,
-    pub pixels: OwnedImage<Pixels>,
+    pub picture: Picture,
 }
 
 impl Input {
     /// A copy of the image that the camera with this number took at `stamp_ns`.
     pub fn image(camera: usize, stamp_ns: i64, image: Image) -> Self {
         let image = match stamp_ns.unsigned_abs() < MAX_STAMP_NS {
-            true => Ok(CameraImage { stamp_ns, frame: String::new(), pixels: OwnedImage::copy_of(image).erased() }),
+            true => Ok(CameraImage {
+                stamp_ns,
+                frame: String::new(),
+                picture: Picture::of_host(OwnedImage::copy_of(image).erased()),
+            }),
             false => Err(Error::Image(format!("its stamp, {stamp_ns} ns, lies beyond the year 2096: check its unit"))),
         };
         Self { message: Message::Image { camera, image }, at: None }
@@ -94,8 +108,22 @@ impl Input {
     pub(crate) fn of_image(camera: usize, message: Result<RawImage<impl AsRef<[u8]> + Send + 'static>>) -> Self {
         let image = message.and_then(|mut message| {
             let (stamp_ns, frame) = (message.header.stamp.ns(), std::mem::take(&mut message.header.frame_id));
-            Ok(CameraImage { stamp_ns, frame, pixels: message.into_image()? })
+            Ok(CameraImage { stamp_ns, frame, picture: Picture::of_host(message.into_image()?) })
         });
+        Self { message: Message::Image { camera, image }, at: None }
+    }
+
+    /// What a decoder made of the packet with this header.
+    #[cfg(feature = "recording")]
+    pub(crate) fn of_video(camera: usize, header: crate::messages::Header, decoded: Result<Decoded, Loss>) -> Self {
+        let stamp_ns = header.stamp.ns();
+        let picture = match decoded {
+            Ok(Decoded::Host(image)) => Ok(Picture::of_host(image.erased())),
+            Ok(Decoded::Device(surface)) => Ok(Picture::of_surface(surface)),
+            Err(Loss::Refused(problem)) => Err(Error::Image(problem)),
+            Err(loss) => return Self { message: Message::Undecoded { camera, stamp_ns, loss }, at: None },
+        };
+        let image = picture.map(|picture| CameraImage { stamp_ns, frame: header.frame_id, picture });
         Self { message: Message::Image { camera, image }, at: None }
     }
 
@@ -139,6 +167,10 @@ impl std::fmt::Debug for Input {
             }
             Message::Image { camera, image: Err(error) } => {
                 write!(formatter, "Input(bad image of camera {camera}: {error})")
+            }
+            #[cfg(feature = "recording")]
+            Message::Undecoded { camera, loss, .. } => {
+                write!(formatter, "Input(undecoded packet of camera {camera}: {loss:?})")
             }
             Message::CameraInfo { camera, .. } => write!(formatter, "Input(CameraInfo of camera {camera})"),
             Message::Imu { sample, .. } => write!(formatter, "Input(IMU sample at {} ns)", sample.stamp_ns),

@@ -13,14 +13,26 @@ pub(super) struct LateOdometry {
     pub odometry: Option<Odometry>,
     /// Each fallback from the GPU.
     pub warnings: Receiver<Warning>,
+    /// For the cameras' threads to add theirs.
+    #[cfg(feature = "recording")]
+    pub warn: std::sync::mpsc::Sender<Warning>,
 }
 
 impl LateOdometry {
     /// Opens the device at once. The settings must be in range.
     pub fn new(settings: Settings) -> Result<Self> {
         let (sender, warnings) = channel();
+        #[cfg(feature = "recording")]
+        let warn = sender.clone();
         let opener = Some(Opener::new(&settings, move |warning| _ = sender.send(warning))?);
-        Ok(Self { settings, opener, odometry: None, warnings })
+        Ok(Self {
+            settings,
+            opener,
+            odometry: None,
+            warnings,
+            #[cfg(feature = "recording")]
+            warn,
+        })
     }
 
     pub fn set_rig(&mut self, rig: Rig) -> Result<()> {

@@ -9,11 +9,15 @@ pub(crate) mod corrections;
 mod findings;
 mod imu;
 mod input;
+#[cfg(feature = "recording")]
+#[cfg_attr(not(feature = "ros"), allow(dead_code))]
+pub(crate) mod intake;
 mod late_odometry;
 #[cfg(any(test, feature = "ros"))]
 pub(crate) mod live;
 mod mounts;
 pub(crate) mod params;
+mod picture;
 mod queue;
 mod steps;
 #[cfg(any(test, feature = "cli"))]
@@ -21,6 +25,8 @@ pub(crate) mod stepwise;
 pub(crate) mod sync;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "recording")]
+mod video;
 mod watch;
 
 use std::collections::VecDeque;
@@ -63,13 +69,16 @@ pub struct Pipeline {
     params: Params,
     calibrator: Calibrator,
     assembly: Assembly,
-    sync: Synchronizer<Arrival>,
+    /// `None` stands for a packet of video that gave no picture.
+    sync: Synchronizer<Option<Arrival>>,
     /// Closed sets, oldest first.
     ready: VecDeque<Set<Arrival>>,
     imu: ImuFeed,
     tracker: LateOdometry,
     /// The input number of each camera that the tracker has now, pair by pair. Empty until it starts.
     inputs: Vec<usize>,
+    #[cfg(feature = "recording")]
+    lefts: intake::LeftCameras,
     /// When to start with the pairs that are complete. `None` before the first image.
     start_by: Option<Duration>,
     /// For each input, the stamp at which the tracker last had its mount.
@@ -188,6 +197,8 @@ impl Pipeline {
             imu: ImuFeed::default(),
             tracker: LateOdometry::new(params.settings())?,
             inputs: Vec::new(),
+            #[cfg(feature = "recording")]
+            lefts: intake::LeftCameras::default(),
             start_by: None,
             mounted_ns: [None; MAX_CAMERAS],
             flushed_ns: None,

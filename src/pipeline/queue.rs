@@ -1,13 +1,13 @@
 //! The closed frame sets that wait for the tracker, and which of them are worth tracking.
 
 use super::Pipeline;
-use super::sync::Set;
+use super::picture::Picture;
+use super::sync::{Set, Stamped};
 use crate::MAX_CAMERAS;
-use crate::image::{OwnedImage, Pixels};
 
 /// An image in the pipeline's care.
 pub(super) struct Arrival {
-    pub pixels: OwnedImage<Pixels>,
+    pub picture: Picture,
     #[cfg(feature = "ros")]
     pub at: std::time::Duration,
 }
@@ -23,19 +23,40 @@ impl Pipeline {
         self.start_by = Some(std::time::Duration::ZERO);
         self.sync.flush();
         self.flushed_ns = self.sync.closed_ns();
-        self.ready.extend(std::iter::from_fn(|| self.sync.pop()));
+        while let Some(set) = self.pop_closed() {
+            self.ready.push_back(set);
+        }
         self.collect();
     }
 
     /// Queues the sets that have closed. Before the start the pairs are unknown, so every set is kept.
     pub(super) fn collect(&mut self) {
-        while let Some(mut set) = self.sync.pop() {
+        while let Some(mut set) = self.pop_closed() {
             if self.inputs.is_empty() || self.admit(&mut set) {
                 self.ready.push_back(set);
             }
         }
         if self.inputs.is_empty() {
             self.drop_oldest(self.params.sync_limits().capacity);
+        }
+    }
+
+    /// The oldest closed set that has a picture, without the packets that gave none.
+    fn pop_closed(&mut self) -> Option<Set<Arrival>> {
+        loop {
+            let Set { images, mut expected, epoch, closed_at } = self.sync.pop()?;
+            let decoded = |(camera, slot): (usize, Option<Stamped<Option<Arrival>>>)| {
+                let Stamped { stamp_ns, image } = slot?;
+                if image.is_none() {
+                    self.sync.counts_mut(camera).undecoded += 1;
+                    expected[camera] = false;
+                }
+                Some(Stamped { stamp_ns, image: image? })
+            };
+            let images: Vec<_> = images.into_iter().enumerate().map(decoded).collect();
+            if present(&images).next().is_some() {
+                return Some(Set { images, expected, epoch, closed_at });
+            }
         }
     }
 
@@ -73,11 +94,13 @@ impl Pipeline {
 
     /// Removes the images that the rig cannot use, and says whether the rest is worth tracking.
     fn admit(&mut self, set: &mut Set<Arrival>) -> bool {
+        #[cfg(feature = "recording")]
+        self.drop_unreadable(set);
         let cameras = self.tracker.odometry.as_ref().map_or(&[][..], |odometry| odometry.rig().cameras());
         for (input, slot) in set.images.iter_mut().enumerate() {
             let camera = self.inputs.iter().position(|&known| known == input).map(|camera| &cameras[camera]);
             let size = camera.map(|camera| [camera.width, camera.height]);
-            if slot.take_if(|stamped| Some(stamped.image.pixels.size()) != size).is_some() {
+            if slot.take_if(|stamped| Some(stamped.image.picture.size()) != size).is_some() {
                 self.sync.counts_mut(input).uncalibrated += 1;
             }
         }

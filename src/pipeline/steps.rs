@@ -9,6 +9,7 @@ use super::queue::{Arrival, present};
 use super::sync::{Set, Stamped};
 use super::{Input, Pipeline};
 use crate::calibration::Assembly;
+use crate::image::Frame;
 use crate::{Error, Estimate, FrameSet, Result};
 
 /// A frame set's images, by the camera's index in the rig.
@@ -20,19 +21,14 @@ impl Pipeline {
         self.jump_to(at.unwrap_or_default());
         match message {
             Message::Image { camera, image } => {
-                self.check_number(camera)?;
-                let closed_ns = self.sync.closed_ns();
-                self.take_image(camera, image)?;
-                if at.is_none() {
-                    self.follow_stamps(closed_ns);
-                }
-                if self.sync.closed_ns() != closed_ns {
-                    self.watch.imu.at_closing_ns = self.imu.last_ns.zip(self.sync.closed_ns());
-                }
-                for set in &mut self.ready {
-                    set.closed_at.get_or_insert(self.now);
-                }
-                return Ok(true);
+                return self.take_frame(camera, at.is_some(), |pipeline| pipeline.take_image(camera, image));
+            }
+            #[cfg(feature = "recording")]
+            Message::Undecoded { camera, stamp_ns, loss } => {
+                return self.take_frame(camera, at.is_some(), |pipeline| {
+                    pipeline.take_undecoded(camera, stamp_ns, loss);
+                    Ok(())
+                });
             }
             Message::Imu { sample, frame } => {
                 self.take_imu(sample, &frame);
@@ -59,6 +55,28 @@ impl Pipeline {
         Ok(false)
     }
 
+    /// Has `take` put a camera's message among the sets, and notes when those close. Stamps stand in for a missing clock.
+    fn take_frame(
+        &mut self,
+        camera: usize,
+        has_clock: bool,
+        take: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
+        self.check_number(camera)?;
+        let closed_ns = self.sync.closed_ns();
+        take(self)?;
+        if !has_clock {
+            self.follow_stamps(closed_ns);
+        }
+        if self.sync.closed_ns() != closed_ns {
+            self.watch.imu.at_closing_ns = self.imu.last_ns.zip(self.sync.closed_ns());
+        }
+        for set in &mut self.ready {
+            set.closed_at.get_or_insert(self.now);
+        }
+        Ok(true)
+    }
+
     /// Hands the tracker the latest calibration, once it is complete or the wait is over.
     pub(crate) fn calibrate(&mut self) -> Result<()> {
         let is_waiting = self.inputs.is_empty();
@@ -78,6 +96,8 @@ impl Pipeline {
             self.watch.on_new_rig();
         }
         self.inputs.clone_from(inputs);
+        #[cfg(feature = "recording")]
+        self.lefts.set(inputs);
         self.sync.set_pairs(inputs.as_chunks().0);
         sources.iter().filter(|source| !self.watch.sources.contains(source)).for_each(|source| info!("{source}"));
         self.watch.sources.clone_from(sources);
@@ -98,7 +118,8 @@ impl Pipeline {
     pub(super) fn track_next(&mut self, publish: impl FnOnce(&Estimate)) -> Result<Option<(Estimate, Images)>> {
         self.calibrate()?;
         let Some(Set { mut images, epoch, .. }) = self.next_set() else { return Ok(None) };
-        let images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
+        #[cfg_attr(not(feature = "recording"), allow(unused_mut))]
+        let mut images: Images = self.inputs.iter().map(|&input| images[input].take()).collect();
         self.move_mounts(&images);
         let went_back = std::mem::replace(&mut self.epoch, epoch) != epoch;
         if went_back {
@@ -110,12 +131,19 @@ impl Pipeline {
         }
         let mut set = FrameSet::new();
         for (camera, Stamped { stamp_ns, image }) in present(&images) {
-            set.insert(camera, *stamp_ns, image.pixels.view()?);
+            set.put(Frame { camera, stamp_ns: *stamp_ns, source: image.picture.lend()? });
         }
-        let tracked = odometry.track(&set)?;
+        // The pictures that a GPU fault takes with it cost their set's pose, or only its keyframe work.
+        let Some(tracked) = unless_lost(odometry.track(&set))? else { return self.track_next(publish) };
         let estimate = tracked.estimate().clone();
         publish(&estimate);
-        tracked.finish()?;
+        #[cfg_attr(not(feature = "recording"), allow(unused_variables))]
+        let release = unless_lost(tracked.finish())?;
+        // The CPU's release does not speak for a GPU that has hung.
+        #[cfg(feature = "recording")]
+        if let Some(release) = release.filter(|release| release.event().is_some()) {
+            images.iter_mut().flatten().for_each(|stamped| stamped.image.picture.end_lease(&release));
+        }
         self.on_estimate(&estimate, went_back);
         Ok(Some((estimate, images)))
     }
@@ -134,15 +162,17 @@ impl Pipeline {
         self.hear(camera);
         let fitting = image
             .map_err(anyhow::Error::from)
-            .and_then(|image| self.calibrator.on_image(camera, image.pixels.size(), &image.frame).map(|()| image));
+            .and_then(|image| self.calibrator.on_image(camera, image.picture.size(), &image.frame).map(|()| image));
         match fitting {
-            Ok(CameraImage { stamp_ns, pixels, .. }) => {
+            Ok(CameraImage { stamp_ns, picture, .. }) => {
                 let arrival = Arrival {
-                    pixels,
+                    picture,
                     #[cfg(feature = "ros")]
                     at: self.now,
                 };
-                self.sync.push(camera, stamp_ns, arrival);
+                #[cfg(feature = "recording")]
+                self.watch.cameras[camera].undecoded.iter_mut().for_each(|run| run.is_over = true);
+                self.sync.push(camera, stamp_ns, Some(arrival));
                 self.collect();
                 self.submit(camera, stamp_ns)
             }
@@ -158,14 +188,23 @@ impl Pipeline {
     /// Starts the upload of an image that has just arrived, if it belongs to the next set to track.
     fn submit(&mut self, input: usize, stamp_ns: i64) -> Result<()> {
         let next = self.sync.next_image(input).filter(|next| next.stamp_ns == stamp_ns && self.ready.is_empty());
+        let pixels = next.and_then(|next| next.image.as_ref()?.picture.unstaged());
         let camera = self.inputs.iter().position(|&known| known == input);
-        let (Some(next), Some(camera), Some(odometry)) = (next, camera, &mut self.tracker.odometry) else {
+        let (Some(pixels), Some(camera), Some(odometry)) = (pixels, camera, &mut self.tracker.odometry) else {
             return Ok(());
         };
-        match odometry.submit(camera, stamp_ns, next.image.pixels.view()?) {
+        match odometry.submit(camera, stamp_ns, pixels) {
             // The rig or the timeline is about to change. Tracking does not need this head start.
             Err(Error::Image(_) | Error::FrameSet(_)) => Ok(()),
             result => result,
         }
+    }
+}
+
+/// `None` if the device images went with the GPU. The tracker goes on on the CPU, and has said so.
+fn unless_lost<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::DeviceImage(_)) => Ok(None),
+        result => result.map(Some),
     }
 }

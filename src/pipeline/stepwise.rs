@@ -12,9 +12,10 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// The image of the camera with this index in the rig.
+    /// The image of the camera with this index in the rig. One that is only on the GPU is fetched.
+    #[cfg(feature = "cli")]
     pub fn image(&self, camera: usize) -> Option<Image<'_>> {
-        self.images.get(camera)?.as_ref()?.image.pixels.view().ok()
+        self.images.get(camera)?.as_ref()?.image.picture.on_host()
     }
 }
 
@@ -28,6 +29,13 @@ impl Pipeline {
     pub(crate) fn backend(&self) -> Backend {
         let of_opener = self.tracker.opener.as_ref().map(|opener| opener.backend());
         self.odometry().map(|odometry| odometry.backend()).or(of_opener).unwrap_or(self.params.backend)
+    }
+
+    /// Starts again with front ends of the caller's choice. It is for before the first image.
+    #[cfg(feature = "cli")]
+    pub(crate) fn reopen_with(&mut self, opener: crate::frontend::Opener) {
+        (self.tracker.odometry, self.tracker.opener) = (None, Some(opener));
+        self.inputs.clear();
     }
 
     /// The frame whose motion is estimated.

@@ -16,6 +16,8 @@ pub(super) struct CameraWatch {
     arrival_steps: [Option<Duration>; 2],
     /// When its last bad image arrived, and what was wrong with it.
     pub bad: Option<(Duration, String)>,
+    #[cfg(feature = "recording")]
+    pub undecoded: Option<super::checks::Undecoded>,
     /// For a left camera: the last time that its pair was split.
     pub skew: Option<Skew>,
     /// `None` where there is no ROS graph to ask, as for a recording.

@@ -1,18 +1,20 @@
 //! Plays a recording into a pipeline, with the parameters that suit it.
 
 mod choices;
+pub(crate) mod video;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
+use video::{DecodedAhead, Played, pools_in};
 
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};
 use crate::pipeline::Findings;
 use crate::pipeline::params::{Loaded, Params};
-use crate::recording::{Event, ImuSource, ImuWish, Options, Recording};
+use crate::recording::{ImuSource, ImuWish, Options, Recording};
 use crate::warning::{Code, Warning};
-use crate::{Error, Input, Parameters, Pipeline, Result, Rig};
+use crate::{Backend, Error, Input, Parameters, Pipeline, Result, Rig};
 
 /// A ROS 2 bag, an EuRoC folder or a KITTI sequence, as the inputs of a [`Pipeline`]. It needs the feature `recording`.
 ///
@@ -61,10 +63,15 @@ impl Player {
     /// The recording's messages from its start. Other threads decode a few ahead. An error is the last item.
     ///
     /// With `tracking_mode: 1` the IMU's samples are among them, several in one input and ahead of their images.
+    /// Video is decoded in the CUDA context that [`pipeline`](Self::pipeline) chooses, so call both on one thread.
     pub fn play(&self) -> Result<impl Iterator<Item = Result<Input>> + Send + use<>> {
-        let mut events = Some(self.recording.play(self.params.num_cameras).map_err(refusal)?);
+        let events = self.recording.play(self.params.num_cameras).map_err(refusal)?;
+        // The pipeline says why there is no GPU.
+        let uses_gpu = self.params.backend != Backend::Cpu && self.recording.has_video();
+        let gpu = uses_gpu.then(crate::cuda::Context::current_or_primary).and_then(Result::ok);
+        let mut events = Some(DecodedAhead::new(events, pools_in(gpu)));
         let until_error = std::iter::from_fn(move || Some(events.as_mut()?.next()?.inspect_err(|_| events = None)));
-        Ok(until_error.filter_map(|event| event.map(input_of).map_err(refusal).transpose()))
+        Ok(until_error.filter_map(|event| event.map(Played::into_input).map_err(refusal).transpose()))
     }
 
     /// `findings` gains what is odd about the parameters and the recording, even if they are then refused.
@@ -123,19 +130,6 @@ pub(crate) fn choose(
     let told = choices::Told { asked: &asked, parameters, has_rig: !options.rig.is_empty() };
     choices::tell(&recording, &params, &told, findings);
     Ok((recording, params))
-}
-
-/// `None` for what is no input.
-pub(crate) fn input_of(event: Event) -> Option<Input> {
-    Some(match event {
-        Event::Image { camera, image, at } => Input::of_image(camera, image).arrived_at(at),
-        Event::Imu(samples, frame) => Input::of_imu_samples(samples, frame),
-        Event::Info(camera, info) => Input::of_camera_info(camera, *info),
-        Event::Transforms(transforms, topic) => Input::of_transforms(transforms, topic),
-        Event::Warning(warning) => Input::of_warning(warning),
-        #[cfg(feature = "cli")]
-        Event::Truth(..) => return None,
-    })
 }
 
 /// What the start of the recording makes of its first `num_cameras` cameras.

@@ -66,8 +66,10 @@ impl BagSource {
 /// The bag's topic for the one that a camera was calibrated on, compressed or not.
 fn recorded_topic(bag: &Bag, camera: &CameraModel) -> Option<String> {
     let named = camera.topic.as_deref()?;
-    let other = named.strip_suffix("/compressed").map_or_else(|| format!("{named}/compressed"), String::from);
-    let topic = [named, &other].into_iter().filter_map(|name| bag.topic(name)).find(|topic| topic.messages > 0)?;
+    let base = cameras::without_transport(named);
+    let mut names =
+        [named.into(), base.into()].into_iter().chain(cameras::TRANSPORTS.map(|ending| format!("{base}{ending}")));
+    let topic = names.find_map(|name: String| bag.topic(&name).filter(|topic| topic.messages > 0))?;
     Some(topic.name.clone())
 }
 

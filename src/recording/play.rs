@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::bag::decode::{broken_message, decode, decode_image, decode_or_warn};
+use super::bag::decode::{Content, broken_message, decode, decode_content, decode_or_warn};
 use super::bag::scan::{tf_topic, tf_topics};
 use super::bag::{Message, Topic};
 use super::folder::Folder;
@@ -17,7 +17,7 @@ use super::imu_order::ImuOrder;
 use super::prefetch::{Prefetched, prefetch};
 use super::stamp_order::{Recorded, StampOrder};
 use super::{BagSource, ImuSource, Recording, Source, imu_table};
-use crate::messages::{CameraInfo, ImuMessage, RawImage, TfMessage, TfTopic, Time};
+use crate::messages::{CameraInfo, CompressedImage, ImuMessage, RawImage, TfMessage, TfTopic, Time};
 use crate::warning::{Code, Warning};
 use crate::{Error, ImuSample};
 
@@ -37,6 +37,12 @@ pub enum Event {
         /// A bad one is for the pipeline to count, as in the node.
         image: crate::Result<RawImage>,
         /// When it was recorded, from the start of the part that is played.
+        at: Duration,
+    },
+    /// Of video, in place of an image.
+    Packet {
+        camera: usize,
+        packet: CompressedImage,
         at: Duration,
     },
     /// Samples of the IMU, ahead of the images that need them, and their frame.
@@ -92,6 +98,11 @@ impl Recording {
         let mut pass = Pass::new(self, cameras);
         pass.topics.push((truth.clone(), Role::Truth));
         pass.start()
+    }
+
+    pub fn has_video(&self) -> bool {
+        let first = |camera: &crate::calibration::Topics| self.bag()?.scan.images.get(&camera.image)?.as_ref().ok();
+        self.cameras.iter().filter_map(first).any(|first| first.is_video)
     }
 
     /// The indices of the folder's images that are of its first `cameras` cameras, and in the part that is played.
@@ -232,10 +243,11 @@ fn interleave(
 
 fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event> {
     let decoded = match role {
-        Role::Image(camera) => {
-            let image = decode_image(topic, data).map_err(|error| Error::Image(format!("{error:#}")));
-            Ok(Event::Image { camera, image, at })
-        }
+        Role::Image(camera) => Ok(match decode_content(topic, data) {
+            Ok(Content::Image(image)) => Event::Image { camera, image: Ok(image), at },
+            Ok(Content::Packet(packet)) => Event::Packet { camera, packet, at },
+            Err(error) => Event::Image { camera, image: Err(Error::Image(format!("{error:#}"))), at },
+        }),
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),
         Role::Imu => unreachable!("samples are decoded as they are read"),
         Role::Transforms => decode_or_warn(topic, data)?.map(|message| Event::Transforms(message, tf_topic(topic))),

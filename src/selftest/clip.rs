@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::strict_settings;
 use crate::cuda::Context;
 use crate::cuda::injection::Injection;
-use crate::frontend::{GpuFrontEnd, Opener};
+use crate::frontend::Opener;
 use crate::image::Shot;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Estimate, FrameSet, Odometry, Rig};
@@ -60,10 +60,8 @@ impl Clip {
 
     /// A tracker on the GPU that reports faults and does not hide them.
     pub fn gpu_tracker(&self, context: &Context, injection: Injection) -> Result<Odometry> {
-        let (settings, context) = (strict_settings(), context.clone());
-        let opener = Opener::of_gpu(&settings, move |shape, settings| {
-            Ok(Box::new(GpuFrontEnd::with_injection(&context, shape, settings, injection.clone())?))
-        });
+        let settings = strict_settings();
+        let opener = Opener::with_injection(context, &settings, injection);
         Ok(Odometry::with_opener(self.rig.clone(), &settings, opener)?)
     }
 

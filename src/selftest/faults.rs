@@ -147,14 +147,12 @@ fn failing(clip: &Clip, on_gpu_fault: OnGpuFault, failure: Failure) -> Odometry 
     let (context, settings) =
         (Context::current_or_primary().unwrap(), Settings { on_gpu_fault, ..Settings::default() });
     let injection = Injection { failure: Some(failure), ..Injection::default() };
-    let opener = Opener::of_gpu(&settings, move |shape, settings| {
-        Ok(Box::new(GpuFrontEnd::with_injection(&context, shape, settings, injection.clone())?))
-    });
+    let opener = Opener::with_injection(&context, &settings, injection);
     Odometry::with_opener(clip.rig.clone(), &settings, opener).unwrap()
 }
 
 /// Runs the calling test again in a process of its own, as what it does would break CUDA for the other tests.
-fn in_own_process(test: impl FnOnce()) {
+pub fn in_own_process(test: impl FnOnce()) {
     const MARK: &str = "RIGODOM_TEST_IS_ALONE";
     if std::env::var_os(MARK).is_some() {
         return test();

@@ -75,7 +75,6 @@ fn overwritten_with_late_reader(context: &Context, clip: &Clip, side: Side, hand
     let mut decoder = Decoder::new(context, clip, Duration::ZERO)?;
     let mut gpu = GpuFrontEnd::with_injection(context, &shape, &strict_settings(), late)?;
     let mut cpu = CpuFrontEnd::new(&shape, 1);
-    let all = PairSet::from_fn(|pair| pair < pairs.len());
     let load = |frontend: &mut dyn FrontEnd, cameras: Vec<ImageRef>| {
         let images: Images =
             std::array::from_fn(|pair| pairs.get(pair).map(|pair| cameras[[pair.left, pair.right][side as usize]]));
@@ -84,10 +83,6 @@ fn overwritten_with_late_reader(context: &Context, clip: &Clip, side: Side, hand
             Side::Right => frontend.detect(PairSet::from_fn(|_| false), &images, &mut [])?,
         }
         frontend.release()
-    };
-    let fingerprints = |frontend: &mut dyn FrontEnd| {
-        let mut batches = vec![Batch::default(); pairs.len()];
-        frontend.align(all, side, &mut batches).map(|()| batches)
     };
 
     let mut overwritten = 0;
@@ -98,7 +93,14 @@ fn overwritten_with_late_reader(context: &Context, clip: &Clip, side: Side, hand
             decoder
                 .lend(frame, handshake, |images| load(&mut gpu, images.iter().copied().map(ImageRef::Device).collect()))
         }?;
-        overwritten += usize::from(fingerprints(&mut gpu)? != fingerprints(&mut cpu)?);
+        overwritten +=
+            usize::from(fingerprints(&mut gpu, pairs.len(), side)? != fingerprints(&mut cpu, pairs.len(), side)?);
     }
     Ok(overwritten)
+}
+
+/// Batches that hold nothing but the fingerprints of the images last loaded on one side.
+pub fn fingerprints(frontend: &mut dyn FrontEnd, pairs: usize, side: Side) -> crate::Result<Vec<Batch>> {
+    let mut batches = vec![Batch::default(); pairs];
+    frontend.align(PairSet::from_fn(|pair| pair < pairs), side, &mut batches).map(|()| batches)
 }

@@ -13,6 +13,7 @@ mod ordering;
 mod parity;
 pub mod storage;
 mod synthetic;
+mod video;
 mod wild_queries;
 
 use std::time::Duration;
@@ -24,6 +25,8 @@ pub use cpu_stages::CpuStages;
 #[cfg(any(test, feature = "internals"))]
 pub use neighbour::Neighbour;
 use serde::Serialize;
+#[cfg(feature = "internals")]
+pub use video::on_cpu_and_late_gpu;
 
 use crate::cuda::Context;
 use crate::frontend::gpu::kernels::{Kernels, TensorMapPyramid};
@@ -70,6 +73,7 @@ impl Report {
             ("stream ordering", ordering::check(&context, &clip).map(Some)),
             ("negative control", ordering::control(&context, &clip).map(Some)),
             ("decoder pool", leases::check(&context, &clip).map(Some)),
+            ("NVDEC", video::check(&context)),
             ("tensor maps", tensor_maps(&context)),
         ];
         let check = |(name, outcome): (_, Result<_>)| match outcome {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use crate::cuda::{Context, Memory, Transfer};
-use crate::image::{ImageRef, OwnedImage};
+use crate::image::{Frame, ImageRef, OwnedImage};
 use crate::{DeviceImage, FrameSet, Result};
 
 /// Images share allocations of this size, as each allocation is slow.
@@ -71,10 +71,7 @@ impl StoredImage {
     }
 
     pub fn insert_into<'a>(&'a self, set: &mut FrameSet<'a>, camera: usize, stamp_ns: i64) -> Result<()> {
-        match self.view()? {
-            ImageRef::Host(image) => set.insert(camera, stamp_ns, image),
-            ImageRef::Device(image) => set.insert_device(camera, stamp_ns, image),
-        }
+        set.put(Frame { camera, stamp_ns, source: self.view()? });
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 25] = [
     "error",
     "settings",
     "warning",
@@ -16,6 +16,7 @@ const LAYERS: [&str; 24] = [
     "imu",
     "messages",
     "cuda",
+    "video",
     "frontend",
     "estimator",
     "odometry",

@@ -6,9 +6,11 @@ use crate::cli::terminal;
 use crate::image::{OwnedImage, Shot};
 use crate::pipeline::Findings;
 use crate::pipeline::sync::{Stamped, Synchronizer};
+use crate::player::video::{DecodedAhead, Played, pools_in};
 use crate::recording::Event;
 use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
-use crate::{FrameSet, ImuSample, Player};
+use crate::video::{Decoded, Loss};
+use crate::{Error, FrameSet, ImuSample, Player};
 
 pub struct Loaded {
     pub sets: Vec<Vec<Shot<StoredImage>>>,
@@ -26,15 +28,24 @@ pub fn load(
     let mut store = ImageStore::new(memory)?;
     let (mut synchronizer, mut sets) = (Synchronizer::new(inputs.len(), params.sync_limits()), Vec::new());
     let bar = terminal::progress("decoding", recording.expected_sets().min(count));
-    let (mut events, mut samples) = (recording.play(params.num_cameras)?, Vec::new());
+    let (mut events, mut samples) =
+        (DecodedAhead::new(recording.play(params.num_cameras)?, pools_in(None)), Vec::new());
     while sets.len() < count {
-        let (input, image) = match events.next().transpose()? {
-            Some(Event::Image { camera, image, .. }) => (camera, image),
-            Some(Event::Warning(warning)) => {
+        let (input, stamped) = match events.next().transpose()? {
+            Some(Played::Event(Event::Image { camera, image, .. })) => {
+                (camera, image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?))))
+            }
+            Some(Played::Picture { camera, header, decoded: Ok(Decoded::Host(image)), .. }) => {
+                (camera, Ok((header.stamp.ns(), image.erased())))
+            }
+            Some(Played::Picture { camera, decoded: Err(Loss::Refused(problem)), .. }) => {
+                (camera, Err(Error::Image(problem)))
+            }
+            Some(Played::Event(Event::Warning(warning))) => {
                 findings.add(warning);
                 continue;
             }
-            Some(Event::Imu(batch, _)) => {
+            Some(Played::Event(Event::Imu(batch, _))) => {
                 samples.extend(batch);
                 continue;
             }
@@ -42,7 +53,6 @@ pub fn load(
             None => break,
         };
         let Some(camera) = inputs.iter().position(|&known| known == input) else { continue };
-        let stamped = image.and_then(|message| Ok((message.header.stamp.ns(), message.into_image()?)));
         let (stamp_ns, image) = stamped.with_context(|| recording.cameras[input].image.clone())?;
         synchronizer.push(camera, stamp_ns, store.insert(OwnedImage::copy_of(image.view()?))?);
         synchronizer.warnings.drain(..).for_each(|warning| findings.add(warning));

@@ -6,6 +6,7 @@ mod barriers;
 mod failure;
 mod injector;
 mod kernels;
+mod lateness;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use failure::Failure;
 use injector::Injector;
 pub use kernels::Delay;
+pub use lateness::Lateness;
 
 #[cfg(any(test, feature = "internals"))]
 pub use super::calls::Calls;

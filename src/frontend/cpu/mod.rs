@@ -41,7 +41,9 @@ impl CpuFrontEnd {
 
     fn build(&mut self, side: Side, images: &Images) {
         let work = self.pyramids.iter_mut().zip(images).filter_map(|(pyramids, source)| match source {
-            Some(ImageRef::Host(image)) => Some((&mut pyramids[side as usize], *image)),
+            Some(ImageRef::Host(image) | ImageRef::Staged { host: image, .. }) => {
+                Some((&mut pyramids[side as usize], *image))
+            }
             _ => None,
         });
         self.workers.for_each(work, |(pyramid, image)| pyramid.build(image));
@@ -55,7 +57,7 @@ impl FrontEnd for CpuFrontEnd {
 
     fn accepts(&self, source: &ImageRef) -> Result<()> {
         match source {
-            ImageRef::Host(_) => Ok(()),
+            ImageRef::Host(_) | ImageRef::Staged { .. } => Ok(()),
             ImageRef::Device(_) => Err(Error::DeviceImage(
                 "the tracker runs on the CPU and cannot read device images: pass host images".into(),
             )),

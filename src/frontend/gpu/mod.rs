@@ -15,6 +15,8 @@ use kernels::{Kernels, TensorMapPyramid};
 use runner::GpuRunner;
 use schedule::Schedule;
 use stages::Stages;
+#[cfg(feature = "recording")]
+pub use staging::stage_alone;
 
 use super::work::{Batch, Shape};
 use super::{FrontEnd, Images, PairSet, Side};

@@ -54,10 +54,12 @@ impl<R: Runner> Schedule<R> {
                         )?,
                     }
                 }
-                Some(ImageRef::Device(image)) => runner.run(&camera.ingest, |kernels, gpu, mut pyramid| {
-                    kernels.luma(gpu, image, &mut pyramid, &camera.layout)?;
-                    kernels.pyramid(gpu, &mut pyramid, &camera.layout)
-                })?,
+                Some(ImageRef::Device(image) | ImageRef::Staged { device: image, .. }) => {
+                    runner.run(&camera.ingest, |kernels, gpu, mut pyramid| {
+                        kernels.luma(gpu, image, &mut pyramid, &camera.layout)?;
+                        kernels.pyramid(gpu, &mut pyramid, &camera.layout)
+                    })?
+                }
             }
         }
         let Some(last) = staged else { return Ok(()) };

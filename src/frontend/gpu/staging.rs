@@ -13,12 +13,20 @@ const PIECE_BYTES: usize = 32 * 1024;
 pub fn stage(workers: &mut WorkerPool, image: &Image, staging: &mut [u8], pitch: usize, meanwhile: impl FnOnce()) {
     let (luma, rows) = (Luma::new(*image), PIECE_BYTES.div_ceil(pitch));
     let pieces = staging.chunks_mut(rows * pitch).zip((0..).step_by(rows));
-    workers.for_each_after(meanwhile, pieces, |(piece, first_row)| {
-        if let Some(packed) = image.packed_luma(first_row, piece.len(), pitch) {
-            return copy_past_caches(packed, piece);
-        }
-        piece.chunks_mut(pitch).zip(first_row..).for_each(|(row, y)| luma.write_row(y, &mut row[..image.width()]));
-    });
+    workers.for_each_after(meanwhile, pieces, |(piece, first_row)| stage_rows(image, &luma, first_row, piece, pitch));
+}
+
+/// The same on the calling thread.
+#[cfg(feature = "recording")]
+pub fn stage_alone(image: &Image, staging: &mut [u8], pitch: usize) {
+    stage_rows(image, &Luma::new(*image), 0, staging, pitch);
+}
+
+fn stage_rows(image: &Image, luma: &Luma, first_row: usize, rows: &mut [u8], pitch: usize) {
+    if let Some(packed) = image.packed_luma(first_row, rows.len(), pitch) {
+        return copy_past_caches(packed, rows);
+    }
+    rows.chunks_mut(pitch).zip(first_row..).for_each(|(row, y)| luma.write_row(y, &mut row[..image.width()]));
 }
 
 /// Only the GPU reads the copy. Streaming stores neither fetch its old content nor leave it in a cache for the upload

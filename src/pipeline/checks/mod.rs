@@ -5,6 +5,8 @@ mod imu_delivery;
 mod imu_faults;
 mod output;
 mod silence;
+#[cfg(feature = "recording")]
+mod video;
 mod views;
 
 use std::time::Duration;
@@ -13,6 +15,8 @@ pub(super) use imu_delivery::ImuWatch;
 pub(crate) use silence::CameraState;
 #[cfg(any(test, feature = "ros"))]
 pub(super) use silence::SILENCE;
+#[cfg(feature = "recording")]
+pub(super) use video::Undecoded;
 #[cfg(feature = "cli")]
 pub(crate) use {
     delivery::stamp_skew,
@@ -39,6 +43,8 @@ impl Pipeline {
         self.gather_warnings();
         let mut conditions = self.check_calibration();
         conditions.extend(self.check_inputs());
+        #[cfg(feature = "recording")]
+        conditions.extend((0..self.watch.cameras.len()).filter_map(|camera| self.check_video(camera)));
         let pairs = self.inputs.as_chunks().0.iter().enumerate();
         conditions.extend(pairs.filter_map(|(index, &pair)| self.check_view(index, pair)));
         conditions.extend(self.check_corrections());

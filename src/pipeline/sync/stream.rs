@@ -24,6 +24,8 @@ pub(crate) struct Counts {
     pub missed: Missed,
     /// Malformed, or of another size than the calibration.
     pub bad: u64,
+    /// Packets of video that gave no picture, as after a lost one, and images that there was no time to decode.
+    pub undecoded: u64,
     /// No newer than the previous one, or stamped far from the other cameras.
     pub out_of_order: u64,
     /// Arrived after their set had closed.
@@ -43,7 +45,7 @@ impl Counts {
     }
 
     /// The same, by cause.
-    pub fn drops(&self) -> [(&'static str, u64); 6] {
+    pub fn drops(&self) -> [(&'static str, u64); 7] {
         [
             ("bad", self.bad),
             ("out_of_order", self.out_of_order),
@@ -51,6 +53,7 @@ impl Counts {
             ("unpaired", self.unpaired),
             ("uncalibrated", self.uncalibrated),
             ("skipped", self.skipped),
+            ("undecoded", self.undecoded),
         ]
     }
 }

@@ -11,6 +11,9 @@ use crate::calibration::{Topics, is_rectified};
 use crate::text::names::camera_order;
 use crate::warning::Warning;
 
+/// What `image_transport` adds to the name of a topic whose images it encodes.
+pub const TRANSPORTS: [&str; 3] = ["/compressed", "/ffmpeg", "/foxglove"];
+
 /// What decides between a bag's topics.
 pub struct Wishes<'a> {
     /// The user's own choice, each as `IMAGE_TOPIC[,INFO_TOPIC]`.
@@ -83,6 +86,11 @@ pub fn is_compressed(bag: &Bag, image: &str) -> bool {
     bag.topic(image).is_some_and(|topic| topic.kind != "sensor_msgs/Image")
 }
 
+/// A topic's name without the ending that `image_transport` gives it.
+pub fn without_transport(topic: &str) -> &str {
+    TRANSPORTS.iter().find_map(|ending| topic.strip_suffix(ending)).unwrap_or(topic)
+}
+
 fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
     let find = |name: &str, kinds: &[&str]| {
         bag.topic(name.trim()).map_or(Ok(()), Topic::require_cdr)?;
@@ -99,7 +107,7 @@ fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a T
 
 /// `camera_info_3` for `image_3`, else the `camera_info` beside the topic, else the only one that names its frame.
 fn info_topic(image: &str, scan: &Scan) -> Option<String> {
-    let base = image.strip_suffix("/compressed").unwrap_or(image);
+    let base = without_transport(image);
     let (namespace, name) = base.split_at(base.rfind('/').map_or(0, |slash| slash + 1));
     let by_name =
         [name.replacen("image", "camera_info", 1), "camera_info".into()].map(|info| format!("{namespace}{info}"));
@@ -136,13 +144,13 @@ fn choose(mut cameras: Vec<Topics>, rectified: bool, left_out: &mut Vec<String>)
     }
     // Of one camera's topics, the one that is cheapest to read comes first.
     cameras.sort_by_key(|camera| {
-        (camera.image.ends_with("/compressed"), camera.image.contains("color"), camera.image.clone())
+        (without_transport(&camera.image) != camera.image, camera.image.contains("color"), camera.image.clone())
     });
     let mut chosen: Vec<Topics> = Vec::new();
     for camera in cameras {
         let is_same = |other: &&Topics| {
             (!camera.info.is_empty() && other.info == camera.info)
-                || camera.image == format!("{}/compressed", other.image)
+                || without_transport(&camera.image) == without_transport(&other.image)
         };
         match chosen.iter().find(is_same) {
             Some(other) => left_out.push(format!("{} shows the same camera as {}", camera.image, other.image)),

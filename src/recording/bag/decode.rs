@@ -1,6 +1,8 @@
 //! A bag's messages from their bytes.
 
-use anyhow::{Context, Result, bail};
+use std::borrow::Cow;
+
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::{MAX_MESSAGE_MIB, Topic};
@@ -19,13 +21,17 @@ pub const IMAGE_KINDS: [&str; 4] = [
 
 /// A message, or as many of its first fields as `T` has. The bag may have compressed it.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    cdr::decode(&expand(bytes)?)
+}
+
+fn expand(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if !bytes.starts_with(&ZSTD_MAGIC) {
-        return cdr::decode(bytes);
+        return Ok(bytes.into());
     }
     let stated_bytes = zstd::zstd_safe::get_frame_content_size(bytes).ok().flatten().unwrap_or(0);
     let expanded = check_length(stated_bytes, MAX_MESSAGE_MIB as u64)
         .and_then(|()| read_at_most(zstd::Decoder::with_buffer(bytes)?, MAX_MESSAGE_MIB as u64));
-    cdr::decode(&expanded.context("a compressed message cannot be expanded")?)
+    Ok(expanded.context("a compressed message cannot be expanded")?.into())
 }
 
 /// A `CameraInfo` or TF message, or a warning for a broken one, as another may serve. One beyond the limit is an error.
@@ -40,20 +46,17 @@ pub fn broken_message(topic: &Topic, error: &anyhow::Error) -> Warning {
     Warning::new(Code::BrokenMessage, format!("a message of {} is left out: {error:#}", topic.name)).about(&topic.name)
 }
 
-/// A message of one of the [`IMAGE_KINDS`].
-pub fn decode_image(topic: &Topic, data: &[u8]) -> Result<RawImage> {
-    const VIDEO: &str = "it is video such as H.264, which rigodom does not decode: record it again as images, as \
-                         docs/inputs.md shows";
-    match topic.kind.as_str() {
-        "sensor_msgs/Image" => decode(data),
-        "sensor_msgs/CompressedImage" => {
-            let message: CompressedImage = decode(data)?;
-            let format = message.format.to_lowercase();
-            if ["264", "265", "hevc"].iter().any(|codec| format.contains(codec)) {
-                bail!(VIDEO);
-            }
-            Ok(message.decode()?)
-        }
-        _ => bail!(VIDEO),
+/// What a message of one of the [`IMAGE_KINDS`] holds.
+pub enum Content {
+    Image(RawImage),
+    /// Of video, which can be decoded only in its order.
+    Packet(CompressedImage),
+}
+
+pub fn decode_content(topic: &Topic, data: &[u8]) -> Result<Content> {
+    if topic.kind == "sensor_msgs/Image" {
+        return decode(data).map(Content::Image);
     }
+    let message = CompressedImage::from_cdr(&topic.kind, &expand(data)?)?;
+    Ok(if message.is_video() { Content::Packet(message) } else { Content::Image(message.decode()?) })
 }

@@ -4,6 +4,7 @@ pub(crate) mod cameras;
 pub(super) mod decode;
 #[cfg(feature = "cli")]
 mod definitions;
+mod first_image;
 mod mcap_file;
 #[cfg(feature = "cli")]
 pub(crate) mod mcap_writer;

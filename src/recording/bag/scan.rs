@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 
-use super::decode::{IMAGE_KINDS, decode_image, decode_or_warn};
+use super::decode::{IMAGE_KINDS, decode_or_warn};
+use super::first_image::{FirstImage, Search, TRIES};
 use super::{Bag, Topic};
 use crate::calibration::Topics;
 use crate::messages::{CameraInfo, TfMessage, TfTopic, TransformStamped};
@@ -13,19 +14,8 @@ use crate::warning::Warning;
 
 pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
 const TF_KIND: &str = "tf2_msgs/TFMessage";
-/// A topic whose first messages are all bad is given up after this many.
-const TRIES: u64 = 5;
 /// How long after the first image more transforms are waited for.
 const TF_WAIT_NS: i64 = 2_000_000_000;
-
-/// The size and the frame of a topic's images.
-#[derive(Debug, Clone)]
-pub struct FirstImage {
-    pub size: [usize; 2],
-    pub frame: String,
-    /// Whether they have the numbers of a depth or disparity image.
-    pub may_be_measurements: bool,
-}
 
 #[derive(Default)]
 pub struct Scan {
@@ -44,19 +34,23 @@ impl Scan {
         let topics: Vec<_> =
             images.iter().copied().chain(bag.topics_of_kind(&[INFO_KIND])).chain(tf_topics(bag)).collect();
         let (mut scan, mut seen) = (Self::default(), vec![0; topics.len()]);
+        let mut searches = BTreeMap::<&str, Search>::new();
         let cut_off = bag.read(&topics, |message| {
             let topic = topics[message.topic];
             seen[message.topic] += 1;
             if message.topic < images.len() {
                 scan.start_ns.get_or_insert(message.time_ns);
             }
-            let broken = scan.take(topic, seen[message.topic], message.data).with_context(|| topic.name.clone())?;
-            broken.into_iter().for_each(&mut *warn);
+            if !IMAGE_KINDS.contains(&topic.kind.as_str()) {
+                scan.take(topic, message.data).with_context(|| topic.name.clone())?.into_iter().for_each(&mut *warn);
+            } else if let Some(first) = searches.entry(&topic.name).or_default().take(topic, message.data) {
+                scan.images.insert(topic.name.clone(), first);
+            }
             let has_waited =
                 scan.start_ns.is_some_and(|start_ns| message.time_ns.saturating_sub(start_ns) > TF_WAIT_NS);
-            let has_spoken = |(topic, &seen): (&&Topic, &u64)| match scan.images.get(&topic.name) {
+            let has_spoken = |(topic, &seen): (&&Topic, &u64)| match searches.get(topic.name.as_str()) {
                 _ if seen >= topic.messages => true,
-                Some(first) => first.is_ok() || seen >= TRIES,
+                Some(search) => search.is_over(),
                 None if topic.kind != TF_KIND => scan.infos.contains_key(&topic.name) || seen >= TRIES,
                 None => has_waited && (seen > 0 || tf_topic(topic) == TfTopic::Dynamic),
             };
@@ -70,14 +64,9 @@ impl Scan {
         Ok(scan)
     }
 
-    /// Returns a warning for a broken message.
-    fn take(&mut self, topic: &Topic, count: u64, data: &[u8]) -> Result<Option<Warning>> {
-        let taken = if IMAGE_KINDS.contains(&topic.kind.as_str()) {
-            if count <= TRIES && !matches!(self.images.get(&topic.name), Some(Ok(_))) {
-                self.images.insert(topic.name.clone(), first_image(topic, data).map_err(|error| format!("{error:#}")));
-            }
-            Ok(())
-        } else if topic.kind == TF_KIND {
+    /// Takes a `CameraInfo` or TF message. Returns a warning for a broken one.
+    fn take(&mut self, topic: &Topic, data: &[u8]) -> Result<Option<Warning>> {
+        let taken = if topic.kind == TF_KIND {
             decode_or_warn(topic, data)?.map(|TfMessage { transforms }| {
                 for transform in transforms {
                     let child = plain(&transform.child_frame_id).into();
@@ -136,10 +125,4 @@ pub fn tf_topic(topic: &Topic) -> TfTopic {
 
 fn plain(frame: &str) -> &str {
     frame.trim_start_matches('/')
-}
-
-fn first_image(topic: &Topic, data: &[u8]) -> Result<FirstImage> {
-    let message = decode_image(topic, data)?;
-    let (frame, may_be_measurements) = (message.header.frame_id.clone(), message.may_be_measurements());
-    Ok(FirstImage { size: message.into_image()?.size(), frame, may_be_measurements })
 }

@@ -1,0 +1,229 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::samples::{INTERVAL_NS, LEFT_H264, RIGHT_H265, SIZE, packets};
+use super::{Decoded, Decoder, Loss};
+use crate::cuda::{Context, SurfacePool};
+
+/// 51 pictures of 48x32. A keyframe every 17 is one more than `frame_num` counts to, and in H.265 it is no IDR.
+const GROUPS_H264: &[u8] = include_bytes!("samples/groups.h264");
+const GROUPS_H265: &[u8] = include_bytes!("samples/groups.h265");
+
+type Luma = Vec<u8>;
+
+fn on_cpu() -> Decoder {
+    Decoder::new(None, |warning| panic!("{warning}"))
+}
+
+fn decode(decoder: &mut Decoder, frame: usize, packet: &[u8]) -> Result<Luma, Loss> {
+    Ok(match decoder.decode(frame as i64 * INTERVAL_NS, packet).unwrap_or(Err(Loss::Repeated))? {
+        Decoded::Host(image) => image.data,
+        Decoded::Device(surface) => {
+            let (rows, pitch) = surface.download().unwrap();
+            rows.chunks(pitch).flat_map(|row| &row[..surface.size()[0]]).copied().collect()
+        }
+    })
+}
+
+fn decode_all(decoder: &mut Decoder, first_frame: usize, sample: &[u8]) -> Vec<Luma> {
+    packets(sample).iter().zip(first_frame..).map(|(packet, frame)| decode(decoder, frame, packet).unwrap()).collect()
+}
+
+/// As `scripts/make-video-samples` prints it.
+fn checksum(pictures: &[Luma]) -> u32 {
+    pictures.concat().iter().fold(0, |sum: u32, &value| sum.wrapping_mul(31).wrapping_add(value.into()))
+}
+
+fn gives_the_luma_of_ffmpeg_through_changes_of_size_and_codec(mut decoder: Decoder) {
+    let samples = [
+        (LEFT_H264, 3_924_758_277),
+        (GROUPS_H264, 1_203_573_581),
+        (GROUPS_H265, 2_162_475_924),
+        (RIGHT_H265, 1_295_596_912),
+    ];
+    for (index, (sample, expected)) in samples.into_iter().cycle().take(5).enumerate() {
+        assert_eq!(checksum(&decode_all(&mut decoder, 100 * index, sample)), expected, "sample {index}");
+    }
+}
+
+#[test]
+fn the_luma_is_that_of_ffmpeg_through_changes_of_size_and_codec() {
+    gives_the_luma_of_ffmpeg_through_changes_of_size_and_codec(on_cpu());
+}
+
+/// A real packet of Isaac ROS: Main profile, CABAC, cropped on both axes, with no VUI.
+fn decodes_isaacs_packet(mut decoder: Decoder) {
+    let Some(folder) = crate::testing::shared("files/video") else { return };
+    let luma = decode(&mut decoder, 0, &std::fs::read(folder.join("isaac_compressed.h264")).unwrap()).unwrap();
+    assert_eq!((luma.len(), checksum(&[luma])), (460 * 460, 647_115_009));
+}
+
+#[test]
+fn a_packet_of_isaac_ros_gives_the_luma_of_ffmpeg() {
+    decodes_isaacs_packet(on_cpu());
+}
+
+fn drops_up_to_a_keyframe(
+    new_decoder: impl Fn() -> Decoder,
+    sample: &[u8],
+    group: usize,
+    lengths: std::ops::RangeInclusive<usize>,
+) {
+    let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
+    for lost in (0..packets.len()).flat_map(|from| lengths.clone().map(move |length| from..from + length)) {
+        // The rate and the length of a group must have shown, for a loss that the numbers hide.
+        if lost.start == 1 && lost.len() >= group {
+            continue;
+        }
+        let mut decoder = new_decoder();
+        for frame in (0..packets.len()).filter(|frame| !lost.contains(frame)) {
+            let expected = match (lost.end..lost.end.next_multiple_of(group)).contains(&frame) {
+                true => Err(if lost.start == 0 { Loss::Start } else { Loss::Missing }),
+                false => Ok(clean[frame].clone()),
+            };
+            assert!(decode(&mut decoder, frame, packets[frame]) == expected, "frame {frame} without {lost:?}");
+        }
+    }
+}
+
+#[test]
+fn after_a_loss_of_any_length_at_any_place_no_picture_comes_until_a_keyframe() {
+    drops_up_to_a_keyframe(on_cpu, GROUPS_H264, 17, 1..=35);
+    drops_up_to_a_keyframe(on_cpu, GROUPS_H265, 17, 1..=35);
+    drops_up_to_a_keyframe(on_cpu, LEFT_H264, 8, 8..=8);
+    drops_up_to_a_keyframe(on_cpu, RIGHT_H265, 8, 8..=8);
+}
+
+#[test]
+fn a_frame_that_the_encoder_skipped_and_a_packet_sent_twice_cost_nothing() {
+    for sample in [LEFT_H264, RIGHT_H265] {
+        let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
+        for skipped in 1..17 {
+            let mut decoder = on_cpu();
+            for (index, packet) in packets[..18].iter().enumerate() {
+                let frame = index + usize::from(index >= skipped);
+                assert!(decode(&mut decoder, frame, packet).as_ref() == Ok(&clean[index]), "{index} after {skipped}");
+                assert!(decode(&mut decoder, frame, packet) == Err(Loss::Repeated));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_bag_that_loops_between_keyframes_waits_for_one() {
+    let (packets, mut decoder) = (packets(LEFT_H264), on_cpu());
+    (0..12).for_each(|frame| _ = decode(&mut decoder, frame, packets[frame]).unwrap());
+    let is_decoded = Vec::from_iter((4..10).map(|frame| decode(&mut decoder, frame, packets[frame]).is_ok()));
+    assert_eq!(is_decoded, [false, false, false, false, true, true]);
+}
+
+#[test]
+fn shedding_ends_at_a_keyframe_though_the_only_parameter_sets_were_in_a_skipped_packet() {
+    let (packets, clean, mut decoder) = (packets(LEFT_H264), decode_all(&mut on_cpu(), 0, LEFT_H264), on_cpu());
+    assert_eq!(decoder.skip(0, packets[0]), Some(Loss::Shed));
+    for frame in 1..10 {
+        let slices =
+            rusty_h265::nal::split_annex_b(packets[frame]).into_iter().filter(|nal| matches!(nal[0] & 0x1F, 1 | 5));
+        let bare = slices.flat_map(|nal| [&[0, 0, 1], nal].concat()).collect::<Vec<_>>();
+        let expected = if frame < 8 { Err(Loss::Shed) } else { Ok(clean[frame].clone()) };
+        assert!(decode(&mut decoder, frame, &bare) == expected, "frame {frame}");
+    }
+}
+
+#[test]
+fn what_is_not_decoded_is_refused_by_name() {
+    let two_pictures = packets(GROUPS_H264)[..2].concat();
+    let cases: [(Vec<&[u8]>, &str); 7] = [
+        (packets(include_bytes!("samples/b_frames.h264")), "H.264 video has B-frames"),
+        (packets(include_bytes!("samples/b_frames.h265")), "H.265 video has B-frames"),
+        (packets(include_bytes!("samples/grey.h264")), "is grey (4:0:0)"),
+        (packets(include_bytes!("samples/full_chroma.h265")), "is 4:4:4"),
+        (packets(include_bytes!("samples/ten_bits.h265")), "has 10 bits"),
+        (packets(include_bytes!("samples/interlaced.h264")), "is interlaced"),
+        (vec![&two_pictures], "several pictures"),
+    ];
+    for (packets, name) in cases {
+        let mut decoder = on_cpu();
+        let last = packets
+            .iter()
+            .enumerate()
+            .map(|(frame, packet)| decode(&mut decoder, frame, packet).err())
+            .collect::<Vec<_>>()
+            .pop();
+        assert!(matches!(&last, Some(Some(Loss::Refused(problem))) if problem.contains(name)), "{name}: {last:?}");
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Mutation {
+    /// In the headers, which are a packet's first bytes, or anywhere.
+    Flip(prop::sample::Index, bool, u8),
+    Cut(prop::sample::Index),
+    Insert(prop::sample::Index, Vec<u8>),
+}
+
+impl Mutation {
+    fn any() -> impl Strategy<Value = Self> {
+        let bytes = prop::collection::vec(prop_oneof![Just(0), Just(1), Just(0xFF), any::<u8>()], 1..12);
+        prop_oneof![
+            4 => (any::<prop::sample::Index>(), any::<bool>(), 1..=255u8).prop_map(|(at, early, bits)| Self::Flip(at, early, bits)),
+            1 => any::<prop::sample::Index>().prop_map(Self::Cut),
+            1 => (any::<prop::sample::Index>(), bytes).prop_map(|(at, bytes)| Self::Insert(at, bytes)),
+        ]
+    }
+
+    fn apply(&self, packet: &mut Vec<u8>) {
+        let length = packet.len();
+        match self {
+            Self::Flip(at, is_early, bits) => {
+                packet[at.index(if *is_early { length.min(100) } else { length })] ^= bits
+            }
+            Self::Cut(at) => packet.truncate(1 + at.index(length)),
+            Self::Insert(at, bytes) => _ = packet.splice(at.index(length)..at.index(length), bytes.iter().copied()),
+        }
+    }
+}
+
+/// The first group is damaged. No picture may exceed the limit, and the next group must be whole.
+fn survives_mutations(new_decoder: impl Fn() -> Decoder, sample: &[u8], group: usize, cases: u32) {
+    let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
+    let mutations = prop::collection::vec((prop_oneof![Just(0), 0..group], Mutation::any()), 1..4);
+    let mut runner =
+        TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() });
+    let outcome = runner.run(&mutations, |mutations| {
+        let mut decoder = new_decoder();
+        for (frame, packet) in packets[..group + 2].iter().enumerate() {
+            let mut packet = packet.to_vec();
+            mutations.iter().filter(|(at, _)| *at == frame).for_each(|(_, mutation)| mutation.apply(&mut packet));
+            let luma = decode(&mut decoder, frame, &packet);
+            prop_assert!(luma.iter().all(|luma| luma.len() <= 4096 * 4096));
+            prop_assert!(frame < group || luma.as_ref() == Ok(&clean[frame]), "frame {frame}: {:?}", luma.err());
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn mutated_packets_cause_no_panic_and_leave_no_trace_after_a_keyframe() {
+    survives_mutations(on_cpu, GROUPS_H264, 17, 3000);
+    survives_mutations(on_cpu, GROUPS_H265, 17, 3000);
+    survives_mutations(on_cpu, LEFT_H264, 8, 300);
+    survives_mutations(on_cpu, RIGHT_H265, 8, 300);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn nvdec_does_all_that_the_cpu_does() {
+    let context = Context::current_or_primary().unwrap();
+    let on_gpu = || Decoder::new(Some(SurfacePool::new(&context)), drop);
+    let first = on_gpu().decode(0, packets(LEFT_H264)[0]);
+    assert!(matches!(first, Some(Ok(Decoded::Device(surface))) if surface.size() == SIZE));
+    // The small H.265 sample is below NVDEC's least size, and goes to the CPU.
+    gives_the_luma_of_ffmpeg_through_changes_of_size_and_codec(on_gpu());
+    decodes_isaacs_packet(on_gpu());
+    for sample in [LEFT_H264, RIGHT_H265] {
+        drops_up_to_a_keyframe(on_gpu, sample, 8, 1..=1);
+        survives_mutations(on_gpu, sample, 8, 60);
+    }
+}
