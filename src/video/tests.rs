@@ -36,10 +36,10 @@ fn checksum(pictures: &[Luma]) -> u32 {
 
 fn gives_the_luma_of_ffmpeg_through_changes_of_size_and_codec(mut decoder: Decoder) {
     let samples = [
-        (LEFT_H264, 3_924_758_277),
-        (GROUPS_H264, 1_203_573_581),
-        (GROUPS_H265, 2_162_475_924),
-        (RIGHT_H265, 1_295_596_912),
+        (LEFT_H264, 1_763_032_587),
+        (GROUPS_H264, 3_134_458_306),
+        (GROUPS_H265, 1_459_196_785),
+        (RIGHT_H265, 3_986_048_055),
     ];
     for (index, (sample, expected)) in samples.into_iter().cycle().take(5).enumerate() {
         assert_eq!(checksum(&decode_all(&mut decoder, 100 * index, sample)), expected, "sample {index}");

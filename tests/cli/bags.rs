@@ -159,13 +159,8 @@ fn a_bag_without_tf_or_camera_info_is_calibrated_by_what_there_is() {
 }
 
 #[test]
-fn video_is_refused_and_one_bad_image_is_only_counted() {
+fn one_bad_image_is_only_counted() {
     let scratch = Scratch::simulated("");
-    let mut video = messages(&scratch);
-    video.iter_mut().filter(|message| message.is_image()).for_each(|message| message.compress("h264"));
-    scratch.write("video.mcap", mcap(&video));
-    scratch.run("video.mcap").refused(&["video.mcap", "/visual_slam/image_0/compressed", "H.264", "docs/inputs.md"]);
-
     let mut all = messages(&scratch);
     all.iter_mut().filter(|message| message.is_image()).nth(10).unwrap().data.truncate(100);
     scratch.write("bad.mcap", mcap(&all));

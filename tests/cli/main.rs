@@ -24,3 +24,4 @@ mod shared;
 mod signals;
 mod support;
 mod tuning;
+mod video;
