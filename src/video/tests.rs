@@ -71,7 +71,7 @@ fn drops_up_to_a_keyframe(
 ) {
     let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
     for lost in (0..packets.len()).flat_map(|from| lengths.clone().map(move |length| from..from + length)) {
-        // The rate and the length of a group must have shown, for a loss that the numbers hide.
+        // One stamp shows no rate, so a loss that the numbers hide goes unseen right after it.
         if lost.start == 1 && lost.len() >= group {
             continue;
         }

@@ -88,7 +88,7 @@ fn check_sweep_and_bench_take_video() {
     let scratch = Scratch::new();
     scratch.write("video.mcap", mcap(&video(&scratch, Sender::Isaac, [LEFT_H264, RIGHT_H265])));
     assert!(scratch.rigodom("check video.mcap").ok().stdout.contains("324x204"));
-    scratch.rigodom("sweep video.mcap --vary max_features=200,300 --backend cpu --out swept").ok();
+    scratch.rigodom("sweep video.mcap --set max_features=200,300 --backend cpu --out swept").ok();
     assert!(!scratch.list("swept").is_empty());
     let report = scratch.rigodom("bench video.mcap --backend cpu --json").ok().json();
     assert_eq!(report["cameras"], 2, "{report}");
@@ -112,7 +112,7 @@ fn a_lost_packet_is_named_and_its_pictures_are_counted() {
     scratch.run("late.mcap").ok();
     assert_eq!(
         (scratch.summary()["frames"].clone(), codes(&scratch)),
-        ((FRAMES - 8).into(), vec!["unused_images".into()])
+        ((FRAMES - 8).into(), vec!["unused_images".into(); 2])
     );
 }
 
