@@ -39,7 +39,7 @@ pub use input::Input;
 use late_odometry::LateOdometry;
 pub use params::Parameters;
 use params::{Loaded, Params};
-use queue::Arrival;
+use queue::{Arrival, NoPicture};
 use sync::{Set, Synchronizer};
 use watch::Watch;
 
@@ -69,8 +69,7 @@ pub struct Pipeline {
     params: Params,
     calibrator: Calibrator,
     assembly: Assembly,
-    /// `None` stands for a packet of video that gave no picture.
-    sync: Synchronizer<Option<Arrival>>,
+    sync: Synchronizer<Result<Arrival, NoPicture>>,
     /// Closed sets, oldest first.
     ready: VecDeque<Set<Arrival>>,
     imu: ImuFeed,

@@ -12,6 +12,13 @@ pub(super) struct Arrival {
     pub at: std::time::Duration,
 }
 
+/// Keeps the place of a packet of video that gave no picture.
+#[cfg_attr(not(feature = "recording"), allow(dead_code))]
+pub(super) struct NoPicture {
+    /// Those before a stream's first keyframe are no loss.
+    pub is_loss: bool,
+}
+
 impl Pipeline {
     /// Whether a set is ready, and there are a rig, mounts and samples to track it with.
     pub(crate) fn has_work(&self) -> bool {
@@ -45,13 +52,13 @@ impl Pipeline {
     fn pop_closed(&mut self) -> Option<Set<Arrival>> {
         loop {
             let Set { images, mut expected, epoch, closed_at } = self.sync.pop()?;
-            let decoded = |(camera, slot): (usize, Option<Stamped<Option<Arrival>>>)| {
+            let decoded = |(camera, slot): (usize, Option<Stamped<Result<Arrival, NoPicture>>>)| {
                 let Stamped { stamp_ns, image } = slot?;
-                if image.is_none() {
-                    self.sync.counts_mut(camera).undecoded += 1;
+                if let Err(NoPicture { is_loss }) = image {
+                    self.sync.counts_mut(camera).undecoded += u64::from(is_loss);
                     expected[camera] = false;
                 }
-                Some(Stamped { stamp_ns, image: image? })
+                Some(Stamped { stamp_ns, image: image.ok()? })
             };
             let images: Vec<_> = images.into_iter().enumerate().map(decoded).collect();
             if present(&images).next().is_some() {

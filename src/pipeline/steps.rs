@@ -134,7 +134,10 @@ impl Pipeline {
             set.put(Frame { camera, stamp_ns: *stamp_ns, source: image.picture.lend()? });
         }
         // The pictures that a GPU fault takes with it cost their set's pose, or only its keyframe work.
-        let Some(tracked) = unless_lost(odometry.track(&set))? else { return self.track_next(publish) };
+        let Some(tracked) = unless_lost(odometry.track(&set))? else {
+            present(&images).for_each(|(camera, _)| self.sync.counts_mut(self.inputs[camera]).undecoded += 1);
+            return self.track_next(publish);
+        };
         let estimate = tracked.estimate().clone();
         publish(&estimate);
         #[cfg_attr(not(feature = "recording"), allow(unused_variables))]
@@ -172,7 +175,7 @@ impl Pipeline {
                 };
                 #[cfg(feature = "recording")]
                 self.watch.cameras[camera].undecoded.iter_mut().for_each(|run| run.is_over = true);
-                self.sync.push(camera, stamp_ns, Some(arrival));
+                self.sync.push(camera, stamp_ns, Ok(arrival));
                 self.collect();
                 self.submit(camera, stamp_ns)
             }
@@ -188,7 +191,7 @@ impl Pipeline {
     /// Starts the upload of an image that has just arrived, if it belongs to the next set to track.
     fn submit(&mut self, input: usize, stamp_ns: i64) -> Result<()> {
         let next = self.sync.next_image(input).filter(|next| next.stamp_ns == stamp_ns && self.ready.is_empty());
-        let pixels = next.and_then(|next| next.image.as_ref()?.picture.unstaged());
+        let pixels = next.and_then(|next| next.image.as_ref().ok()?.picture.unstaged());
         let camera = self.inputs.iter().position(|&known| known == input);
         let (Some(pixels), Some(camera), Some(odometry)) = (pixels, camera, &mut self.tracker.odometry) else {
             return Ok(());

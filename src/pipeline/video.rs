@@ -2,7 +2,7 @@
 
 use super::Pipeline;
 use super::checks::Undecoded;
-use super::queue::Arrival;
+use super::queue::{Arrival, NoPicture};
 use super::sync::Set;
 use crate::cuda::Context;
 use crate::video::Loss;
@@ -16,8 +16,8 @@ impl Pipeline {
     /// Its stamp still counts, so that no set waits for it and its camera does not pass for dead.
     pub(super) fn take_undecoded(&mut self, camera: usize, stamp_ns: i64, loss: Loss) {
         self.hear(camera);
+        self.sync.push(camera, stamp_ns, Err(NoPicture { is_loss: loss != Loss::Start }));
         self.note_undecoded(camera, loss);
-        self.sync.push(camera, stamp_ns, None);
         self.collect();
     }
 

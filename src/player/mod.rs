@@ -66,8 +66,9 @@ impl Player {
     /// Video is decoded in the CUDA context that [`pipeline`](Self::pipeline) chooses, so call both on one thread.
     pub fn play(&self) -> Result<impl Iterator<Item = Result<Input>> + Send + use<>> {
         let events = self.recording.play(self.params.num_cameras).map_err(refusal)?;
+        let has_video = (0..self.params.num_cameras).any(|camera| self.recording.is_video(camera));
         // The pipeline says why there is no GPU.
-        let uses_gpu = self.params.backend != Backend::Cpu && self.recording.has_video();
+        let uses_gpu = self.params.backend != Backend::Cpu && has_video;
         let gpu = uses_gpu.then(crate::cuda::Context::current_or_primary).and_then(Result::ok);
         let mut events = Some(DecodedAhead::new(events, pools_in(gpu)));
         let until_error = std::iter::from_fn(move || Some(events.as_mut()?.next()?.inspect_err(|_| events = None)));

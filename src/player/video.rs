@@ -62,13 +62,14 @@ pub struct DecodedAhead<Events> {
 
 enum Queued {
     Event(Result<Event>),
-    Packet { camera: usize, at: Duration },
+    Packet(usize),
 }
 
 /// One camera's thread.
 struct Worker {
-    packets: Sender<CompressedImage>,
-    pictures: Receiver<(Header, Option<Result<Decoded, Loss>>)>,
+    packets: Sender<(CompressedImage, Option<Duration>)>,
+    /// For each packet, its picture if it has one.
+    pictures: Receiver<Option<Played>>,
     thread: JoinHandle<()>,
 }
 
@@ -82,8 +83,8 @@ impl<Events: Iterator<Item = Result<Event>>> DecodedAhead<Events> {
         while self.queue.len() < if self.workers.is_empty() { 1 } else { EVENTS_AHEAD } {
             let queued = match self.events.next() {
                 Some(Ok(Event::Packet { camera, packet, at })) => self
-                    .send(camera, packet)
-                    .map_or_else(|error| Queued::Event(Err(error)), |()| Queued::Packet { camera, at }),
+                    .send(camera, packet, at)
+                    .map_or_else(|error| Queued::Event(Err(error)), |()| Queued::Packet(camera)),
                 Some(event) => Queued::Event(event),
                 None => return,
             };
@@ -91,15 +92,18 @@ impl<Events: Iterator<Item = Result<Event>>> DecodedAhead<Events> {
         }
     }
 
-    fn send(&mut self, camera: usize, packet: CompressedImage) -> Result<()> {
+    fn send(&mut self, camera: usize, packet: CompressedImage, at: Option<Duration>) -> Result<()> {
         let worker = match self.workers.entry(camera) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let warnings = self.warnings.0.clone();
-                new.insert(Worker::start(Decoder::new((self.pools)(), move |warning| _ = warnings.send(warning)))?)
+                new.insert(Worker::start(
+                    camera,
+                    Decoder::new((self.pools)(), move |warning| _ = warnings.send(warning)),
+                )?)
             }
         };
-        worker.packets.send(packet).ok().context("a video decoder has stopped")
+        worker.packets.send((packet, at)).ok().context("a video decoder has stopped")
     }
 }
 
@@ -112,28 +116,31 @@ impl<Events: Iterator<Item = Result<Event>>> Iterator for DecodedAhead<Events> {
                 return Some(Ok(Played::Event(Event::Warning(warning))));
             }
             self.read_ahead();
-            let (camera, at) = match self.queue.pop_front()? {
+            let camera = match self.queue.pop_front()? {
                 Queued::Event(event) => return Some(event.map(Played::Event)),
-                Queued::Packet { camera, at } => (camera, at),
+                Queued::Packet(camera) => camera,
             };
-            match self.workers[&camera].pictures.recv().context("a video decoder has stopped") {
-                Ok((header, Some(decoded))) => return Some(Ok(Played::Picture { camera, header, decoded, at })),
-                Ok((_, None)) => {}
-                Err(error) => return Some(Err(error)),
+            if let Some(picture) =
+                self.workers[&camera].pictures.recv().context("a video decoder has stopped").transpose()
+            {
+                return Some(picture);
             }
         }
     }
 }
 
 impl Worker {
-    fn start(mut decoder: Decoder) -> Result<Self> {
-        let ((packets, received), (decoded, pictures)) = (channel::<CompressedImage>(), channel());
-        let decode = move || {
-            _ = received.into_iter().try_for_each(|CompressedImage { header, data, .. }| {
-                let picture = decoder.decode(header.stamp.ns(), &data);
-                decoded.send((header, picture)).ok()
-            });
+    fn start(camera: usize, mut decoder: Decoder) -> Result<Self> {
+        let ((packets, received), (decoded, pictures)) = (channel(), channel());
+        let picture_of = move |(CompressedImage { header, data, .. }, at)| {
+            let Some(at) = at else {
+                decoder.overhear(header.stamp.ns(), &data);
+                return None;
+            };
+            Some(Played::Picture { camera, decoded: decoder.decode(header.stamp.ns(), &data)?, header, at })
         };
+        let decode =
+            move || _ = received.into_iter().map(picture_of).try_for_each(|picture| decoded.send(picture).ok());
         let thread = std::thread::Builder::new().name("rigodom-video".into()).spawn(decode);
         Ok(Self { packets, pictures, thread: thread.context("cannot start a thread")? })
     }

@@ -43,7 +43,8 @@ pub enum Event {
     Packet {
         camera: usize,
         packet: CompressedImage,
-        at: Duration,
+        /// `None` before the part that is played, where it may have parameter sets that are not sent again.
+        at: Option<Duration>,
     },
     /// Samples of the IMU, ahead of the images that need them, and their frame.
     Imu(Vec<ImuSample>, String),
@@ -100,9 +101,9 @@ impl Recording {
         pass.start()
     }
 
-    pub fn has_video(&self) -> bool {
-        let first = |camera: &crate::calibration::Topics| self.bag()?.scan.images.get(&camera.image)?.as_ref().ok();
-        self.cameras.iter().filter_map(first).any(|first| first.is_video)
+    pub fn is_video(&self, camera: usize) -> bool {
+        let first = self.bag().and_then(|bag| bag.scan.images.get(&self.cameras[camera].image));
+        first.is_some_and(|first| first.as_ref().is_ok_and(|first| first.is_video))
     }
 
     /// The indices of the folder's images that are of its first `cameras` cameras, and in the part that is played.
@@ -156,6 +157,9 @@ impl Pass {
             Next::Samples(samples) => offer(Job::Imu(samples)),
             Next::Message(message) => match self.topics[message.topic].1 {
                 _ if message.elapsed_ns > window_ns.end.saturating_add(TRUTH_MARGIN_NS) => ControlFlow::Break(()),
+                Role::Image(camera) if message.elapsed_ns < window_ns.start && self.recording.is_video(camera) => {
+                    offer(Job::Message(message))
+                }
                 Role::Image(_) if !window_ns.contains(&message.elapsed_ns) => ControlFlow::Continue(()),
                 _ => offer(Job::Message(message)),
             },
@@ -191,7 +195,8 @@ impl Pass {
             (Job::File(_), Source::Bag(_)) => unreachable!("only a folder is read file by file"),
             (Job::Message(Recorded { topic, elapsed_ns, data }), _) => {
                 let (topic, role) = &self.topics[topic];
-                let event = decode_message(topic, *role, &data, self.since_start(elapsed_ns));
+                let is_played = elapsed_ns >= self.recording.window_ns.start;
+                let event = decode_message(topic, *role, &data, self.since_start(elapsed_ns), is_played);
                 event.with_context(|| format!("{}: {}", self.recording.path.display(), topic.name))
             }
             (Job::Imu(samples), _) => {
@@ -241,11 +246,11 @@ fn interleave(
     if files.peek().is_some() { offer(Job::Imu(samples)) } else { flow }
 }
 
-fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration) -> Result<Event> {
+fn decode_message(topic: &Topic, role: Role, data: &[u8], at: Duration, is_played: bool) -> Result<Event> {
     let decoded = match role {
         Role::Image(camera) => Ok(match decode_content(topic, data) {
             Ok(Content::Image(image)) => Event::Image { camera, image: Ok(image), at },
-            Ok(Content::Packet(packet)) => Event::Packet { camera, packet, at },
+            Ok(Content::Packet(packet)) => Event::Packet { camera, packet, at: is_played.then_some(at) },
             Err(error) => Event::Image { camera, image: Err(Error::Image(format!("{error:#}"))), at },
         }),
         Role::Info(camera) => decode_or_warn(topic, data)?.map(|info| Event::Info(camera, info)),

@@ -65,7 +65,7 @@ fn sample_events() -> impl Iterator<Item = Result<Event>> {
     sets.flat_map(|((left, right), frame)| {
         [left, right].into_iter().enumerate().map(move |(camera, data)| {
             let (header, at) =
-                (Header::new(frame * INTERVAL_NS, ""), Duration::from_nanos((frame * INTERVAL_NS) as u64));
+                (Header::new(frame * INTERVAL_NS, ""), Some(Duration::from_nanos((frame * INTERVAL_NS) as u64)));
             Ok(Event::Packet {
                 camera,
                 packet: CompressedImage { header, format: String::new(), data: data.into() },

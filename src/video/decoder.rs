@@ -51,6 +51,12 @@ impl Decoder {
         )
     }
 
+    /// Keeps the parameter sets of a packet that comes before the part which is played.
+    pub fn overhear(&mut self, stamp_ns: i64, packet: &[u8]) {
+        _ = self.stream.push(stamp_ns, packet);
+        self.stream.start_again();
+    }
+
     fn decode_unit(&mut self, unit: &AccessUnit) -> Result<Decoded, Loss> {
         if unit.is_start {
             self.cpu = None;

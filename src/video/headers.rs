@@ -58,11 +58,11 @@ pub struct Samples {
 }
 
 impl Codec {
-    /// The codec that this NAL unit is a sequence parameter set of. In the other, no camera's stream has that header.
-    pub fn of_sequence(nal: &[u8]) -> Option<Self> {
+    /// The codec of which this NAL unit is a video or sequence parameter set. In the other, no camera's stream has that header.
+    pub fn of_parameter_set(nal: &[u8]) -> Option<Self> {
         match nal {
             [0x27 | 0x47 | 0x67, ..] => Some(Self::H264),
-            [0x42, 0x01, ..] => Some(Self::H265),
+            [0x40 | 0x42, 0x01, ..] => Some(Self::H265),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 //! A [`Stream`] reads the headers, and lets through only pictures whose references have all come. A [`Decoder`] hands
 //! those to NVDEC or to a decoder on the CPU. The standards fix every bit of the result, so both give the same luma.
 
+mod cadence;
 mod cpu;
 mod decoder;
 mod h264;
@@ -22,12 +23,14 @@ pub use stream::Stream;
 /// Why a packet gives no picture. Nor will any that follows it, up to the next keyframe, unless it was `Repeated`.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Loss {
-    /// The stream has yet to have a keyframe.
+    /// The stream has had no keyframe since it began, or since its stamps went back.
     Start,
     /// A packet that it may refer to has not come.
     Missing,
+    /// One may not have, going by the stamps.
+    Gap,
     Damaged,
-    /// It has the stamp of the packet before.
+    /// It is the packet before, again.
     Repeated,
     /// A packet was given up, to catch up.
     Shed,

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusty_h265::nal::split_annex_b;
 
+use super::cadence::Cadence;
 use super::h264::H264;
 use super::h265::H265;
 use super::headers::{Codec, Format, Headers, Nal, Picture, SetId};
@@ -15,8 +16,6 @@ use super::{Loss, unless_it_panics};
 const START_CODE: [u8; 4] = [0, 0, 0, 1];
 /// Real ones have under a kilobyte. This bounds what is kept of a stream.
 const MAX_PARAMETER_SET_BYTES: usize = 1 << 14;
-/// How much of the usual step between stamps each new one makes up.
-const STEP_SHARE: f64 = 0.1;
 
 /// One picture that can be decoded.
 pub struct AccessUnit {
@@ -29,25 +28,27 @@ pub struct AccessUnit {
 
 /// One camera's packets, in their order.
 pub struct Stream {
-    /// Labels lie, so the codec is that of the last sequence parameter set.
+    /// Labels lie, so the codec is that of the last parameter sets.
     headers: Option<(Codec, Box<dyn Headers>)>,
     /// An encoder may send them only once.
     sets: BTreeMap<SetId, Vec<u8>>,
     /// That of the pictures that are let through, or why a keyframe is awaited.
     format: Result<Format, Loss>,
     cadence: Cadence,
+    /// The stamp and the length of the last packet with a picture.
+    last: Option<(i64, usize)>,
 }
 
 impl Default for Stream {
     fn default() -> Self {
-        Self { headers: None, sets: BTreeMap::new(), format: Err(Loss::Start), cadence: Cadence::default() }
+        Self { headers: None, sets: BTreeMap::new(), format: Err(Loss::Start), cadence: Cadence::default(), last: None }
     }
 }
 
 impl Stream {
     /// `Ok(None)` is for a packet with no picture in it.
     pub fn push(&mut self, stamp_ns: i64, packet: &[u8]) -> Result<Option<AccessUnit>, Loss> {
-        if self.cadence.last_ns == Some(stamp_ns) {
+        if self.last == Some((stamp_ns, packet.len())) {
             return Err(Loss::Repeated);
         }
         let (picture, bytes) = match unless_it_panics(|| self.read(packet)) {
@@ -55,14 +56,19 @@ impl Stream {
             Ok(None) => return Ok(None),
             Err(loss) => return Err(self.interrupt(loss)),
         };
-        let may_hide_a_loss = self.cadence.advance(stamp_ns, &picture);
+        let step_ns = self.last.replace((stamp_ns, packet.len())).map(|(last_ns, _)| stamp_ns.saturating_sub(last_ns));
+        if step_ns.is_some_and(|step_ns| step_ns < 0) {
+            self.start_again();
+        }
+        let may_hide_a_loss = self.cadence.advance(step_ns, &picture);
         let Picture { format, is_keyframe, has_references, .. } = picture;
         let is_start = self.format != Ok(format);
         match self.format.clone() {
             _ if is_keyframe => self.format = Ok(format),
             Err(loss) => return Err(loss),
             Ok(_) if is_start => return Err(self.interrupt(Loss::Damaged)),
-            Ok(_) if may_hide_a_loss || !has_references => return Err(self.interrupt(Loss::Missing)),
+            Ok(_) if !has_references => return Err(self.interrupt(Loss::Missing)),
+            Ok(_) if may_hide_a_loss => return Err(self.interrupt(Loss::Gap)),
             Ok(_) => {}
         }
         // An H.265 keyframe may go on from earlier pictures' numbers, so a decoder must not have missed any.
@@ -81,10 +87,15 @@ impl Stream {
         }
     }
 
+    /// Waits for a keyframe as at the start, but keeps the parameter sets.
+    pub fn start_again(&mut self) {
+        self.format = Err(Loss::Start);
+    }
+
     fn read(&mut self, packet: &[u8]) -> Result<Option<(Picture, Vec<u8>)>, Loss> {
         let mut nals = split_annex_b(packet);
         nals.retain(|nal| !nal.is_empty());
-        if let Some(codec) = nals.iter().find_map(|nal| Codec::of_sequence(nal)) {
+        if let Some(codec) = nals.iter().find_map(|nal| Codec::of_parameter_set(nal)) {
             self.switch_to(codec);
         }
         let (codec, headers) = self.headers.as_mut().ok_or(Loss::Start)?;
@@ -96,7 +107,9 @@ impl Stream {
                 Nal::Slice(_, Some(_)) if picture.is_some() => {
                     return Err(codec.refusal("has several pictures in a message", "send each with its own stamp"));
                 }
-                Nal::Slice(_, None) if picture.is_none() => return Err(Loss::Damaged),
+                Nal::Slice(_, None) if picture.is_none() => {
+                    return Err(codec.refusal("has a picture in several messages", "send all its slices in one"));
+                }
                 Nal::Slice(sets, starts) => {
                     picture = picture.or(starts);
                     needed.extend(sets);
@@ -120,44 +133,5 @@ impl Stream {
             self.headers = Some((codec, headers));
             self.sets.clear();
         }
-    }
-}
-
-/// How often pictures and keyframes come.
-#[derive(Default)]
-struct Cadence {
-    last_ns: Option<i64>,
-    usual_step_ns: Option<f64>,
-    /// How many pictures have come since the last keyframe, that one included.
-    age: u32,
-    /// How many the group before had, once there has been one.
-    group: Option<u32>,
-    has_had_keyframe: bool,
-}
-
-impl Cadence {
-    /// Returns whether enough pictures may be missing before this one to give it the number that was due.
-    ///
-    /// Numbers start again at each keyframe and after each cycle. A shorter gap between stamps is no loss unless the
-    /// numbers say so, as an encoder may skip a frame.
-    fn advance(&mut self, stamp_ns: i64, &Picture { is_keyframe, number_cycle, .. }: &Picture) -> bool {
-        let step_ns = self.last_ns.replace(stamp_ns).map(|last_ns| stamp_ns.saturating_sub(last_ns) as f64);
-        let missing =
-            step_ns.zip(self.usual_step_ns).map_or(0.0, |(step_ns, usual_ns)| (step_ns / usual_ns).round() - 1.0);
-        if let Some(step_ns) = step_ns.filter(|&step_ns| step_ns > 0.0) {
-            let usual_ns = self.usual_step_ns.get_or_insert(step_ns);
-            *usual_ns += STEP_SHARE * (step_ns.min(2.0 * *usual_ns) - *usual_ns);
-        }
-        let age = self.age;
-        self.age = age.saturating_add(1);
-        if is_keyframe {
-            self.group = std::mem::replace(&mut self.has_had_keyframe, true).then_some(age);
-            self.age = 1;
-            return false;
-        }
-        let to_next_keyframe = self.group.unwrap_or(2).saturating_sub(age);
-        let from_there = age.saturating_sub(1) % number_cycle + 1;
-        let went_back = step_ns.is_some_and(|step_ns| step_ns < 0.0);
-        went_back || missing >= f64::from(to_next_keyframe.saturating_add(from_there).min(number_cycle))
     }
 }

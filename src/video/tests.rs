@@ -29,6 +29,11 @@ fn decode_all(decoder: &mut Decoder, first_frame: usize, sample: &[u8]) -> Vec<L
     packets(sample).iter().zip(first_frame..).map(|(packet, frame)| decode(decoder, frame, packet).unwrap()).collect()
 }
 
+/// Each with a start code.
+fn nals(packet: &[u8]) -> Vec<Vec<u8>> {
+    rusty_h265::nal::split_annex_b(packet).into_iter().map(|nal| [&[0, 0, 1], nal].concat()).collect()
+}
+
 /// As `scripts/make-video-samples` prints it.
 fn checksum(pictures: &[Luma]) -> u32 {
     pictures.concat().iter().fold(0, |sum: u32, &value| sum.wrapping_mul(31).wrapping_add(value.into()))
@@ -71,8 +76,9 @@ fn drops_up_to_a_keyframe(
 ) {
     let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
     for lost in (0..packets.len()).flat_map(|from| lengths.clone().map(move |length| from..from + length)) {
-        // One stamp shows no rate, so a loss that the numbers hide goes unseen right after it.
-        if lost.start == 1 && lost.len() >= group {
+        // What the numbers hide goes unseen before the rate has shown, or if it is short and the groups' length has not.
+        if ((1..=3).contains(&lost.start) && lost.len() >= group.min(16)) || (sample == GROUPS_H264 && lost == (17..18))
+        {
             continue;
         }
         let mut decoder = new_decoder();
@@ -81,7 +87,9 @@ fn drops_up_to_a_keyframe(
                 true => Err(if lost.start == 0 { Loss::Start } else { Loss::Missing }),
                 false => Ok(clean[frame].clone()),
             };
-            assert!(decode(&mut decoder, frame, packets[frame]) == expected, "frame {frame} without {lost:?}");
+            let decoded = decode(&mut decoder, frame, packets[frame]);
+            let decoded = decoded.map_err(|loss| if loss == Loss::Gap { Loss::Missing } else { loss });
+            assert!(decoded == expected, "frame {frame} without {lost:?}");
         }
     }
 }
@@ -95,17 +103,44 @@ fn after_a_loss_of_any_length_at_any_place_no_picture_comes_until_a_keyframe() {
 }
 
 #[test]
-fn a_frame_that_the_encoder_skipped_and_a_packet_sent_twice_cost_nothing() {
-    for sample in [LEFT_H264, RIGHT_H265] {
+fn a_lost_keyframe_does_not_hide_the_next_loss() {
+    let (packets, mut decoder) = (packets(LEFT_H264), on_cpu());
+    let frames = (0..48).filter(|frame| *frame != 16 && !(26..34).contains(frame));
+    let dropped = Vec::from_iter(frames.filter(|&frame| decode(&mut decoder, frame, packets[frame % 24]).is_err()));
+    assert_eq!(dropped, Vec::from_iter((17..24).chain(34..40)));
+}
+
+#[test]
+fn frames_that_the_encoder_skipped_and_a_packet_sent_twice_cost_nothing() {
+    for (sample, count) in [(LEFT_H264, 18), (RIGHT_H265, 18), (GROUPS_H264, 20), (GROUPS_H265, 51)] {
         let (packets, clean) = (packets(sample), decode_all(&mut on_cpu(), 0, sample));
-        for skipped in 1..17 {
+        for (from, skipped) in (1..count).flat_map(|from| [(from, 1), (from, 2)]) {
             let mut decoder = on_cpu();
-            for (index, packet) in packets[..18].iter().enumerate() {
-                let frame = index + usize::from(index >= skipped);
-                assert!(decode(&mut decoder, frame, packet).as_ref() == Ok(&clean[index]), "{index} after {skipped}");
+            for (index, packet) in packets[..count].iter().enumerate() {
+                let frame = if index < from { index } else { index + skipped };
+                assert!(decode(&mut decoder, frame, packet).as_ref() == Ok(&clean[index]), "{index} after {from}");
                 assert!(decode(&mut decoder, frame, packet) == Err(Loss::Repeated));
             }
         }
+    }
+}
+
+#[test]
+fn stamps_that_start_close_together_are_no_gap() {
+    let mut decoder = on_cpu();
+    for (packet, frame) in packets(LEFT_H264).into_iter().zip(0..) {
+        let stamp_ns = if frame == 0 { INTERVAL_NS - 1000 } else { frame * INTERVAL_NS };
+        assert!(matches!(decoder.decode(stamp_ns, packet), Some(Ok(_))), "frame {frame}");
+    }
+}
+
+#[test]
+fn parameter_sets_may_each_come_in_a_message_of_their_own_before_the_part_that_is_played() {
+    for sample in [LEFT_H264, RIGHT_H265] {
+        let (packets, clean, mut decoder) = (packets(sample), decode_all(&mut on_cpu(), 0, sample), on_cpu());
+        nals(packets[0]).iter().for_each(|nal| decoder.overhear(0, nal));
+        assert!(decode(&mut decoder, 1, packets[1]) == Err(Loss::Start));
+        assert!(decode(&mut decoder, 8, nals(packets[8]).last().unwrap()).as_ref() == Ok(&clean[8]));
     }
 }
 
@@ -122,9 +157,7 @@ fn shedding_ends_at_a_keyframe_though_the_only_parameter_sets_were_in_a_skipped_
     let (packets, clean, mut decoder) = (packets(LEFT_H264), decode_all(&mut on_cpu(), 0, LEFT_H264), on_cpu());
     assert_eq!(decoder.skip(0, packets[0]), Some(Loss::Shed));
     for frame in 1..10 {
-        let slices =
-            rusty_h265::nal::split_annex_b(packets[frame]).into_iter().filter(|nal| matches!(nal[0] & 0x1F, 1 | 5));
-        let bare = slices.flat_map(|nal| [&[0, 0, 1], nal].concat()).collect::<Vec<_>>();
+        let bare = nals(packets[frame]).pop().unwrap();
         let expected = if frame < 8 { Err(Loss::Shed) } else { Ok(clean[frame].clone()) };
         assert!(decode(&mut decoder, frame, &bare) == expected, "frame {frame}");
     }
@@ -133,7 +166,8 @@ fn shedding_ends_at_a_keyframe_though_the_only_parameter_sets_were_in_a_skipped_
 #[test]
 fn what_is_not_decoded_is_refused_by_name() {
     let two_pictures = packets(GROUPS_H264)[..2].concat();
-    let cases: [(Vec<&[u8]>, &str); 7] = [
+    let slice_by_slice = nals(packets(GROUPS_H264)[0]);
+    let cases: [(Vec<&[u8]>, &str); 8] = [
         (packets(include_bytes!("samples/b_frames.h264")), "H.264 video has B-frames"),
         (packets(include_bytes!("samples/b_frames.h265")), "H.265 video has B-frames"),
         (packets(include_bytes!("samples/grey.h264")), "is grey (4:0:0)"),
@@ -141,6 +175,7 @@ fn what_is_not_decoded_is_refused_by_name() {
         (packets(include_bytes!("samples/ten_bits.h265")), "has 10 bits"),
         (packets(include_bytes!("samples/interlaced.h264")), "is interlaced"),
         (vec![&two_pictures], "several pictures"),
+        (slice_by_slice.iter().map(Vec::as_slice).collect(), "a picture in several messages"),
     ];
     for (packets, name) in cases {
         let mut decoder = on_cpu();

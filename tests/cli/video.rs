@@ -90,8 +90,8 @@ fn check_sweep_and_bench_take_video() {
     assert!(scratch.rigodom("check video.mcap").ok().stdout.contains("324x204"));
     scratch.rigodom("sweep video.mcap --set max_features=200,300 --backend cpu --out swept").ok();
     assert!(!scratch.list("swept").is_empty());
-    let report = scratch.rigodom("bench video.mcap --backend cpu --json").ok().json();
-    assert_eq!(report["cameras"], 2, "{report}");
+    scratch.rigodom("bench video.mcap --backend cpu --out out").ok();
+    assert_eq!(scratch.read("out/trajectory.tum").lines().count(), FRAMES);
 }
 
 #[test]
@@ -107,12 +107,16 @@ fn a_lost_packet_is_named_and_its_pictures_are_counted() {
     assert_eq!(scratch.summary()["frames"], FRAMES - 5);
     assert!(!codes(&scratch).iter().any(|code| ["camera_silent", "bad_image"].contains(&code.as_str())));
 
+    scratch.write("whole.mcap", mcap(&all));
+    scratch.run("whole.mcap --start 0.2").ok();
+    assert_eq!((scratch.summary()["frames"].clone(), codes(&scratch)), ((FRAMES - 8).into(), vec![]));
+
     // The right camera has pictures from the start, and the left one from its second keyframe.
     scratch.write("late.mcap", without_left(&all, |packet| packet < 3));
     scratch.run("late.mcap").ok();
     assert_eq!(
         (scratch.summary()["frames"].clone(), codes(&scratch)),
-        ((FRAMES - 8).into(), vec!["unused_images".into(); 2])
+        ((FRAMES - 8).into(), vec!["unused_images".into()])
     );
 }
 

@@ -10,6 +10,7 @@ use crate::player::video::{DecodedAhead, Played, pools_in};
 use crate::recording::Event;
 use crate::selftest::storage::{ImageStore, MemoryKind, StoredImage};
 use crate::video::{Decoded, Loss};
+use crate::warning::{Code, Warning};
 use crate::{Error, FrameSet, ImuSample, Player};
 
 pub struct Loaded {
@@ -40,6 +41,13 @@ pub fn load(
             }
             Some(Played::Picture { camera, decoded: Err(Loss::Refused(problem)), .. }) => {
                 (camera, Err(Error::Image(problem)))
+            }
+            Some(Played::Picture { camera, decoded: Err(Loss::Missing | Loss::Gap | Loss::Damaged), .. }) => {
+                let image = &recording.cameras[camera].image;
+                let message =
+                    format!("the video of {image} is interrupted, and pictures are left out: `rigodom run` says why");
+                findings.add(Warning::new(Code::VideoInterrupted, message).of_cameras([camera]));
+                continue;
             }
             Some(Played::Event(Event::Warning(warning))) => {
                 findings.add(warning);

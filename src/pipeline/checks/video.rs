@@ -35,6 +35,7 @@ impl Pipeline {
                 ("lost a packet of video", "send it reliably, with image_qos: DEFAULT, and with more keyframes")
             }
             Loss::Missing => ("lost a packet of video", "record it reliably, and with more keyframes"),
+            Loss::Gap => ("has a gap in its stamps that may hide a lost keyframe", "check its encoder and its link"),
             Loss::Damaged => ("sent a damaged packet of video", "check its encoder and its link"),
             Loss::GpuFault => ("was being decoded on the GPU when that failed", "the CPU takes over there"),
             Loss::Shed => {

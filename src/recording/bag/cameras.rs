@@ -142,10 +142,9 @@ fn choose(mut cameras: Vec<Topics>, rectified: bool, left_out: &mut Vec<String>)
             );
         }
     }
+    let is_encoded = |topic: &str| topic.ends_with("_compressed") || without_transport(topic) != topic;
     // Of one camera's topics, the one that is cheapest to read comes first.
-    cameras.sort_by_key(|camera| {
-        (without_transport(&camera.image) != camera.image, camera.image.contains("color"), camera.image.clone())
-    });
+    cameras.sort_by_key(|camera| (is_encoded(&camera.image), camera.image.contains("color"), camera.image.clone()));
     let mut chosen: Vec<Topics> = Vec::new();
     for camera in cameras {
         let is_same = |other: &&Topics| {
@@ -186,8 +185,10 @@ mod tests {
 
     #[test]
     fn a_camera_with_several_topics_is_used_once() {
-        let all = ["right", "left"]
-            .map(|side| ["raw", "raw/compressed", "rect", "rect_color"].map(|kind| format!("/{side}/image_{kind}")));
+        let all = ["right", "left"].map(|side| {
+            ["compressed", "raw", "raw/compressed", "raw/ffmpeg", "rect", "rect_color"]
+                .map(|kind| format!("/{side}/image_{kind}"))
+        });
         let all: Vec<_> = all.as_flattened().iter().map(String::as_str).collect();
         assert_eq!(chosen(&all, true), ["/left/image_rect", "/right/image_rect"]);
         assert_eq!(chosen(&all, false), ["/left/image_raw", "/right/image_raw"]);

@@ -11,8 +11,8 @@ use crate::video::{Loss, Stream};
 pub const TRIES: u64 = 5;
 /// Video is given up after this many packets with no keyframe: a minute at 30 Hz.
 const KEYFRAME_TRIES: u64 = 1800;
-/// B-frames show within this many pictures of a keyframe.
-const PROVING_PICTURES: u64 = 5;
+/// Two B-frames show within this many pictures of a keyframe.
+const PROVING_PICTURES: u64 = 8;
 
 /// The size and the frame of a topic's images.
 #[derive(Debug, Clone)]
@@ -80,7 +80,9 @@ impl Search {
             }
             Err(Loss::Refused(problem)) => {
                 self.refusals += 1;
-                Some(Err(problem))
+                self.stream.start_again();
+                // One may be a damaged packet of a stream that is sound.
+                (self.found_after.is_none() || self.refusals > 1).then_some(Err(problem))
             }
             _ if self.found_after.is_some() || self.refusals > 0 => None,
             _ => Some(Err(format!(
