@@ -9,7 +9,7 @@
   fragments overwrite each other before the subscriber has read them. The node does not need it.
 
   segment_size must hold a few frame sets of one process. These 128 MiB hold 24 sets of six
-  1280x720 mono8 images, or 3 sets of six 1920x1200 rgb8 images. Every process with this profile
+  1280x720 mono8 images, or 3 sets of six 1920x1200 rgb8 images. Every participant with this profile
   takes that much of /dev/shm. Docker gives a container only 64 MB unless its shm-size is raised
   or it shares the host's IPC. maxMessageSize must not exceed segment_size.
 

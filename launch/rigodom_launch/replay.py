@@ -17,6 +17,8 @@ from rigodom_launch.node import NodeLaunch
 from rigodom_launch.output import note, temporary_file, warn
 
 MAX_CAMERAS = 8
+# What each image_transport but raw adds to a topic.
+TRANSPORTS = ("/compressed", "/ffmpeg", "/foxglove")
 # Recorded topics that would mix with the node's own are played under this prefix.
 RECORDED = "/recorded"
 # The node's outputs, after its namespace.
@@ -61,9 +63,9 @@ def start_replay(context: LaunchContext, arguments: Arguments) -> list[Any]:
 def node_input(node: NodeLaunch, camera: int) -> dict[str, object]:
     name = node.expand(f"visual_slam/image_{camera}")
     raw = node.resolve(name)
-    compressed = node.resolve(f"{raw}/compressed")
-    info = node.resolve(f"visual_slam/camera_info_{camera}")
-    return {"raw": raw, "compressed": compressed, "info": info, "is_remapped": compressed != f"{name}/compressed"}
+    images = {"": raw} | {suffix: node.resolve(raw + suffix) for suffix in TRANSPORTS}
+    is_remapped = any(topic != name + suffix for suffix, topic in images.items())
+    return {"images": images, "info": node.resolve(f"visual_slam/camera_info_{camera}"), "is_remapped": is_remapped}
 
 
 def imu_topics(plan: Any) -> list[str]:

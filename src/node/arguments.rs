@@ -77,6 +77,11 @@ impl Arguments {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    /// The name and the namespace of a node that does a `part` of this one's work. ROS's tools do not list it.
+    pub fn hidden_name(&self, part: &str) -> (String, String) {
+        (format!("_{}_{part}", self.name), self.namespace.clone())
+    }
+
     /// The full name of a topic after remapping. The first rule that matches wins.
     pub fn resolve(&self, topic: &str) -> String {
         let topic = self.expand(topic);

@@ -71,9 +71,7 @@ pub(super) fn advice_on_loss(transport: Transport) -> String {
 fn advice(transport: Transport, now: &Mappings, free_bytes: u64) -> String {
     let senders_bytes = now.segments.iter().filter(|segment| !segment.is_own).map(|segment| segment.bytes).max();
     let advice = match now.vendor {
-        _ if transport == Transport::Compressed => {
-            "the network or the decoding cannot keep up, so lower their rate or size"
-        }
+        _ if transport != Transport::Raw => "the network or the decoding cannot keep up, so lower their rate or size",
         Vendor::CycloneDds => {
             "Cyclone DDS needs a larger socket buffer for large images, so raise net.core.rmem_max and its \
                  SocketReceiveBufferSize"

@@ -1,8 +1,10 @@
 //! The ROS 2 node. Only [`ros`] knows ROS types; the rest is tested without them.
 
 mod arguments;
+mod backlog;
 mod diagnostics;
 mod frames;
+mod mailbox;
 mod middleware;
 mod pacing;
 mod rising_stamps;

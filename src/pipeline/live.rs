@@ -9,7 +9,7 @@ use crate::warning::{Code, Warning};
 use crate::{Severity, State};
 
 /// A backlog that has not cleared in this time is overload, not a burst.
-const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
+pub(crate) const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The node looks at the time at least this often while it runs.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -28,6 +28,8 @@ pub(crate) enum Publishers {
     None,
     /// All are best effort, and the subscription is reliable.
     Unreliable,
+    /// All send another type of message.
+    OfOtherType,
     Matched,
 }
 
@@ -73,6 +75,7 @@ impl Pipeline {
             Publishers::Unreliable => {
                 Some(", whose publisher's reliability is best effort: set image_qos: SENSOR_DATA")
             }
+            Publishers::OfOtherType => Some(", whose publisher sends another type of message: check image_transport"),
             Publishers::Matched => None,
         };
         self.watch.cameras[camera].advice =
@@ -88,6 +91,7 @@ impl Pipeline {
         self.watch.imu.advice = Some(match publishers {
             Publishers::None => format!("{topic} has no publisher, so check the driver and the remapping"),
             Publishers::Unreliable => format!("the publisher of {topic} is best effort, so set imu_qos: SENSOR_DATA"),
+            Publishers::OfOtherType => format!("the publisher of {topic} sends no sensor_msgs/Imu"),
             Publishers::Matched => format!("{topic} has a publisher, so check that its driver has the IMU turned on"),
         });
     }

@@ -21,7 +21,7 @@ impl Pipeline {
         self.jump_to(at.unwrap_or_default());
         match message {
             Message::Image { camera, image } => {
-                return self.take_frame(camera, at.is_some(), |pipeline| pipeline.take_image(camera, image));
+                return self.take_frame(camera, at.is_some(), |pipeline| pipeline.take_image(camera, image, at));
             }
             #[cfg(feature = "recording")]
             Message::Undecoded { camera, stamp_ns, loss } => {
@@ -160,7 +160,8 @@ impl Pipeline {
     }
 
     /// A bad image is counted and reported, not returned.
-    fn take_image(&mut self, camera: usize, image: Result<CameraImage>) -> Result<()> {
+    #[cfg_attr(not(feature = "ros"), allow(unused_variables))]
+    fn take_image(&mut self, camera: usize, image: Result<CameraImage>, at: Option<Duration>) -> Result<()> {
         self.start_by.get_or_insert(self.now + Duration::from_secs_f64(self.params.startup_timeout_s));
         self.hear(camera);
         let fitting = image
@@ -171,7 +172,7 @@ impl Pipeline {
                 let arrival = Arrival {
                     picture,
                     #[cfg(feature = "ros")]
-                    at: self.now,
+                    at: at.unwrap_or(self.now),
                 };
                 #[cfg(feature = "recording")]
                 self.watch.cameras[camera].undecoded.iter_mut().for_each(|run| run.is_over = true);

@@ -8,7 +8,7 @@ use crate::calibration::{Calibration, CameraModel, Topics, is_rectified};
 use crate::pipeline::Findings;
 use crate::pipeline::params::Params;
 use crate::pipeline::params::table::Transport;
-use crate::recording::bag::cameras::is_compressed;
+use crate::recording::bag::Bag;
 use crate::recording::{BagSource, Recording};
 use crate::warning::{Code, Warning};
 
@@ -22,14 +22,19 @@ pub(super) fn defaults_for(recording: &Recording, parameters: &Parameters, asked
     }
     defaults.rectified_images = !looks_raw(recording);
     if let Some(bag) = recording.bag() {
-        if recording.cameras.iter().all(|camera| is_compressed(&bag.bag, &camera.image)) {
-            defaults.image_transport = Transport::Compressed;
-        }
+        let mut transports = recording.cameras.iter().map(|camera| transport_of(&bag.bag, &camera.image));
+        let common = transports.next().filter(|&first| transports.all(|other| other == first));
+        defaults.image_transport = common.unwrap_or(defaults.image_transport);
         let Params { num_cameras, rectified_images, .. } = defaults;
         let base_frame = base_frame(recording, bag, Params { num_cameras, rectified_images, ..asked.clone() });
         defaults.base_frame = base_frame.unwrap_or(defaults.base_frame);
     }
     defaults
+}
+
+/// That of an image topic of the bag. Its name need not say so.
+pub(crate) fn transport_of(bag: &Bag, image: &str) -> Transport {
+    bag.topic(image).and_then(|topic| Transport::of_message_type(&topic.kind)).unwrap_or(Transport::Raw)
 }
 
 /// Whether the calibration has distortion, and no topic's name says that it has been taken out.

@@ -7,6 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
+#[cfg(feature = "cli")]
+pub(crate) use choices::transport_of;
 use video::{DecodedAhead, Played, pools_in};
 
 use crate::calibration::{Assembly, Calibration, Calibrator, Topics};

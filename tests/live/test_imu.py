@@ -39,6 +39,9 @@ class ImuDriver:
         self.robot, self.unsent = robot, list(robot.recording.imu)
         self.publisher = robot.listener.node.create_publisher(Imu, "visual_slam/imu", 1000)
         robot.listener.wait(self.publisher.get_subscription_count)
+        # The node learns of the publisher later, and gets what was sent before then only when it is repeated.
+        robot.listener.wait_for_report()
+        robot.listener.wait_for_report()
 
     def send_until(self, until_ns):
         while self.unsent and stamp_ns_of_bytes(self.unsent[0]) <= until_ns:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from rcl_interfaces.msg import Log, Parameter, ParameterType, ParameterValue
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
 from live.node import PATIENCE_S, node_command, values
@@ -72,6 +72,21 @@ def test_parameters_follow_wildcards_can_be_read_and_cannot_be_set(robot, tmp_pa
     assert (cameras.from_value, cameras.to_value, coast.from_value, coast.to_value) == (2, 8, 0, 3600)
     assert described["backend"].additional_constraints == "one of auto, gpu, cpu"
     assert described["stereo_pairs"].type == ParameterType.PARAMETER_INTEGER_ARRAY
+
+
+def test_each_pair_is_taken_by_a_hidden_node_with_the_nodes_remappings_and_qos(robot):
+    listener = robot.listen()
+    rules = ["__node:=vo", "__ns:=/robot", "vo:visual_slam/image_0:=~/left", "/robot/vo/left:=/remapped_twice"]
+    remappings = [word for rule in rules for word in ("-r", rule)]
+    robot.start(*remappings, stereo_pairs="[0, 2, 1, 3]", image_qos="DEFAULT")
+    topics = ["/robot/vo/left", *(f"/robot/visual_slam/image_{camera}" for camera in (1, 2, 3))]
+
+    def subscriptions():
+        return [each for topic in topics for each in listener.node.get_subscriptions_info_by_topic(topic)]
+
+    listener.wait(lambda: [each.node_namespace for each in subscriptions()] == 4 * ["/robot"])
+    assert [each.node_name for each in subscriptions()] == 2 * ["_vo_pair_0", "_vo_pair_1"]
+    assert {each.qos_profile.reliability for each in subscriptions()} == {ReliabilityPolicy.RELIABLE}
 
 
 def test_the_log_is_on_rosout_once_even_for_a_late_subscriber(robot):

@@ -1,5 +1,6 @@
 //! What `replay.launch.py` must know of a bag.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -32,8 +33,8 @@ pub(super) struct Question {
 /// What the node would subscribe to for one camera, by its namespace and the user's remappings.
 #[derive(Deserialize)]
 struct NodeInput {
-    raw: String,
-    compressed: String,
+    /// By the suffix of each transport.
+    images: BTreeMap<String, String>,
     info: String,
     is_remapped: bool,
 }
@@ -96,9 +97,7 @@ pub(super) fn plan(question: &Question, parameters: &Parameters) -> Result<(Plan
 fn own_cameras(bag: &Bag, inputs: &[NodeInput], transport: Transport) -> Vec<String> {
     let is_recorded = |topic: &&String| bag.topic(topic).is_some_and(|topic| topic.messages > 0);
     let recorded_image = |input: &NodeInput| {
-        let mut kinds = [&input.raw, &input.compressed];
-        kinds.rotate_left(usize::from(transport == Transport::Compressed));
-        kinds.into_iter().find(is_recorded).cloned()
+        input.images.get(transport.suffix()).into_iter().chain(input.images.values()).find(is_recorded).cloned()
     };
     let recorded = inputs.iter().take_while(|input| recorded_image(input).is_some()).count();
     let count = match inputs.iter().rposition(|input| input.is_remapped) {
@@ -108,7 +107,7 @@ fn own_cameras(bag: &Bag, inputs: &[NodeInput], transport: Transport) -> Vec<Str
         None => 0,
     };
     let named = |input: &NodeInput| {
-        let image = recorded_image(input).unwrap_or_else(|| input.raw.clone());
+        let image = recorded_image(input).or_else(|| input.images.get(transport.suffix()).cloned()).unwrap_or_default();
         if is_recorded(&&input.info) { format!("{image},{}", input.info) } else { image }
     };
     inputs.iter().take(count).map(named).collect()

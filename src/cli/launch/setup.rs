@@ -1,6 +1,6 @@
 //! The parameters and remappings with which the node takes a bag's cameras as the player does.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::Parameters;
 use crate::calibration::{Calibration, RigFrame, Topics};
@@ -8,11 +8,9 @@ use crate::messages::TfTopic;
 use crate::pipeline::params::Params;
 use crate::pipeline::params::table::{DEFINITIONS, Transport};
 use crate::pipeline::params::value::Value;
+use crate::player::transport_of;
 use crate::recording::bag::Bag;
-use crate::recording::bag::cameras::is_compressed;
 use crate::recording::{BagSource, ImuSource, Recording};
-
-const COMPRESSED: &str = "/compressed";
 
 pub(super) struct Setup {
     pub params: Params,
@@ -34,9 +32,7 @@ impl Setup {
         let cameras = cameras.map(|Topics { image, info }| Ok(Topics { image: full(image)?, info: full(info)? }));
         let mut cameras = cameras.collect::<Result<Vec<_>>>()?;
 
-        if asked.image_transport == Transport::Compressed {
-            cameras.iter_mut().for_each(|camera| prefer_compressed(bag, &mut camera.image));
-        }
+        cameras.iter_mut().for_each(|camera| prefer(asked.image_transport, bag, &mut camera.image));
         params.image_transport = transport(bag, &cameras)?;
         ensure!(
             params.image_transport == asked.image_transport || !parameters.is_set("image_transport"),
@@ -72,13 +68,12 @@ impl Setup {
 
     /// From the node's names to the bag's topics.
     pub fn remappings(&self) -> Vec<[String; 2]> {
-        let mut rules = Vec::new();
+        let (mut rules, suffix) = (Vec::new(), self.params.image_transport.suffix());
         for (camera, Topics { image, info }) in self.cameras.iter().enumerate() {
             let name = format!("visual_slam/image_{camera}");
-            rules.push(match (self.params.image_transport, image.strip_suffix(COMPRESSED)) {
-                (Transport::Raw, _) => [name, image.clone()],
-                (Transport::Compressed, Some(stem)) => [name, stem.into()],
-                (Transport::Compressed, None) => [name + COMPRESSED, image.clone()],
+            rules.push(match image.strip_suffix(suffix) {
+                Some(stem) => [name, stem.into()],
+                None => [name + suffix, image.clone()],
             });
             rules.extend((!info.is_empty()).then(|| [format!("visual_slam/camera_info_{camera}"), info.clone()]));
         }
@@ -96,19 +91,18 @@ pub(super) fn full(topic: &str) -> Result<String> {
     Ok(if topic.is_empty() || topic.starts_with('/') { topic.into() } else { format!("/{topic}") })
 }
 
-fn prefer_compressed(bag: &Bag, image: &mut String) {
-    if bag.topic(&format!("{image}{COMPRESSED}")).is_some_and(|topic| topic.messages > 0) {
-        image.push_str(COMPRESSED);
+/// Takes the camera's topic of this transport, if the bag has that too.
+fn prefer(transport: Transport, bag: &Bag, image: &mut String) {
+    if bag.topic(&format!("{image}{}", transport.suffix())).is_some_and(|topic| topic.messages > 0) {
+        image.push_str(transport.suffix());
     }
 }
 
 fn transport(bag: &Bag, cameras: &[Topics]) -> Result<Transport> {
-    let first = |compressed| cameras.iter().map(|it| &it.image).find(|image| is_compressed(bag, image) == compressed);
-    match (first(false), first(true)) {
-        (Some(raw), Some(compressed)) => anyhow::bail!(
-            "{raw} is raw and {compressed} is compressed, and the node takes one kind: use cameras of one kind"
-        ),
-        (_, Some(_)) => Ok(Transport::Compressed),
-        _ => Ok(Transport::Raw),
-    }
+    let (first, transport) = (&cameras[0].image, transport_of(bag, &cameras[0].image));
+    let Some(other) = cameras.iter().map(|it| &it.image).find(|image| transport_of(bag, image) != transport) else {
+        return Ok(transport);
+    };
+    let [first_type, other_type] = [transport, transport_of(bag, other)].map(Transport::message_type);
+    bail!("{first} is {first_type} and {other} is {other_type}, and the node takes one kind: use cameras of one kind")
 }

@@ -5,19 +5,18 @@ use r2r::geometry_msgs::msg as geometry;
 use r2r::sensor_msgs::msg as sensor;
 use r2r::std_msgs::msg as standard;
 
-use super::memory::Received;
+use super::rcl::Received;
 use crate::ImuSample;
 use crate::messages::outputs::{PointCloud, PointField};
-use crate::messages::{
-    CameraInfo, CompressedImage, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped,
-};
+use crate::messages::{CameraInfo, Header, RawImage, RegionOfInterest, TfMessage, Time, Transform, TransformStamped};
 
 fn plain_header(standard::Header { stamp, frame_id }: standard::Header) -> Header {
     Header { stamp: Time { sec: stamp.sec, nanosec: stamp.nanosec }, frame_id }
 }
 
 /// Leaves the pixels in the message.
-pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Received> {
+pub(super) fn image(received: Received) -> RawImage<Received> {
+    let message = received.message();
     let stamp = Time { sec: message.header.stamp.sec, nanosec: message.header.stamp.nanosec };
     RawImage {
         header: Header { stamp, frame_id: message.header.frame_id.to_str().into() },
@@ -26,12 +25,8 @@ pub(super) fn image(message: r2r::NativeMsg<sensor::Image>) -> RawImage<Received
         encoding: message.encoding.to_str().into(),
         is_bigendian: message.is_bigendian,
         step: message.step,
-        data: Received::new(message),
+        data: received,
     }
-}
-
-pub(super) fn compressed(sensor::CompressedImage { header, format, data }: sensor::CompressedImage) -> CompressedImage {
-    CompressedImage { header: plain_header(header), format, data }
 }
 
 /// The sample, and its frame.

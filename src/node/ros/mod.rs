@@ -1,51 +1,57 @@
-//! The r2r layer. One thread waits for messages, tracks and publishes, so an image crosses no thread of ours.
+//! The ROS layer. Threads receive, and post to the one that tracks and publishes.
 
+mod cameras;
 mod convert;
-mod inbox;
+mod graph;
 mod inputs;
 mod logging;
-mod memory;
 mod outputs;
 mod parameters;
+mod rcl;
+mod threads;
+mod topics;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use inputs::{Inputs, Request};
+use graph::Query;
+use inputs::{Event, Inputs};
 use outputs::Outputs;
-use parameters::ParameterServices;
-use tokio::signal::unix::{SignalKind, signal};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use threads::{Mail, Threads};
 use tracing::info;
 
 use super::arguments::Arguments;
 use super::diagnostics::{self, Timing};
 use super::frames::Frames;
-use super::middleware;
 use super::pacing::Pacing;
 use super::rising_stamps::RisingStamps;
 use crate::pipeline::live::{Level, TICK};
 use crate::pipeline::params::{Loaded, NODE_NAME, Params};
 use crate::warning::{Code, Warning};
-use crate::{ImuStatus, Pipeline};
+use crate::{ImuStatus, Input, Pipeline};
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
 
 /// Runs the node until SIGINT or SIGTERM.
 pub(super) fn run(arguments: &Arguments, loaded: Loaded) -> Result<()> {
-    memory::keep_image_buffers();
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut ros = r2r::Node::create(create_context()?, NODE_NAME, "").context("cannot create the ROS node")?;
-        logging::start(&mut ros, loaded.params.verbosity, arguments.logs_to_rosout)?;
-        let mut node = Node::new(ros, arguments, loaded)?;
-        tokio::select! {
-            failure = node.serve() => return failure,
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        info!("stopping");
-        Ok(())
-    })
+    rcl::keep_image_buffers();
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, is_stopping.clone())?;
+    }
+    let mut ros = r2r::Node::create(create_context()?, NODE_NAME, "").context("cannot create the ROS node")?;
+    logging::start(&mut ros, loaded.params.verbosity, arguments.logs_to_rosout)?;
+    let mut node = Node::new(ros, arguments, loaded)?;
+    while !is_stopping.load(Ordering::Relaxed) {
+        node.receive()?;
+        let stepped = node.step()?;
+        node.report(stepped)?;
+    }
+    info!("stopping");
+    Ok(())
 }
 
 /// r2r panics on arguments that rcl refuses, such as a parameter file with a mixed list in another node's section.
@@ -61,11 +67,11 @@ fn create_context() -> Result<r2r::Context> {
 }
 
 struct Node {
+    /// First, so that they end before the pipeline that they stage images for.
+    threads: Threads,
     params: Params,
     pipeline: Pipeline,
-    inputs: Inputs,
     outputs: Outputs,
-    parameter_services: ParameterServices,
     frames: Frames,
     timing: Timing,
     /// As of the last frame set.
@@ -74,25 +80,24 @@ struct Node {
     imu_odometry_stamps: RisingStamps,
     /// How often the pose has restarted at the identity.
     resets: u64,
-    started: Instant,
     /// When the health was last checked.
     checked: Duration,
     /// When `/diagnostics` is next due, and its last level.
     reported: (Duration, Level),
-    /// Last, since it must outlive the messages that it lent.
-    ros: r2r::Node,
 }
 
 impl Node {
     fn new(mut ros: r2r::Node, arguments: &Arguments, loaded: Loaded) -> Result<Self> {
         let params = loaded.params.clone();
-        let parameter_services = ParameterServices::new(&mut ros, &params)?;
         if params.use_sim_time {
             ros.get_time_source().enable_sim_time(&mut ros)?;
         }
-        let pipeline = Pipeline::of_topics(inputs::topics(arguments, &params), loaded)?;
-        let (outputs, inputs) =
-            (Outputs::new(&mut ros, params.fuses_imu())?, Inputs::new(&mut ros, arguments, &params)?);
+        let mut pipeline = Pipeline::of_topics(topics::of_cameras(arguments, &params), loaded)?;
+        let (outputs, inputs) = (Outputs::new(&mut ros, params.fuses_imu())?, Inputs::new(&mut ros, &params)?);
+        let capacity = params.image_buffer_size.min(topics::image_qos(&params).depth);
+        let mut threads = Threads::new(Mail::new(params.num_cameras, capacity));
+        let matched = cameras::start(&mut threads, arguments, &params, &mut pipeline)?;
+        inputs.start(&mut threads, ros, Query::new(arguments, &params, matched))?;
         info!(
             "rigodom {} tracks {} cameras on the {}. It gives odometry only: no map is built",
             env!("CARGO_PKG_VERSION"),
@@ -100,100 +105,63 @@ impl Node {
             diagnostics::backend_name(&pipeline).to_uppercase()
         );
         Ok(Self {
+            threads,
             params,
             pipeline,
-            inputs,
             outputs,
-            parameter_services,
             frames: Frames::default(),
             timing: Timing::default(),
             imu: None,
             imu_odometry_pacing: Pacing::default(),
             imu_odometry_stamps: RisingStamps::default(),
             resets: 0,
-            started: Instant::now(),
             checked: Duration::ZERO,
             reported: (Duration::ZERO, Level::Warn),
-            ros,
         })
     }
 
     /// The time since the start. The pipeline hears of each reading, and so notices when the node has stood still.
     fn now(&mut self) -> Duration {
-        let now = self.started.elapsed();
+        let now = self.threads.mail().now();
         self.pipeline.keep_time(now);
         now
     }
 
-    /// Returns only when the tracker or the middleware has failed.
-    async fn serve(&mut self) -> Result<()> {
-        loop {
-            if !self.pipeline.has_work() {
-                self.receive(self.pipeline.max_idle())?;
-            }
-            let begun = Instant::now();
-            let stepped = self.step()?;
-            self.report(stepped)?;
-            if stepped {
-                self.catch_up(begun.elapsed())?;
-            }
-            tokio::task::yield_now().await;
-        }
+    /// Takes all that has come, so the pipeline sees how far behind it is. Only without work does it wait.
+    fn receive(&mut self) -> Result<()> {
+        self.threads.check()?;
+        let timeout = if self.pipeline.has_work() { Duration::ZERO } else { self.pipeline.max_idle() };
+        let (events, images) = self.threads.mail().collect(timeout);
+        self.now();
+        events.into_iter().try_for_each(|event| self.handle(event))?;
+        Ok(images.into_iter().try_for_each(|image| self.pipeline.take(image).map(drop))?)
     }
 
-    /// Takes what came during a step, to see how far behind the tracker is.
-    ///
-    /// It stops after as long as the step took. Otherwise a slow decoder would spend all time on skipped images.
-    fn catch_up(&mut self, step_time: Duration) -> Result<()> {
-        let begun = Instant::now();
-        for _ in 0..inputs::depth(&self.params) {
-            if !self.receive(Duration::ZERO)? || begun.elapsed() > step_time {
-                break;
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Calibration(input) => _ = self.pipeline.take(input)?,
+            Event::Sample(sample, frame) => {
+                let stamp_ns = sample.stamp_ns;
+                self.pipeline.take(Input::of_imu(sample, frame))?;
+                self.publish_imu_odometry(stamp_ns)?;
             }
+            Event::Reset(request) => {
+                self.pipeline.reset();
+                (self.frames, self.resets) = (Frames::default(), self.resets + 1);
+                let message = "tracking restarts at the identity".to_owned();
+                info!("reset: {message}");
+                if let Err(error) = request.respond(r2r::std_srvs::srv::Trigger::Response { success: true, message }) {
+                    self.warn(Code::ResetUnanswered, format!("the caller of reset could not be answered: {error}"));
+                }
+            }
+            Event::SetPose { frame, pose } => {
+                if let Err(problem) = self.frames.place_base(&self.params, &frame, &pose) {
+                    self.warn(Code::PoseIgnored, format!("a pose on set_slam_pose is ignored: {problem}"));
+                }
+            }
+            Event::Graph(answer) => answer.tell(&mut self.pipeline),
         }
         Ok(())
-    }
-
-    /// Takes all samples of the IMU that have come, and at most one image of each camera. Returns whether there was one.
-    fn receive(&mut self, timeout: Duration) -> Result<bool> {
-        let mut sample_ns = self.spin(if self.inputs.holds_images() { Duration::ZERO } else { timeout })?;
-        // The bound lets the images through a flood of samples.
-        let mut samples_left = inputs::imu_depth(&self.params);
-        while let Some(stamp_ns) = sample_ns {
-            self.publish_imu_odometry(stamp_ns)?;
-            samples_left -= 1;
-            sample_ns = if samples_left > 0 { self.spin(Duration::ZERO)? } else { None };
-        }
-        Ok(self.inputs.feed_images(&mut self.pipeline)?)
-    }
-
-    /// Fetches at most one message of each topic. Returns the stamp of the IMU's sample, if one was among them.
-    fn spin(&mut self, timeout: Duration) -> Result<Option<i64>> {
-        self.ros.spin_once(timeout);
-        let now = self.now();
-        let sample_ns = self.inputs.feed(&mut self.pipeline, now)?;
-        self.parameter_services.answer();
-        while let Some(request) = self.inputs.next_request() {
-            match request {
-                Request::Reset(request) => {
-                    self.pipeline.reset();
-                    (self.frames, self.resets) = (Frames::default(), self.resets + 1);
-                    let message = "tracking restarts at the identity".to_owned();
-                    info!("reset: {message}");
-                    if let Err(error) =
-                        request.respond(r2r::std_srvs::srv::Trigger::Response { success: true, message })
-                    {
-                        self.warn(Code::ResetUnanswered, format!("the caller of reset could not be answered: {error}"));
-                    }
-                }
-                Request::SetPose { frame, pose } => {
-                    if let Err(problem) = self.frames.place_base(&self.params, &frame, &pose) {
-                        self.warn(Code::PoseIgnored, format!("a pose on set_slam_pose is ignored: {problem}"));
-                    }
-                }
-            }
-        }
-        Ok(sample_ns)
     }
 
     /// Carries the pose forward to the sample that was just taken.
@@ -212,13 +180,13 @@ impl Node {
     }
 
     fn warn(&mut self, code: Code, message: String) {
-        self.pipeline.findings_mut().add_event(Warning::new(code, message), self.started.elapsed());
+        self.pipeline.findings_mut().add_event(Warning::new(code, message), self.threads.mail().now());
     }
 
     /// Tracks and publishes one frame set. Returns whether there was one.
     fn step(&mut self) -> Result<bool> {
         let now = self.now();
-        let Self { params, pipeline, outputs, frames, timing, imu, resets, started, .. } = self;
+        let Self { params, pipeline, outputs, frames, timing, imu, resets, threads, .. } = self;
         pipeline.calibrate()?;
         pipeline.shed_load();
         let base_frame = pipeline.base_frame().to_owned();
@@ -231,7 +199,7 @@ impl Node {
                     let links = frames.links(params, &base_frame, motion.odom_from_base);
                     outputs.publish_motion(stamp_ns, [&params.odom_frame, &base_frame], motion, &links)?;
                 }
-                anyhow::Ok((stamp_ns, started.elapsed()))
+                anyhow::Ok((stamp_ns, threads.mail().now()))
             })();
         })?;
         let (Some(step), (stamp_ns, published)) = (step, published?) else { return Ok(false) };
@@ -258,10 +226,6 @@ impl Node {
             return Ok(());
         }
         self.checked = now;
-        if now >= due {
-            self.inputs.query_graph(&self.ros, &self.params, &mut self.pipeline)?;
-            self.pipeline.on_middleware(middleware::advice_on_loss(self.params.image_transport));
-        }
         let health = self.pipeline.health(now);
         if now >= due || health.level() != level {
             let next = if now >= due { (due + DIAGNOSTICS_PERIOD).max(now + TICK) } else { due };

@@ -2,7 +2,7 @@
 //!
 //! r2r's own give no ranges, and panic when a caller has gone.
 
-use futures::stream::LocalBoxStream;
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use r2r::rcl_interfaces::msg::{
     FloatingPointRange, IntegerRange, ListParametersResult, ParameterDescriptor, ParameterType, ParameterValue,
@@ -19,7 +19,7 @@ use crate::pipeline::params::table::{DEFINITIONS, Definition};
 use crate::pipeline::params::value::{Kind, Value};
 
 /// Each stream answers one request when it is polled.
-pub(super) struct ParameterServices(Vec<LocalBoxStream<'static, ()>>);
+pub(super) struct ParameterServices(Vec<BoxStream<'static, ()>>);
 
 impl ParameterServices {
     pub fn new(ros: &mut r2r::Node, params: &Params) -> r2r::Result<Self> {
@@ -59,7 +59,7 @@ impl ParameterServices {
         &mut self,
         ros: &mut r2r::Node,
         name: &str,
-        answer: impl Fn(&S::Request) -> S::Response + 'static,
+        answer: impl Fn(&S::Request) -> S::Response + Send + 'static,
     ) -> r2r::Result<()> {
         let qos = QosProfile::services_default().keep_last(SERVICE_DEPTH);
         let requests = ros.create_service::<S>(&format!("~/{name}"), qos)?;
@@ -68,7 +68,7 @@ impl ParameterServices {
             // A caller that has gone has changed nothing.
             request.respond(response).ok();
         });
-        self.0.push(answers.boxed_local());
+        self.0.push(answers.boxed());
         Ok(())
     }
 }

@@ -20,6 +20,43 @@ const QOS_NAMES: OneOf<Qos> =
 pub(crate) enum Transport {
     Raw,
     Compressed,
+    Ffmpeg,
+    Foxglove,
+}
+
+const TRANSPORT_NAMES: OneOf<Transport> = OneOf(&[
+    ("raw", Transport::Raw),
+    ("compressed", Transport::Compressed),
+    ("ffmpeg", Transport::Ffmpeg),
+    ("foxglove", Transport::Foxglove),
+]);
+
+#[cfg(feature = "recording")]
+impl Transport {
+    /// The one whose topics have this type, as a bag names it.
+    pub fn of_message_type(kind: &str) -> Option<Self> {
+        TRANSPORT_NAMES.0.iter().map(|&(_, transport)| transport).find(|transport| transport.message_type() == kind)
+    }
+
+    pub fn message_type(self) -> &'static str {
+        match self {
+            Self::Raw => "sensor_msgs/Image",
+            Self::Compressed => "sensor_msgs/CompressedImage",
+            Self::Ffmpeg => "ffmpeg_image_transport_msgs/FFMPEGPacket",
+            Self::Foxglove => "foxglove_msgs/CompressedVideo",
+        }
+    }
+
+    /// What its topic adds to the name of the raw images.
+    #[cfg(feature = "cli")]
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Raw => "",
+            Self::Compressed => "/compressed",
+            Self::Ffmpeg => "/ffmpeg",
+            Self::Foxglove => "/foxglove",
+        }
+    }
 }
 
 /// One parameter, for code that handles all alike.
@@ -88,12 +125,12 @@ parameters! {
     /// Columns to ignore on the right of even cameras, and on the left of odd ones.
     img_mask_right: usize = 0, 0..=MAX_IMAGE_SIDE;
 
-    /// `compressed` subscribes to each remapped image topic plus `/compressed`, and decodes JPEG and PNG.
-    image_transport: Transport = Transport::Raw, OneOf(&[("raw", Transport::Raw), ("compressed", Transport::Compressed)]);
+    /// The type of the image topics. All but `raw` add their name to each remapped topic, as in `/compressed`.
+    image_transport: Transport = Transport::Raw, TRANSPORT_NAMES;
     /// The QoS of images and CameraInfo. `SENSOR_DATA` is best effort and matches every publisher. `DEFAULT` is
     /// reliable, and any other name warns and means that.
     image_qos: Qos = Qos::SensorData, QOS_NAMES;
-    /// The depth of that QoS. 0 means 10.
+    /// The depth of that QoS. 0 means 10, and 100 for images that are not raw, as a video needs every packet.
     image_qos_depth: usize = 0, 0..=10_000;
     /// The most images per camera that wait for their set, and the most that wait for the tracker. A topic may be
     /// late by fewer frames than this. It is raised to exceed `camera_timeout_frames`.
@@ -172,7 +209,7 @@ parameters! {
     accel_random_walk: Option<f64> = None, OrElse(ImuNoise::RANGE, ImuNoise::default().accel_random_walk);
     /// The QoS of `imu`, named as in `image_qos`.
     imu_qos: Qos = Qos::SensorData, QOS_NAMES;
-    /// The depth of that QoS. 0 means 1000, as samples queue while a frame set is tracked.
+    /// The depth of that QoS. 0 means 1000, so that a burst of samples is not lost.
     imu_qos_depth: usize = 0, 0..=10_000;
     /// The first pose waits about a second for gravity, and odom's z then points up.
     align_odom_to_gravity: bool = Settings::default().align_odom_to_gravity, Any;

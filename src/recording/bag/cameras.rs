@@ -81,11 +81,6 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     Ok((cameras, scan))
 }
 
-/// Whether an image topic of the bag holds encoded images. Its name need not say so.
-pub fn is_compressed(bag: &Bag, image: &str) -> bool {
-    bag.topic(image).is_some_and(|topic| topic.kind != "sensor_msgs/Image")
-}
-
 /// A topic's name without the ending that `image_transport` gives it.
 pub fn without_transport(topic: &str) -> &str {
     TRANSPORTS.iter().find_map(|ending| topic.strip_suffix(ending)).unwrap_or(topic)
