@@ -1,7 +1,10 @@
-"""Bags under the node's topic names: simulated, converted from an ASL folder, and read into memory."""
+"""Bags under the node's topic names: simulated, converted from an ASL folder, read into memory and written again."""
 
+import importlib
+import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +14,7 @@ import yaml
 from geometry_msgs.msg import TransformStamped
 from rclpy.serialization import deserialize_message, serialize_message
 from rosbags.rosbag2 import Reader, StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from tf2_msgs.msg import TFMessage
 
@@ -23,6 +26,14 @@ TYPES = {
     "sensor_msgs/msg/CameraInfo": CameraInfo,
     "sensor_msgs/msg/Imu": Imu,
     "tf2_msgs/msg/TFMessage": TFMessage,
+}
+INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+# The message type of each image_transport.
+TRANSPORTS = {
+    "raw": "sensor_msgs/msg/Image",
+    "compressed": "sensor_msgs/msg/CompressedImage",
+    "ffmpeg": "ffmpeg_image_transport_msgs/msg/FFMPEGPacket",
+    "foxglove": "foxglove_msgs/msg/CompressedVideo",
 }
 # The last frame set needs a sample after its instant, whatever the IMU's time offset.
 IMU_TAIL_NS = 20_000_000
@@ -36,7 +47,7 @@ class Recording:
     infos: list[bytes]
     mounts: bytes
     stamps_ns: list[int]
-    compressed: bool
+    transport: str
     imu: list[bytes] = field(default_factory=list)
 
     @classmethod
@@ -46,7 +57,7 @@ class Recording:
         infos: dict[int, bytes] = {}
         mounts, stamps_ns, imu = b"", [], []
         with Reader(bag) as reader:
-            compressed = any(each.topic.endswith("/compressed") for each in reader.connections)
+            is_compressed = any(each.topic.endswith("/compressed") for each in reader.connections)
             for connection, _, serialized in reader.messages():
                 name = connection.topic.removeprefix("/visual_slam/")
                 if name in ("image_0", "image_0/compressed"):
@@ -61,13 +72,43 @@ class Recording:
                     mounts = bytes(serialized)
         if not (stamps_ns and infos and mounts):
             raise ValueError(f"{bag} needs /visual_slam/image_{{i}}, /visual_slam/camera_info_{{i}} and /tf_static")
-        return cls(images, [infos[camera] for camera in sorted(infos)], mounts, stamps_ns, compressed, imu)
+        transport = "compressed" if is_compressed else "raw"
+        return cls(images, [infos[camera] for camera in sorted(infos)], mounts, stamps_ns, transport, imu)
 
     def parameters(self) -> dict[str, Any]:
         """What the node must be told about it."""
         raw = any(deserialize_message(self.infos[0], CameraInfo).d)
-        transport = "compressed" if self.compressed else "raw"
-        return {"num_cameras": len(self.infos), "rectified_images": not raw, "image_transport": transport}
+        return {"num_cameras": len(self.infos), "rectified_images": not raw, "image_transport": self.transport}
+
+    def image_topic(self, camera: int) -> str:
+        """Within the node's namespace."""
+        return f"visual_slam/image_{camera}" + ("" if self.transport == "raw" else f"/{self.transport}")
+
+    def write(self, bag: Path, sets: Iterable[tuple[int, int]], renamed: Callable[[str], str] = str) -> None:
+        """Each set is the index of its images, and its new stamp. The IMU is left out."""
+        store, kind = get_typestore(Stores.ROS2_JAZZY), TRANSPORTS[self.transport]
+        if kind not in store.types:
+            definitions = (Path(it, "share", f"{kind}.msg") for it in os.environ["AMENT_PREFIX_PATH"].split(":"))
+            store.register(get_types_from_msg(next(filter(Path.exists, definitions)).read_text(), kind))
+        with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+
+            def connect(topic: str, kind: str) -> Any:
+                return writer.add_connection("/" + renamed(topic), kind, typestore=store)
+
+            mounts = connect("tf_static", "tf2_msgs/msg/TFMessage")
+            infos = {camera: connect(f"visual_slam/camera_info_{camera}", INFO_TYPE) for camera in self.images}
+            images = {camera: connect(self.image_topic(camera), kind) for camera in self.images}
+            writer.write(mounts, self.stamps_ns[0], self.mounts)
+            for index, at_ns in sets:
+                for camera, messages in self.images.items():
+                    writer.write(infos[camera], at_ns, restamped(self.infos[camera], at_ns))
+                    writer.write(images[camera], at_ns, restamped(messages[index], at_ns))
+
+
+def message_class(kind: str) -> Any:
+    """Of a type such as sensor_msgs/msg/Image."""
+    module, _, name = kind.replace("/", ".").rpartition(".")
+    return getattr(importlib.import_module(module), name)
 
 
 def simulate(bag: Path, pairs: int, size: str, frames: int, imu: bool = False) -> None:
