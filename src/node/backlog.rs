@@ -7,7 +7,12 @@ use std::time::Duration;
 
 use crate::pipeline::live::BACKLOG_PATIENCE;
 
-/// Up to what time of arrival, in nanoseconds, packets are given up.
+/// For this long after packets were given up the overload is taken to go on. A keyframe may take half of it to come.
+const OVERLOAD_MEMORY: Duration = Duration::from_secs(2);
+/// How long a packet may wait meanwhile. What is given up is a gap that the tracker must bridge, so it is kept short.
+const OVERLOAD_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Up to what time of arrival, in nanoseconds, packets are given up. It is 0 until any are.
 ///
 /// The cameras share it. Each resumes at a keyframe, and a pose needs two that decode the same stretch.
 pub(super) type Cutoff = Arc<AtomicU64>;
@@ -43,11 +48,17 @@ impl<T> Backlog<T> {
         let was_full = self.is_full();
         let (arrived, message) = self.waiting.pop_front()?;
         let is_behind = !self.waiting.is_empty();
-        if is_behind && (was_full || now >= arrived + BACKLOG_PATIENCE) {
+        let is_overloaded = !self.cutoff().is_zero() && now < self.cutoff() + OVERLOAD_MEMORY;
+        let patience = if is_overloaded { OVERLOAD_PATIENCE } else { BACKLOG_PATIENCE };
+        if is_behind && (was_full || now >= arrived + patience) {
             self.cutoff.fetch_max(now.as_nanos() as u64, Ordering::Relaxed);
         }
-        let is_given_up = is_behind && arrived <= Duration::from_nanos(self.cutoff.load(Ordering::Relaxed));
+        let is_given_up = is_behind && arrived <= self.cutoff();
         Some(Packet { arrived, message, is_given_up })
+    }
+
+    fn cutoff(&self) -> Duration {
+        Duration::from_nanos(self.cutoff.load(Ordering::Relaxed))
     }
 }
 
@@ -71,7 +82,15 @@ mod tests {
         let cutoff = Cutoff::default();
         assert_eq!(decoded(filled(9, &cutoff, &[10, 20, 30]), 509), [10, 20, 30]);
         assert_eq!(decoded(filled(9, &cutoff, &[10, 20, 30]), 510), [30]);
-        assert_eq!(decoded(filled(9, &cutoff, &[400, 500, 520, 530]), 530), [520, 530]);
+        assert_eq!(decoded(filled(9, &cutoff, &[450, 500, 520, 530]), 530), [520, 530]);
         assert_eq!(decoded(filled(2, &cutoff, &[600, 601, 602]), 602), [602]);
+    }
+
+    #[test]
+    fn less_may_wait_while_an_overload_goes_on() {
+        let cutoff = Cutoff::default();
+        assert_eq!(decoded(filled(9, &cutoff, &[10, 20]), 1000), [20]);
+        assert_eq!(decoded(filled(9, &cutoff, &[1900, 1950]), 2000), [1950]);
+        assert_eq!(decoded(filled(9, &cutoff, &[3900, 3950]), 4000), [3900, 3950]);
     }
 }
