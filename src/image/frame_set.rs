@@ -30,6 +30,8 @@ pub(crate) struct Frame<'a> {
     pub camera: usize,
     pub stamp_ns: i64,
     pub source: ImageRef<'a>,
+    /// An encoder repeats the pixels of a view that hardly changes.
+    pub is_video: bool,
 }
 
 /// The images that the cameras took at one instant. Cameras may be missing, and stamps may differ by a few milliseconds.
@@ -46,12 +48,12 @@ impl<'a> FrameSet<'a> {
 
     /// Sets the image of the camera with this index in the rig.
     pub fn insert(&mut self, camera: usize, stamp_ns: i64, image: Image<'a>) {
-        self.put(Frame { camera, stamp_ns, source: ImageRef::Host(image) });
+        self.put(Frame { camera, stamp_ns, source: ImageRef::Host(image), is_video: false });
     }
 
     /// Like [`insert`](Self::insert), for an image that is already on the GPU.
     pub fn insert_device(&mut self, camera: usize, stamp_ns: i64, image: DeviceImage<'a>) {
-        self.put(Frame { camera, stamp_ns, source: ImageRef::Device(image) });
+        self.put(Frame { camera, stamp_ns, source: ImageRef::Device(image), is_video: false });
     }
 
     /// The newest stamp, which the pose will carry. `None` for an empty set.

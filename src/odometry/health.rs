@@ -33,6 +33,7 @@ pub struct PairHealth {
     /// Frames in which the pixels changed while the rig was at rest, since it last moved, up to `NOISY_FRAMES`.
     noisy_frames: u32,
     pub is_frozen: bool,
+    pub is_video: bool,
     /// Whether its calibration is one that hardly any real rig has.
     is_implausible: bool,
     /// Whether it has been looked at for landmarks. A pair that is triggered apart waits for the others' twist.
@@ -147,14 +148,16 @@ impl Turns {
 }
 
 /// Those of `searched` that do not repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
+/// Video at rest repeats them in any pair at any time, so it is frozen only if the rig moves.
 pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Batch], twist: &Vector6<f64>) -> PairSet {
     let repeats = |pair: &PairHealth, batch: &Batch| pair.fingerprint == Some(batch.fingerprint);
-    let should_change = twist.amax() > MOVING || searched.iter().any(|pair| !repeats(&pairs[pair], &batches[pair]));
+    let any_changes = searched.iter().any(|pair| !repeats(&pairs[pair], &batches[pair]));
     for (pair, batch) in searched.select(pairs.iter_mut().zip(batches)) {
         // A black image repeats too, but it is blind.
         let shows_something = batch.matches.iter().any(|found| found.score > 0.0);
         let is_noisy = pair.noisy_frames == NOISY_FRAMES;
-        pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || ((should_change || is_noisy) && shows_something));
+        let should_change = twist.amax() > MOVING || (!pair.is_video && (any_changes || is_noisy));
+        pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || (should_change && shows_something));
         if !is_noisy {
             let goes_on = twist.amax() < MOVING && !repeats(pair, batch);
             pair.noisy_frames = if goes_on { pair.noisy_frames + u32::from(twist.amax() < AT_REST) } else { 0 };
@@ -211,5 +214,33 @@ pub fn measured_state(pairs: &[PairStatus], inliers: usize, is_contested: bool) 
         State::Tracking
     } else {
         State::Degraded
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frontend::work::Match;
+
+    /// Whether the second of two pairs is frozen, when its pixels have changed for a while at rest and then repeat.
+    fn is_frozen(is_video: bool, speed_m_s: f64) -> bool {
+        let (mut pairs, both) =
+            (vec![PairHealth { is_video, ..PairHealth::default() }; 2], PairSet::from_fn(|pair| pair < 2));
+        let batch = |fingerprint| Batch {
+            fingerprint,
+            matches: vec![Match { score: 1.0, ..Match::default() }],
+            ..Batch::default()
+        };
+        for frame in 0..=50 {
+            exclude_frozen(&mut pairs, both, &[batch(frame), batch(frame)], &Vector6::zeros());
+        }
+        exclude_frozen(&mut pairs, both, &[batch(51), batch(50)], &(speed_m_s * Vector6::x()));
+        pairs[1].is_frozen
+    }
+
+    #[test]
+    fn video_that_repeats_its_pixels_is_frozen_only_if_the_rig_moves() {
+        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(true, speed_m_s)), [false, false, true]);
+        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(false, speed_m_s)), [true; 3]);
     }
 }

@@ -118,8 +118,7 @@ impl Input {
     pub(crate) fn of_video(camera: usize, header: crate::messages::Header, decoded: Result<Decoded, Loss>) -> Self {
         let stamp_ns = header.stamp.ns();
         let picture = match decoded {
-            Ok(Decoded::Host(image)) => Ok(Picture::of_host(image.erased())),
-            Ok(Decoded::Device(surface)) => Ok(Picture::of_surface(surface)),
+            Ok(decoded) => Ok(Picture::of_video(decoded)),
             Err(Loss::Refused(problem)) => Err(Error::Image(problem)),
             Err(loss) => return Self { message: Message::Undecoded { camera, stamp_ns, loss }, at: None },
         };

@@ -5,10 +5,13 @@ use std::cell::OnceCell;
 #[cfg(feature = "recording")]
 use crate::cuda::{Context, Surface};
 use crate::image::{ImageRef, OwnedImage, Pixels};
+#[cfg(feature = "recording")]
+use crate::video::Decoded;
 use crate::{Error, Image, Result};
 
 pub(super) struct Picture {
     size: [usize; 2],
+    pub is_video: bool,
     /// Empty for a picture that NVDEC has decoded, unless someone has asked to see it.
     on_host: OnceCell<OwnedImage<Pixels>>,
     #[cfg(feature = "recording")]
@@ -19,6 +22,7 @@ impl Picture {
     pub fn of_host(image: OwnedImage<Pixels>) -> Self {
         Self {
             size: image.size(),
+            is_video: false,
             on_host: image.into(),
             #[cfg(feature = "recording")]
             surface: None,
@@ -51,8 +55,13 @@ impl Picture {
 
 #[cfg(feature = "recording")]
 impl Picture {
-    pub fn of_surface(surface: Surface) -> Self {
-        Self { size: surface.size(), on_host: OnceCell::new(), surface: Some(surface) }
+    pub fn of_video(decoded: Decoded) -> Self {
+        match decoded {
+            Decoded::Host(image) => Self { is_video: true, ..Self::of_host(image.erased()) },
+            Decoded::Device(surface) => {
+                Self { size: surface.size(), is_video: true, on_host: OnceCell::new(), surface: Some(surface) }
+            }
+        }
     }
 
     /// With its luma on the GPU too. The pixels stay, for the CPU to go on with after a GPU fault.

@@ -131,7 +131,12 @@ impl Pipeline {
         }
         let mut set = FrameSet::new();
         for (camera, Stamped { stamp_ns, image }) in present(&images) {
-            set.put(Frame { camera, stamp_ns: *stamp_ns, source: image.picture.lend()? });
+            set.put(Frame {
+                camera,
+                stamp_ns: *stamp_ns,
+                source: image.picture.lend()?,
+                is_video: image.picture.is_video,
+            });
         }
         // The pictures that a GPU fault takes with it cost their set's pose, or only its keyframe work.
         let Some(tracked) = unless_lost(odometry.track(&set))? else {

@@ -71,7 +71,7 @@ impl StoredImage {
     }
 
     pub fn insert_into<'a>(&'a self, set: &mut FrameSet<'a>, camera: usize, stamp_ns: i64) -> Result<()> {
-        set.put(Frame { camera, stamp_ns, source: self.view()? });
+        set.put(Frame { camera, stamp_ns, source: self.view()?, is_video: false });
         Ok(())
     }
 }

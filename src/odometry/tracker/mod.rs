@@ -125,6 +125,7 @@ impl Tracker {
         let loading = trace_span!("load").in_scope(|| self.frontend.load(&lefts));
         let all_have_one = frames[..self.health.len()].iter().all(|[left, _]| left.is_some());
         for (health, [left, _]) in self.health.iter_mut().zip(frames) {
+            health.is_video = left.map_or(health.is_video, |frame| frame.is_video);
             health.turns.advance(interval.ns, left.is_some(), all_have_one);
             if interval.is_gap || (left.is_none() && !health.turns.is_waiting()) {
                 health.texture.miss_frames();
