@@ -31,6 +31,12 @@ pub struct Filter {
     holds_calibration: bool,
 }
 
+/// What a filter knows of its last `N` unknowns, whatever the others are.
+pub struct Marginal<const N: usize> {
+    mean: SVector<f64, N>,
+    covariance: SMatrix<f64, N, N>,
+}
+
 /// How the IMU alone has moved the base since the last frame set. All is in the axes of the new pose.
 #[derive(Debug, Clone)]
 pub struct InertialStep {
@@ -74,6 +80,41 @@ impl Filter {
     pub fn belief(&self) -> Belief {
         let sigmas = InertialState(SVector::from_fn(|row, _| self.covariance[(STATE + row, STATE + row)].sqrt()));
         Belief { state: self.state, sigmas, holds_calibration: self.holds_calibration }
+    }
+
+    /// The angle by which it has turned the stated mount, and one sigma of that.
+    pub fn mount_correction_rad(&self) -> (f64, f64) {
+        let rotation = self.state.triple(MOUNT);
+        let axis = rotation.try_normalize(0.0).unwrap_or_default();
+        (rotation.norm(), axis.dot(&(self.covariance.fixed_view::<3, 3>(STATE + MOUNT, STATE + MOUNT) * axis)).sqrt())
+    }
+
+    pub fn marginal<const N: usize>(&self) -> Marginal<N> {
+        Marginal {
+            mean: self.state.0.fixed_rows::<N>(STATE_SIZE - N).into(),
+            covariance: self.covariance.fixed_view::<N, N>(SIZE - N, SIZE - N).into(),
+        }
+    }
+
+    /// Forgets what it has learnt of those unknowns since then, and keeps what it knows of the rest for any value of them.
+    pub fn restore<const N: usize>(&mut self, earlier: &Marginal<N>) {
+        let own = self.marginal::<N>();
+        let Some(factor) = own.covariance.cholesky() else { return };
+        let by_those = factor.solve(&self.covariance.fixed_rows::<N>(SIZE - N)).transpose();
+        self.add(&(by_those * (earlier.mean - own.mean)));
+        let forgotten = by_those * (earlier.covariance - own.covariance) * by_those.transpose();
+        self.covariance = (self.covariance + forgotten).symmetric_part();
+    }
+
+    /// The variance of gravity, summed over its axes, if the accelerometer's bias and the calibration were known. It is
+    /// what the images have yet to show of the acceleration, and falls in any motion.
+    pub fn acceleration_variance(&self) -> f64 {
+        let mut covariance = self.covariance;
+        for known in (STATE + ACCEL_BIAS..STATE + GRAVITY).chain(STATE + MOUNT..SIZE) {
+            let with_known = covariance.column(known).into_owned();
+            covariance -= with_known * with_known.transpose() / with_known[known];
+        }
+        covariance.fixed_view::<3, 3>(STATE + GRAVITY, STATE + GRAVITY).trace()
     }
 
     pub fn pose_covariance(&self) -> Matrix6<f64> {
@@ -157,10 +198,13 @@ impl Filter {
         let Some(factor) = covariance.cholesky() else { return };
         let with_pose: SMatrix<f64, SIZE, 6> = self.covariance.fixed_columns::<6>(0).into();
         let gain = with_pose * factor.inverse();
-        let step = gain * error;
+        self.add(&(gain * error));
+        self.covariance = (self.covariance - gain * with_pose.transpose()).symmetric_part();
+    }
+
+    fn add(&mut self, step: &SVector<f64, SIZE>) {
         self.anchor_from_base = retract(&self.anchor_from_base, &step.fixed_rows::<6>(0).into());
         self.state.0 += step.fixed_rows::<STATE_SIZE>(STATE);
-        self.covariance = (self.covariance - gain * with_pose.transpose()).symmetric_part();
     }
 
     /// Takes the present pose for the anchor, exactly.

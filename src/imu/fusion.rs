@@ -9,7 +9,7 @@ use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
 use super::run::{Fused, Run, VisualStep};
 use super::samples::{ImuSample, MAX_STAMP_NS, Samples, Span};
-use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, MOUNT, TIME_OFFSET, VELOCITY};
+use super::state::{ACCEL_BIAS, Belief, GRAVITY, GYRO_BIAS, InertialState, TIME_OFFSET, VELOCITY};
 use super::trust::{PROBATION_NS, START_NS, Trust};
 use super::{ImuCondition, ImuStatus, STANDARD_GRAVITY, seconds};
 use crate::Imu;
@@ -20,8 +20,8 @@ const GUESSING_FRAMES: u32 = 3;
 const MAX_UNMEASURED_NS: i64 = 30_000_000_000;
 /// Bounds the stamps that a filter which has gone astray asks for.
 const MAX_LEARNT_OFFSET_S: f64 = 1e3;
-/// Chance does not move a mount's three axes this far.
-const SIGNIFICANT_SIGMAS: f64 = 4.0;
+/// Chance does not add this much to the angle of a mount.
+const SIGNIFICANT_SIGMAS: f64 = 3.0;
 /// The window's corrections stand for about this much travel.
 const CORRECTED_S: f64 = 0.5;
 
@@ -132,12 +132,11 @@ impl Fusion {
         self.sensor.as_ref().map(|sensor| sensor.state().applied_to(&sensor.given))
     }
 
-    /// The angle between the stated mount and the true one, once that is known and beyond doubt.
-    pub fn mount_correction_rad(&self) -> Option<f64> {
+    /// The angle between the stated mount and the true one, once it is beyond doubt that it is over `min_rad`.
+    pub fn mount_correction_rad(&self, min_rad: f64) -> Option<f64> {
         let run = self.trusted().filter(|run| run.measured_ns - run.started_ns >= PROBATION_NS)?;
-        let Belief { state, sigmas, .. } = run.filter.belief();
-        let (rotation, sigmas) = (state.triple(MOUNT), sigmas.triple(MOUNT));
-        (rotation.component_div(&sigmas).norm() > SIGNIFICANT_SIGMAS).then(|| rotation.norm())
+        let (angle_rad, sigma_rad) = run.filter.mount_correction_rad();
+        (angle_rad - SIGNIFICANT_SIGMAS * sigma_rad > min_rad).then_some(angle_rad)
     }
 
     /// The running filter's own, trusted or not, as its spans must be cut by it.
@@ -264,8 +263,9 @@ impl Fusion {
         self.trusted().filter(|run| run.agreeing_frames >= GUESSING_FRAMES).map(|run| &run.filter)
     }
 
-    /// Against gravity in base axes, if the IMU is fused and steady.
+    /// Against gravity in base axes, if the IMU is fused and steady and has found that direction.
     pub fn up(&self) -> Option<Vector3<f64>> {
+        self.trusted().filter(|run| run.has_found_gravity)?;
         (-self.steady()?.state.triple(GRAVITY)).try_normalize(0.0)
     }
 

@@ -12,6 +12,7 @@ mod run;
 mod samples;
 pub mod state;
 mod status;
+mod steady;
 #[cfg(test)]
 mod tests;
 mod trust;

@@ -12,7 +12,7 @@ use crate::Imu;
 use crate::geometry::se3::arc;
 
 /// Below this rate, in rad/s, a gyro's readings are largely its noise, and would pass that off as its scale and its clock.
-const MIN_TELLING_RATE: f64 = 0.05;
+pub const MIN_TELLING_RATE: f64 = 0.05;
 
 pub type Matrix9 = SMatrix<f64, 9, 9>;
 type ByState = SMatrix<f64, 9, STATE_SIZE>;

@@ -7,6 +7,7 @@ use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
 use super::samples::Span;
 use super::state::{ACCEL_BIAS, GRAVITY, VELOCITY};
+use super::steady::Stretch;
 use super::{STANDARD_GRAVITY, seconds};
 use crate::Imu;
 use crate::geometry::se3::log;
@@ -24,6 +25,10 @@ const MAX_DISAGREEMENT: f64 = 0.4;
 const CONTEST_MEMORY_NS: i64 = 500_000_000;
 /// No data sheet allows an accelerometer more bias than this, in m/s².
 const MAX_ACCEL_BIAS: f64 = 2.0;
+/// One sigma of the acceleration, in m/s², that tilts gravity by a degree.
+const MAX_TILT_ACCELERATION: f64 = STANDARD_GRAVITY * 1f64.to_radians();
+/// After this long a rough direction of gravity is better than none, for which an aligned odom would stop waiting.
+const MAX_GRAVITY_SEARCH_NS: i64 = 1_500_000_000;
 
 /// The step from the anchor that is published.
 pub enum Fused {
@@ -54,6 +59,9 @@ pub struct Run {
     pub span: Option<Span>,
     /// The twist of the step before that.
     earlier_twist: Vector6<f64>,
+    stretch: Stretch,
+    /// Whether the images have told gravity from the acceleration, or have had their time for that.
+    pub has_found_gravity: bool,
     /// In a row, up to now.
     pub agreeing_frames: u32,
     disagreement: f64,
@@ -65,6 +73,7 @@ pub struct Run {
 impl Run {
     pub fn new(filter: Filter, stamp_ns: i64) -> Self {
         Self {
+            stretch: Stretch::new(&filter),
             filter,
             started_ns: stamp_ns,
             measured_ns: stamp_ns,
@@ -72,6 +81,7 @@ impl Run {
             step: None,
             span: None,
             earlier_twist: Vector6::zeros(),
+            has_found_gravity: false,
             agreeing_frames: 0,
             disagreement: 0.0,
             doubts_landmarks: false,
@@ -81,7 +91,9 @@ impl Run {
 
     pub fn propagate(&mut self, span: Span, imu: &Imu) {
         self.earlier_twist = self.step.as_ref().map_or(self.earlier_twist, InertialStep::twist);
-        (self.step, self.span) = (Some(self.filter.propagate(&span, imu)), Some(span));
+        self.step = Some(self.filter.propagate(&span, imu));
+        self.stretch.add(&span, imu.noise.gyro_noise_density, &self.filter);
+        self.span = Some(span);
     }
 
     /// Takes the images' step, whose end becomes the anchor. Where the two disagree the images win, unless they are in
@@ -117,6 +129,10 @@ impl Run {
             innovation = filter.innovation(visual.motion, &pose_noise);
         }
         filter.update(&innovation);
+        self.stretch.hold_calibration(filter);
+        self.has_found_gravity = self.has_found_gravity
+            || stamp_ns - self.started_ns >= MAX_GRAVITY_SEARCH_NS
+            || filter.acceleration_variance() < MAX_TILT_ACCELERATION.powi(2);
         if noisier > 1.0 {
             filter.doubt_gyro(noisier);
         }

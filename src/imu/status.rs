@@ -62,6 +62,7 @@ pub struct ImuStatus {
     /// Whether it helps the pose.
     pub condition: ImuCondition,
     /// Against gravity, as a unit vector in base axes. `None` unless it is fused and has agreed with the last frames.
+    /// At speed it comes up to a second after the IMU is first fused, as the images must first show the acceleration.
     pub up: Option<Vector3<f64>>,
     /// Its stamp less the cameras' for the same instant, in seconds.
     pub time_offset_s: f64,

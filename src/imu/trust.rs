@@ -5,7 +5,7 @@ use super::check::{Check, Turn, Verdict};
 use super::samples::Samples;
 use crate::Imu;
 
-/// A filter's gravity is good to about a degree after this time.
+/// At a walking pace a filter's gravity is good to about a degree after this time.
 pub const START_NS: i64 = 500_000_000;
 /// After a filter has failed, the next must last this long.
 pub const PROBATION_NS: i64 = 3_000_000_000;

@@ -53,9 +53,9 @@ impl Odometry {
         Some(ImuMotion { stamp_ns: fusion.on_cameras_clock(sample_stamp_ns), motion })
     }
 
-    /// How far the IMU is turned against its stated mount, once that is beyond doubt.
-    pub(crate) fn imu_mount_correction_rad(&self) -> Option<f64> {
-        self.fusion.as_ref()?.mount_correction_rad()
+    /// How far the IMU is turned against its stated mount, once it is beyond doubt that this is over `min_rad`.
+    pub(crate) fn imu_mount_correction_rad(&self, min_rad: f64) -> Option<f64> {
+        self.fusion.as_ref()?.mount_correction_rad(min_rad)
     }
 
     /// Holds the first pose back until gravity is known, and from then on keeps odom's z against it.

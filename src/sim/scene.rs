@@ -50,4 +50,20 @@ impl Scene {
         }
         Self { contrast: 1.0, mover: None, seed, room: standing(0.0, 0.0, 0.0, ROOM_M), furniture }
     }
+
+    /// A street along x, 24 m wide, with a car parked every 12 m on each side.
+    #[cfg(test)]
+    pub fn street(seed: u64) -> Self {
+        let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+        let standing = |x: f64, y: f64, size_m: Vector3<f64>| Block {
+            world_from_block: Isometry3::translation(x, y, FLOOR_M + size_m.z / 2.0),
+            size_m,
+        };
+        let car = |place: u8| {
+            let (x, side) = (6.0 * f64::from(place), if place.is_multiple_of(2) { 1.0 } else { -1.0 });
+            standing(x, side * random.random_range(5.0..7.0), Vector3::new(4.0, 1.8, random.random_range(1.4..2.6)))
+        };
+        let room = standing(130.0, 0.0, Vector3::new(300.0, 24.0, 12.0));
+        Self { room, furniture: (0..40).map(car).collect(), ..Self::new(seed) }
+    }
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::sim::Block;
 use crate::{Imu, ImuCondition, ImuStatus};
 
-fn imu() -> Imu {
+pub(super) fn imu() -> Imu {
     Imu::new(Isometry3::new(Vector3::new(-0.12, 0.06, -0.09), Vector3::new(2.0, 2.1, 0.1)))
 }
 
@@ -15,12 +15,12 @@ fn carried(time_s: f64) -> Isometry3<f64> {
     standard_path(2.0 + time_s) * Isometry3::new(Vector3::z() * wave(0.04, 5.3), tilt)
 }
 
-fn fusing() -> Settings {
+pub(super) fn fusing() -> Settings {
     Settings { fuse_imu: true, ..Settings::default() }
 }
 
 /// The tracker is told of [`imu`], and the samples come from `real`.
-fn drive_with(real: Imu, settings: &Settings, seed: u64) -> Drive {
+pub(super) fn drive_with(real: Imu, settings: &Settings, seed: u64) -> Drive {
     drive_on(&rig(1), real, settings, seed)
 }
 
@@ -31,11 +31,11 @@ fn drive_on(rig: &Rig, real: Imu, settings: &Settings, seed: u64) -> Drive {
 }
 
 impl Outcome {
-    fn imu(&self) -> &ImuStatus {
+    pub(super) fn imu(&self) -> &ImuStatus {
         self.estimate.imu.as_ref().unwrap()
     }
 
-    fn tilt_deg(&self) -> f64 {
+    pub(super) fn tilt_deg(&self) -> f64 {
         (self.truth.rotation * self.imu().up.unwrap()).angle(&Vector3::z()).to_degrees()
     }
 

@@ -10,6 +10,7 @@ mod honesty;
 mod inertial;
 mod interface;
 mod scene;
+mod steady_motion;
 mod timing;
 mod tracks;
 

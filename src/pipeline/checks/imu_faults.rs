@@ -99,8 +99,8 @@ impl Pipeline {
     }
 
     fn check_imu_mount(&self) -> Option<Warning> {
-        let angle_deg = self.odometry()?.imu_mount_correction_rad()?.to_degrees();
-        (angle_deg > MAX_MOUNT_ROTATION_DEG && self.watch.imu.moved_frame.is_none()).then(|| {
+        let angle_deg = self.odometry()?.imu_mount_correction_rad(MAX_MOUNT_ROTATION_DEG.to_radians())?.to_degrees();
+        self.watch.imu.moved_frame.is_none().then(|| {
             let message = format!(
                 "the IMU is turned by {angle_deg:.0} degrees against its stated mount, which is allowed for: correct the \
                  mount, or use the calibration.yaml that `rigodom run` writes"
