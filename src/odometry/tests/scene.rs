@@ -24,6 +24,12 @@ fn a_part_of_the_robot_in_view_is_learnt_and_the_world_is_tracked() {
 /// A slide along a wall 1.5 m away, whose grey level is a function of the place on it.
 fn slide_along(wall: fn(f64, f64) -> f64) -> Drive {
     let mut drive = Drive::new(1, 2);
+    slide_on(&mut drive, wall);
+    drive
+}
+
+/// For a second and a half.
+fn slide_on(drive: &mut Drive, wall: fn(f64, f64) -> f64) -> &[Outcome] {
     drive.path = |time_s| Isometry3::translation(0.0, 0.5 * time_s + 0.05 * (4.0 * time_s).sin(), 0.0);
     drive.run_with(45, |drive, shots| {
         for (Shot { content: picture, .. }, camera) in shots.iter_mut().zip(drive.odometry.rig().cameras()) {
@@ -36,15 +42,32 @@ fn slide_along(wall: fn(f64, f64) -> f64) -> Drive {
                 *grey = wall(on_wall.y, on_wall.z) as u8 + *grey % 3;
             }
         }
-    });
-    drive
+    })
+}
+
+fn tiles(y: f64, z: f64) -> f64 {
+    128.0 + 60.0 * (y * 53.0).sin() * (z * 53.0).sin()
 }
 
 #[test]
 fn distances_on_tiles_are_called_guesses_and_the_twist_allows_for_that() {
-    let drive = slide_along(|y, z| 128.0 + 60.0 * (y * 53.0).sin() * (z * 53.0).sin());
+    let drive = slide_along(tiles);
     assert_named(&drive.results[1..], 0, Condition::Ambiguous);
     assert!(drive.results.iter().all(|outcome| outcome.twist_error().amax() < 5.0));
+}
+
+#[test]
+fn a_pair_stays_ambiguous_for_a_second_after_its_guesses_are_gone() {
+    /// Waves in all directions, which repeat nowhere.
+    fn mural(y: f64, z: f64) -> f64 {
+        let wave = |n: f64| ((15.0 + 2.0 * n) * (y * (2.4 * n).cos() + z * (2.4 * n).sin()) + n * n).sin();
+        128.0 + 8.0 * (0..24).map(|n| wave(n.into())).sum::<f64>()
+    }
+    let mut drive = slide_along(tiles);
+    // The first frame finds none of the guessed landmarks, and replaces them all.
+    let on_mural = slide_on(&mut drive, mural);
+    assert_named(&on_mural[2..29], 0, Condition::Ambiguous);
+    assert!(on_mural[32..].iter().all(|outcome| outcome.estimate.pairs[0].condition != Condition::Ambiguous));
 }
 
 #[test]
