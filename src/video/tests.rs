@@ -167,13 +167,14 @@ fn shedding_ends_at_a_keyframe_though_the_only_parameter_sets_were_in_a_skipped_
 fn what_is_not_decoded_is_refused_by_name() {
     let two_pictures = packets(GROUPS_H264)[..2].concat();
     let slice_by_slice = nals(packets(GROUPS_H264)[0]);
-    let cases: [(Vec<&[u8]>, &str); 8] = [
+    let cases: [(Vec<&[u8]>, &str); 9] = [
         (packets(include_bytes!("samples/b_frames.h264")), "H.264 video has B-frames"),
         (packets(include_bytes!("samples/b_frames.h265")), "H.265 video has B-frames"),
         (packets(include_bytes!("samples/grey.h264")), "is grey (4:0:0)"),
         (packets(include_bytes!("samples/full_chroma.h265")), "is 4:4:4"),
         (packets(include_bytes!("samples/ten_bits.h265")), "has 10 bits"),
         (packets(include_bytes!("samples/interlaced.h264")), "is interlaced"),
+        (packets(include_bytes!("samples/too_wide.h264")), "is 4112x16"),
         (vec![&two_pictures], "several pictures"),
         (slice_by_slice.iter().map(Vec::as_slice).collect(), "a picture in several messages"),
     ];

@@ -6,6 +6,8 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::containers::{mcap, mcap_with, messages, sqlite};
 use crate::support::{CAMCHAIN, MEMORY_CAP, Scratch, camera_info};
+use crate::video::samples::{LEFT_H264, RIGHT_H265};
+use crate::video::{Sender, video};
 
 const WORDS: [&str; 16] = [
     "",
@@ -138,4 +140,23 @@ fn the_storage_files_of_bags() {
         scratch.write(file, &bytes);
         survives(&scratch, file, &format!("run {file} --out out --backend cpu"), 80, corrupted(bytes));
     }
+}
+
+/// The damage goes to the headers, which state the sizes that a decoder allocates.
+#[test]
+fn the_packets_of_video() {
+    let scratch = Scratch::new();
+    let mut all = video(&scratch, Sender::Isaac, [LEFT_H264, RIGHT_H265]);
+    all.truncate(all.len() / 2);
+    scratch.write("video.mcap", mcap(&all));
+    let packets = Vec::from_iter((0..all.len()).filter(|&index| all[index].topic.ends_with("image_compressed")));
+    let edits = prop::collection::vec((select(packets), 40..160usize, any::<u8>()), 1..12);
+    let damaged = edits.prop_map(move |edits| {
+        let mut all = all.clone();
+        for (packet, at, byte) in edits {
+            all[packet].data.get_mut(at).into_iter().for_each(|old| *old = byte);
+        }
+        mcap(&all)
+    });
+    survives(&scratch, "video.mcap", "run video.mcap --out out --backend cpu", 100, damaged);
 }

@@ -1,7 +1,7 @@
 //! The commands on bags of video.
 
 #[path = "../../src/video/samples.rs"]
-mod samples;
+pub mod samples;
 
 use byteorder::LittleEndian;
 use samples::{INTERVAL_NS, LEFT_H264, RIGHT_H265, SIZE, packets};
@@ -13,7 +13,7 @@ use crate::support::Scratch;
 const FRAMES: usize = 24;
 
 #[derive(Clone, Copy)]
-enum Sender {
+pub enum Sender {
     /// With Nova Carter's names.
     Isaac,
     Ffmpeg,
@@ -21,7 +21,7 @@ enum Sender {
 }
 
 /// The recording that the samples were coded from, with these packets in place of its images.
-fn video(scratch: &Scratch, sender: Sender, samples: [&[u8]; 2]) -> Vec<Message> {
+pub fn video(scratch: &Scratch, sender: Sender, samples: [&[u8]; 2]) -> Vec<Message> {
     let ([width, height], rate) = (SIZE, (1e9 / INTERVAL_NS as f64).round());
     std::fs::remove_dir_all(scratch.path("bag")).ok();
     scratch

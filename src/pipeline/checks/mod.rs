@@ -67,6 +67,8 @@ impl Pipeline {
     /// Whether images keep coming and give no pose. Without any, other findings say that they are missing.
     fn stays_stalled(&mut self, conditions: &[Warning]) -> bool {
         let is_stalled = conditions.iter().any(|warning| matches!(warning.code, Code::NoLivePair | Code::NoFrameSets));
+        #[cfg(feature = "recording")]
+        let is_stalled = is_stalled && !self.awaits_first_keyframe();
         let since = self.watch.stalled_since.unwrap_or(self.now);
         self.watch.stalled_since = (is_stalled && self.is_any_heard_after(self.now)).then_some(since);
         self.watch.stalled_since.is_some_and(|since| self.now - since >= self.rig_patience() / 2)

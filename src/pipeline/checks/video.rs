@@ -16,6 +16,12 @@ pub(in crate::pipeline) struct Undecoded {
 }
 
 impl Pipeline {
+    /// Whether a stream has just begun between two keyframes, as any may.
+    pub(super) fn awaits_first_keyframe(&self) -> bool {
+        let mut runs = self.watch.cameras.iter().filter_map(|camera| camera.undecoded.as_ref());
+        runs.any(|run| run.loss == Loss::Start && !run.is_over && self.is_in_window(run.between[0]))
+    }
+
     pub(super) fn check_video(&self, camera: usize) -> Option<Warning> {
         let Undecoded { loss, between: [first, last], is_over } = self.watch.cameras[camera].undecoded.as_ref()?;
         let image = &self.topics(camera).image;

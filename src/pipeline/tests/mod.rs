@@ -8,6 +8,8 @@ mod inputs;
 mod library;
 mod motion;
 mod mounts;
+#[cfg(feature = "cli")]
+mod video;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
