@@ -12,7 +12,8 @@ use super::state::{MOUNT, STATE_SIZE, TIME_OFFSET};
 use super::trust::START_NS;
 
 /// A rate is steady once it has stayed this long. So a filter that starts in steady motion is put right before it is used.
-const MIN_STEADY_S: f64 = START_NS as f64 * 1e-9;
+/// The microsecond allows for the rounding of a sum of frames.
+const MIN_STEADY_S: f64 = START_NS as f64 * 1e-9 - 1e-6;
 /// Noise does not take the three axes of a frame's mean rate this far.
 const NOISE_SIGMAS: f64 = 6.0;
 
@@ -23,6 +24,8 @@ pub struct Stretch {
     mean_rate: Vector3<f64>,
     /// Whether it began with a change of the rate, and not with the filter.
     follows_change: bool,
+    /// Whether the filter has gone back yet, which takes a frame that the images have measured.
+    is_held: bool,
     /// What the filter goes back to while the rate is steady.
     calibration: Marginal<{ STATE_SIZE - MOUNT }>,
     time_offset: Marginal<{ STATE_SIZE - TIME_OFFSET }>,
@@ -34,6 +37,7 @@ impl Stretch {
             lasted_s: 0.0,
             mean_rate: Vector3::zeros(),
             follows_change: false,
+            is_held: false,
             calibration: filter.marginal(),
             time_offset: filter.marginal(),
         }
@@ -51,10 +55,10 @@ impl Stretch {
             *self = Self { follows_change: true, ..Self::new(filter) };
         }
         // A wrong mount or scale goes on showing after a change, as a new bias. A wrong clock shows only during it.
-        if self.is_steady() || self.follows_change {
+        if self.is_held || self.follows_change {
             self.calibration = filter.marginal();
         }
-        if self.is_steady() {
+        if self.is_held {
             self.time_offset = filter.marginal();
         }
         self.lasted_s += duration_s;
@@ -62,14 +66,11 @@ impl Stretch {
     }
 
     /// Takes back what the filter's updates have made of the calibration, if the rate is steady.
-    pub fn hold_calibration(&self, filter: &mut Filter) {
-        if self.is_steady() {
+    pub fn hold_calibration(&mut self, filter: &mut Filter) {
+        self.is_held = self.lasted_s >= MIN_STEADY_S;
+        if self.is_held {
             filter.restore(&self.calibration);
             filter.restore(&self.time_offset);
         }
-    }
-
-    fn is_steady(&self) -> bool {
-        self.lasted_s >= MIN_STEADY_S
     }
 }
