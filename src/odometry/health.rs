@@ -148,15 +148,22 @@ impl Turns {
 }
 
 /// Those of `searched` that do not repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
-/// Video at rest repeats them in any pair at any time, so it is frozen only if the rig moves.
-pub fn exclude_frozen(pairs: &mut [PairHealth], searched: PairSet, batches: &[Batch], twist: &Vector6<f64>) -> PairSet {
+/// Video at rest repeats them in any pair at any time, so it is frozen only if the rig is known to move.
+pub fn exclude_frozen(
+    pairs: &mut [PairHealth],
+    searched: PairSet,
+    batches: &[Batch],
+    twist: &Vector6<f64>,
+    is_twist_known: bool,
+) -> PairSet {
     let repeats = |pair: &PairHealth, batch: &Batch| pair.fingerprint == Some(batch.fingerprint);
+    let moves = twist.amax() > MOVING;
     let any_changes = searched.iter().any(|pair| !repeats(&pairs[pair], &batches[pair]));
     for (pair, batch) in searched.select(pairs.iter_mut().zip(batches)) {
         // A black image repeats too, but it is blind.
         let shows_something = batch.matches.iter().any(|found| found.score > 0.0);
         let is_noisy = pair.noisy_frames == NOISY_FRAMES;
-        let should_change = twist.amax() > MOVING || (!pair.is_video && (any_changes || is_noisy));
+        let should_change = if pair.is_video { moves && is_twist_known } else { moves || any_changes || is_noisy };
         pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || (should_change && shows_something));
         if !is_noisy {
             let goes_on = twist.amax() < MOVING && !repeats(pair, batch);
@@ -223,7 +230,7 @@ mod tests {
     use crate::frontend::work::Match;
 
     /// Whether the second of two pairs is frozen, when its pixels have changed for a while at rest and then repeat.
-    fn is_frozen(is_video: bool, speed_m_s: f64) -> bool {
+    fn is_frozen(is_video: bool, speed_m_s: f64, is_known: bool) -> bool {
         let (mut pairs, both) =
             (vec![PairHealth { is_video, ..PairHealth::default() }; 2], PairSet::from_fn(|pair| pair < 2));
         let batch = |fingerprint| Batch {
@@ -232,15 +239,16 @@ mod tests {
             ..Batch::default()
         };
         for frame in 0..=50 {
-            exclude_frozen(&mut pairs, both, &[batch(frame), batch(frame)], &Vector6::zeros());
+            exclude_frozen(&mut pairs, both, &[batch(frame), batch(frame)], &Vector6::zeros(), true);
         }
-        exclude_frozen(&mut pairs, both, &[batch(51), batch(50)], &(speed_m_s * Vector6::x()));
+        exclude_frozen(&mut pairs, both, &[batch(51), batch(50)], &(speed_m_s * Vector6::x()), is_known);
         pairs[1].is_frozen
     }
 
     #[test]
     fn video_that_repeats_its_pixels_is_frozen_only_if_the_rig_moves() {
-        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(true, speed_m_s)), [false, false, true]);
-        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(false, speed_m_s)), [true; 3]);
+        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(true, speed_m_s, true)), [false, false, true]);
+        assert_eq!([0.0, 0.05, 0.2].map(|speed_m_s| is_frozen(false, speed_m_s, true)), [true; 3]);
+        assert!(!is_frozen(true, 0.2, false), "a bag may loop from its end, at speed, to a start at rest");
     }
 }

@@ -46,13 +46,13 @@ impl Odometry {
         let (anchor, by_imu) = (*tracker.estimator.world_from_base(), fusion.as_ref().and_then(Fusion::guess));
         let matched =
             tracker.match_landmarks(loaded, &(anchor * by_imu.unwrap_or_else(|| output.predict(interval))))?;
-        let live = tracker.exclude_frozen(loaded, output.twist());
+        let is_twist_known = output.has_measured_twist() && !interval.is_gap;
+        let live = tracker.exclude_frozen(loaded, output.twist(), is_twist_known);
         let mut solution = tracker.solve_and_confirm(matched.restricted_to(live))?;
         // The IMU may have failed just now.
         if by_imu.is_some() && solution.as_ref().is_none_or(PoseSolution::is_weak) {
             solution = tracker.try_guess(live, &(anchor * output.predict(interval)), solution)?;
         }
-        let is_twist_known = output.has_measured_twist() && !interval.is_gap;
         let solution = match solution {
             Some(solution) if is_twist_known => Some(solution),
             None if output.may_bridge(interval) && tracker.is_between_turns(loaded) => {

@@ -146,8 +146,8 @@ impl Tracker {
     }
 
     /// Those of the pairs just matched that do not repeat their pixels.
-    pub fn exclude_frozen(&mut self, matched: PairSet, twist: &Vector6<f64>) -> PairSet {
-        health::exclude_frozen(&mut self.health, matched, &self.batches, twist)
+    pub fn exclude_frozen(&mut self, matched: PairSet, twist: &Vector6<f64>, is_twist_known: bool) -> PairSet {
+        health::exclude_frozen(&mut self.health, matched, &self.batches, twist, is_twist_known)
     }
 
     fn solve(&mut self, matched: Prediction) -> Option<PoseSolution> {
