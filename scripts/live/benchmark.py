@@ -24,6 +24,7 @@ from live.timing import Run
 from live.truth import Truth
 
 CODECS = ("h264", "h265")
+MIN_POSE_SHARE = 0.95
 LATENCY = "first_publish_to_listener_ms"
 
 
@@ -99,7 +100,8 @@ def measure(arguments: argparse.Namespace, recording: Recording, truth: Path, se
     result |= run.of_node(BIN, settings)
     if arguments.against:
         result["against"] = other = run.of_node(arguments.against, settings)
-        if result[LATENCY] and other[LATENCY]:
+        # A build that drops sets would be timed only on the rest.
+        if min(result["pose_share"], other["pose_share"]) >= MIN_POSE_SHARE:
             result["p50_ratio"] = round(result[LATENCY]["p50"] / other[LATENCY]["p50"], 3)
     if arguments.floor:
         result["floor"] = run.of_floor()

@@ -40,6 +40,8 @@ struct Lane<I> {
     handed: [Postmark; 2],
     /// Its thread is at work on another.
     is_busy: bool,
+    /// It has posted nothing since others last went on without it.
+    is_absent: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -130,7 +132,7 @@ impl<E, I> Mailbox<E, I> {
 
 impl<E, I> Contents<E, I> {
     fn new(cameras: usize) -> Self {
-        let lane = |_| Lane { waiting: VecDeque::new(), handed: Default::default(), is_busy: false };
+        let lane = |_| Lane { waiting: VecDeque::new(), handed: Default::default(), is_busy: false, is_absent: true };
         Self { events: Vec::new(), expects_samples: false, lanes: (0..cameras).map(lane).collect(), is_closed: false }
     }
 
@@ -138,14 +140,21 @@ impl<E, I> Contents<E, I> {
     fn due_at(&self, camera: usize) -> Option<Duration> {
         let Lane { waiting, handed: [second_last, _], .. } = &self.lanes[camera];
         let posted = waiting.front()?.0.posted;
-        let two_behind = self
-            .lanes
-            .iter()
-            .enumerate()
-            .filter(|&(other, lane)| other != camera && lane.handed[1].stamp_ns < second_last.stamp_ns);
-        let for_cameras =
-            two_behind.map(|(_, lane)| if lane.is_busy { posted + WORK_TIME } else { second_last.posted + WAKE_TIME });
+        let is_burst = posted < second_last.posted + WAKE_TIME;
+        let for_cameras = self.two_behind(camera).map(|other| match &self.lanes[other] {
+            lane if lane.is_busy => posted + WORK_TIME,
+            // After a stall its images may still be with DDS's thread.
+            lane if is_burst && !lane.is_absent => posted + WORK_TIME,
+            _ => second_last.posted + WAKE_TIME,
+        });
         Some(for_cameras.chain(self.expects_samples.then_some(posted + WAKE_TIME)).max().unwrap_or_default())
+    }
+
+    /// The cameras that this one's next image would be more than two ahead of.
+    fn two_behind(&self, camera: usize) -> impl Iterator<Item = usize> {
+        let second_last_ns = self.lanes[camera].handed[0].stamp_ns;
+        (0..self.lanes.len())
+            .filter(move |&other| other != camera && self.lanes[other].handed[1].stamp_ns < second_last_ns)
     }
 
     fn due_images(&mut self, now: Duration) -> Vec<I> {
@@ -154,6 +163,9 @@ impl<E, I> Contents<E, I> {
             let before = images.len();
             for camera in 0..self.lanes.len() {
                 if self.due_at(camera).is_some_and(|due| due <= now) {
+                    Vec::from_iter(self.two_behind(camera))
+                        .into_iter()
+                        .for_each(|other| self.lanes[other].is_absent = true);
                     images.extend(self.lanes[camera].hand_over());
                 }
             }
@@ -167,6 +179,7 @@ impl<E, I> Contents<E, I> {
 impl<I> Lane<I> {
     fn hand_over(&mut self) -> Option<I> {
         let (postmark, image) = self.waiting.pop_front()?;
+        self.is_absent = false;
         if postmark.stamp_ns.is_some() {
             self.handed = [self.handed[1], postmark];
         }
@@ -211,6 +224,17 @@ mod tests {
         contents.lanes[1].is_busy = true;
         post(&mut contents, 0, 8..9, 200);
         assert_eq!([449, 450].map(|ms| due(&mut contents, ms).len()), [0, 1]);
+    }
+
+    #[test]
+    fn a_burst_waits_long_for_a_camera_that_was_live_but_only_once() {
+        let mut contents = Images::new(2);
+        (0..2).for_each(|camera| post(&mut contents, camera, 0..1, 0));
+        assert_eq!(due(&mut contents, 0).len(), 2);
+        post(&mut contents, 0, 1..5, 200);
+        assert_eq!([200, 449, 450].map(|ms| due(&mut contents, ms).len()), [2, 0, 2]);
+        post(&mut contents, 0, 5..8, 600);
+        assert_eq!([619, 620].map(|ms| due(&mut contents, ms).len()), [2, 1]);
     }
 
     #[test]

@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::pipeline::params::table::Transport;
-
 const MIB: u64 = 1 << 20;
 /// The segment that `config/fastdds.xml` gives a publisher.
 const PROFILE_SEGMENT: u64 = 128 * MIB;
@@ -63,15 +61,14 @@ impl Mappings {
 }
 
 /// Completes "images did not arrive: ...".
-pub(super) fn advice_on_loss(transport: Transport) -> String {
+pub(super) fn advice_on_loss() -> String {
     let free_bytes = rustix::fs::statvfs(SHARED_MEMORY).map_or(0, |space| space.f_bavail * space.f_frsize);
-    advice(transport, &Mappings::of_this_process(), free_bytes)
+    advice(&Mappings::of_this_process(), free_bytes)
 }
 
-fn advice(transport: Transport, now: &Mappings, free_bytes: u64) -> String {
+fn advice(now: &Mappings, free_bytes: u64) -> String {
     let senders_bytes = now.segments.iter().filter(|segment| !segment.is_own).map(|segment| segment.bytes).max();
     let advice = match now.vendor {
-        _ if transport != Transport::Raw => "the network or the decoding cannot keep up, so lower their rate or size",
         Vendor::CycloneDds => {
             "Cyclone DDS needs a larger socket buffer for large images, so raise net.core.rmem_max and its \
                  SocketReceiveBufferSize"
@@ -136,7 +133,7 @@ mod tests {
             ("librmw_cyclonedds_cpp", &[], &[], 0, "net.core.rmem_max"),
             ("librmw_zenoh_cpp", &[], &[], 0, "Zenoh"),
         ] {
-            let advice = advice(Transport::Raw, &mappings(library, own, senders), free_mib * MIB);
+            let advice = advice(&mappings(library, own, senders), free_mib * MIB);
             assert!(advice.contains(words), "{advice}");
             assert_eq!(advice.contains("config/fastdds.xml"), words == "config/fastdds.xml", "{advice}");
         }

@@ -13,7 +13,7 @@ use super::{convert, topics};
 use crate::Pipeline;
 use crate::messages::CompressedImage;
 use crate::node::arguments::Arguments;
-use crate::node::backlog::{Backlog, Cutoff, Packet};
+use crate::node::backlog::{Backlog, Kind, Packet};
 use crate::pipeline::intake::Intake;
 use crate::pipeline::live::TICK;
 use crate::pipeline::params::Params;
@@ -30,7 +30,7 @@ pub(super) fn start(
     pipeline: &mut Pipeline,
 ) -> Result<Vec<Matched>> {
     let matched = Vec::from_iter((0..params.num_cameras).map(|_| Matched::default()));
-    let (cutoff, kind) = (Cutoff::default(), params.image_transport.message_type());
+    let (decisions, kind) = (Arc::default(), params.image_transport.message_type());
     for (pair, cameras) in pairs(params).chunks(2).enumerate() {
         let (name, namespace) = arguments.hidden_name(&format!("pair_{pair}"));
         let participant =
@@ -45,7 +45,8 @@ pub(super) fn start(
                 let images = Subscription::of_images(&participant, &topic, qos).with_context(refusal)?;
                 threads.spawn(name, move || receiver.serve(images, Receiver::take_images))?;
             } else {
-                let mut backlog = Backlog::new(qos.depth, cutoff.clone());
+                let mut backlog =
+                    Backlog::new(qos.depth, params.sync_limits().threshold_ns.unsigned_abs(), Arc::clone(&decisions));
                 let packets = Subscription::of_type(&participant, kind, &topic, qos).with_context(refusal)?;
                 threads.spawn(name, move || {
                     receiver.serve(packets, |receiver, packets| receiver.take_packets(packets, kind, &mut backlog))
@@ -98,15 +99,20 @@ impl Receiver {
     }
 
     /// Empties the middleware's queue before each decoding, as a packet that is lost there breaks those after it.
-    fn take_packets(&mut self, packets: &mut Subscription<Vec<u8>>, kind: &str, backlog: &mut Backlog<Vec<u8>>) {
+    fn take_packets(
+        &mut self,
+        packets: &mut Subscription<Vec<u8>>,
+        kind: &str,
+        backlog: &mut Backlog<crate::Result<CompressedImage>>,
+    ) {
         while self.mail.is_open() {
             while !backlog.is_full()
                 && let Some(bytes) = packets.take()
             {
-                backlog.push(self.mail.now(), bytes);
+                let message = CompressedImage::from_cdr(kind, &bytes);
+                backlog.push(self.mail.now(), message.as_ref().map_or(Kind::Broken, kind_of), message);
             }
-            let Some(Packet { arrived, message, is_given_up }) = backlog.pop(self.mail.now()) else { return };
-            let image = CompressedImage::from_cdr(kind, &message);
+            let Some(Packet { arrived, message: image, is_given_up }) = backlog.pop(self.mail.now()) else { return };
             let stamp_ns = image.as_ref().ok().map(|image| image.header.stamp.ns());
             let input = match image {
                 Ok(image) if is_given_up => self.intake.skip(image),
@@ -117,4 +123,8 @@ impl Receiver {
             }
         }
     }
+}
+
+fn kind_of(image: &CompressedImage) -> Kind {
+    if image.is_video() { Kind::Video } else { Kind::Still { stamp_ns: image.header.stamp.ns() } }
 }

@@ -42,25 +42,24 @@ impl Query {
     pub fn ask(&self, ros: &r2r::Node) -> r2r::Result<Answer> {
         let Params { image_transport, image_qos, imu_qos, .. } = self.params;
         let of_camera = |(Topics { image, info }, matched): &(Topics, Matched)| {
-            let found = ros.get_publishers_info_by_topic(image, false)?;
-            let has_other_type =
-                found.iter().all(|it| it.topic_type.replace("/msg/", "/") != image_transport.message_type());
-            let of_images = match publishers(ros, image, image_qos)? {
+            let found = publishers_on(ros, image)?;
+            let has_other_type = found.iter().all(|it| it.kind != image_transport.message_type());
+            let of_images = match verdict(&found, image_qos) {
                 _ if has_other_type && !found.is_empty() => Publishers::OfOtherType,
                 Publishers::Matched if !matched.load(Ordering::Relaxed) => Publishers::None,
                 others => others,
             };
-            Ok([of_images, publishers(ros, info, image_qos)?])
+            Ok([of_images, verdict(&publishers_on(ros, info)?, image_qos)])
         };
         let of_imu = |topic: &String| {
-            let could_be_reliable =
-                imu_qos != Qos::Default && publishers(ros, topic, Qos::Default)? == Publishers::Matched;
-            r2r::Result::Ok((topic.clone(), publishers(ros, topic, imu_qos)?, could_be_reliable))
+            let found = publishers_on(ros, topic)?;
+            let could_be_reliable = imu_qos != Qos::Default && verdict(&found, Qos::Default) == Publishers::Matched;
+            r2r::Result::Ok((topic.clone(), verdict(&found, imu_qos), could_be_reliable))
         };
         Ok(Answer {
             cameras: self.cameras.iter().map(of_camera).collect::<r2r::Result<_>>()?,
             imu: self.imu.as_ref().map(of_imu).transpose()?,
-            advice_on_loss: middleware::advice_on_loss(image_transport),
+            advice_on_loss: middleware::advice_on_loss(),
         })
     }
 }
@@ -75,12 +74,25 @@ impl Answer {
     }
 }
 
-fn publishers(ros: &r2r::Node, topic: &str, qos: Qos) -> r2r::Result<Publishers> {
-    let found = ros.get_publishers_info_by_topic(topic, false)?;
-    let best_effort = found.iter().all(|found| found.qos_profile.reliability == ReliabilityPolicy::BestEffort);
-    Ok(match found.len() {
+struct Publisher {
+    /// Its message type, without `/msg`.
+    kind: String,
+    is_best_effort: bool,
+}
+
+fn publishers_on(ros: &r2r::Node, topic: &str) -> r2r::Result<Vec<Publisher>> {
+    let found = ros.get_publishers_info_by_topic(topic, false)?.into_iter().map(|it| Publisher {
+        kind: it.topic_type.replace("/msg/", "/"),
+        is_best_effort: it.qos_profile.reliability == ReliabilityPolicy::BestEffort,
+    });
+    Ok(found.collect())
+}
+
+fn verdict(found: &[Publisher], qos: Qos) -> Publishers {
+    let best_effort = found.iter().all(|publisher| publisher.is_best_effort);
+    match found.len() {
         0 => Publishers::None,
         _ if qos == Qos::Default && best_effort => Publishers::Unreliable,
         _ => Publishers::Matched,
-    })
+    }
 }

@@ -37,10 +37,10 @@ impl Pipeline {
                 return Some(Warning::new(Code::NoKeyframe, message).of_cameras([camera]));
             }
             Loss::Start | Loss::Repeated | Loss::Refused(_) => return None,
-            Loss::Missing if self.watch.advice_on_loss.is_some() => {
-                ("lost a packet of video", "send it reliably, with image_qos: DEFAULT, and with more keyframes")
-            }
-            Loss::Missing => ("lost a packet of video", "record it reliably, and with more keyframes"),
+            Loss::Missing => (
+                "lost a packet of video",
+                self.watch.advice_on_loss.as_deref().unwrap_or("record it reliably, and with more keyframes"),
+            ),
             Loss::Gap => ("has a gap in its stamps that may hide a lost keyframe", "check its encoder and its link"),
             Loss::Damaged => ("sent a damaged packet of video", "check its encoder and its link"),
             Loss::GpuFault => ("was being decoded on the GPU when that failed", "the CPU takes over there"),
