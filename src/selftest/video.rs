@@ -30,6 +30,8 @@ pub fn check(context: &Context) -> Result<Option<String>> {
     if Nvdec::new(SurfacePool::new(context)?).is_err() {
         return Ok(None);
     }
+    // What a pipeline logs of its rig is of the sample, and would puzzle the user.
+    let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
     for sample in [LEFT_H264, RIGHT_H265] {
         let wrong = |handshake, is_reader_late| wrong_pictures(context, sample, handshake, is_reader_late);
         ensure!(wrong(Handshake::Full, false)? == 0, "NVDEC's luma differs from the CPU's");
