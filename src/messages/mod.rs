@@ -11,6 +11,7 @@ mod imu;
 #[cfg(feature = "cli")]
 pub(crate) mod outputs;
 pub(crate) mod stamp_unit;
+mod transport;
 #[cfg(feature = "recording")]
 mod video;
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(any(test, feature = "recording"))]
 pub(crate) use self::image::{CompressedImage, RawImage};
 pub(crate) use self::imu::ImuMessage;
+pub(crate) use self::transport::Transport;
 
 /// As in tf2: a quaternion whose squared length is further from one is no rotation.
 const QUATERNION_TOLERANCE: f64 = 0.01;

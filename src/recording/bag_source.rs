@@ -10,6 +10,7 @@ use super::bag::Bag;
 use super::bag::cameras::{self, Wishes};
 use super::bag::scan::Scan;
 use crate::calibration::{Calibration, CameraModel, RigFrame, Topics};
+use crate::messages::Transport;
 use crate::warning::{Code, Warning};
 
 pub struct BagSource {
@@ -66,9 +67,9 @@ impl BagSource {
 /// The bag's topic for the one that a camera was calibrated on, compressed or not.
 fn recorded_topic(bag: &Bag, camera: &CameraModel) -> Option<String> {
     let named = camera.topic.as_deref()?;
-    let base = cameras::without_transport(named);
+    let base = Transport::raw_topic(named);
     let mut names =
-        [named.into(), base.into()].into_iter().chain(cameras::TRANSPORTS.map(|ending| format!("{base}{ending}")));
+        [named.into()].into_iter().chain(Transport::ALL.map(|transport| format!("{base}{}", transport.suffix())));
     let topic = names.find_map(|name: String| bag.topic(&name).filter(|topic| topic.messages > 0))?;
     Some(topic.name.clone())
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::setup::{Setup, full};
 use crate::Parameters;
+use crate::messages::Transport;
 use crate::pipeline::Findings;
-use crate::pipeline::params::table::Transport;
 use crate::pipeline::params::value::Value;
 use crate::player::{assemble, choose};
 use crate::recording::bag::Bag;

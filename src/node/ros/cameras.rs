@@ -12,12 +12,12 @@ use super::threads::{Mail, Threads};
 use super::{convert, topics};
 use crate::Pipeline;
 use crate::messages::CompressedImage;
+use crate::messages::Transport;
 use crate::node::arguments::Arguments;
 use crate::node::backlog::{Backlog, Kind, Packet};
 use crate::pipeline::intake::Intake;
 use crate::pipeline::live::TICK;
 use crate::pipeline::params::Params;
-use crate::pipeline::params::table::Transport;
 
 /// Whether a camera's subscription has met a publisher. Its context may learn of one later than the node's does.
 pub(super) type Matched = Arc<AtomicBool>;

@@ -3,9 +3,10 @@
 use r2r::QosProfile;
 
 use crate::calibration::Topics;
+use crate::messages::Transport;
 use crate::node::arguments::Arguments;
 use crate::pipeline::params::Params;
-use crate::pipeline::params::table::{Qos, Transport};
+use crate::pipeline::params::table::Qos;
 
 pub(super) const IMU: &str = "visual_slam/imu";
 const IMAGE_DEPTH: usize = 10;

@@ -1,6 +1,7 @@
 //! The one definition of every parameter: its type, default, domain and meaning.
 
 use super::value::{Any, Domain, Kind, ListOf, OneOf, OneOrList, OrElse, Value, ZeroOr};
+use crate::messages::Transport;
 use crate::rig::MAX_READOUT_TIME_S;
 use crate::{Backend, ImuNoise, MAX_CAMERAS, MAX_IMAGE_SIDE, OnGpuFault, Settings, TensorMaps};
 
@@ -15,49 +16,12 @@ pub(crate) enum Qos {
 const QOS_NAMES: OneOf<Qos> =
     OneOf(&[("SENSOR_DATA", Qos::SensorData), ("DEFAULT", Qos::Default), ("SYSTEM_DEFAULT", Qos::SystemDefault)]);
 
-/// The message type of the image topics.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Transport {
-    Raw,
-    Compressed,
-    Ffmpeg,
-    Foxglove,
-}
-
 const TRANSPORT_NAMES: OneOf<Transport> = OneOf(&[
     ("raw", Transport::Raw),
     ("compressed", Transport::Compressed),
     ("ffmpeg", Transport::Ffmpeg),
     ("foxglove", Transport::Foxglove),
 ]);
-
-#[cfg(feature = "recording")]
-impl Transport {
-    /// The one whose topics have this type, as a bag names it.
-    pub fn of_message_type(kind: &str) -> Option<Self> {
-        TRANSPORT_NAMES.0.iter().map(|&(_, transport)| transport).find(|transport| transport.message_type() == kind)
-    }
-
-    pub fn message_type(self) -> &'static str {
-        match self {
-            Self::Raw => "sensor_msgs/Image",
-            Self::Compressed => "sensor_msgs/CompressedImage",
-            Self::Ffmpeg => "ffmpeg_image_transport_msgs/FFMPEGPacket",
-            Self::Foxglove => "foxglove_msgs/CompressedVideo",
-        }
-    }
-
-    /// What its topic adds to the name of the raw images.
-    #[cfg(feature = "cli")]
-    pub fn suffix(self) -> &'static str {
-        match self {
-            Self::Raw => "",
-            Self::Compressed => "/compressed",
-            Self::Ffmpeg => "/ffmpeg",
-            Self::Foxglove => "/foxglove",
-        }
-    }
-}
 
 /// One parameter, for code that handles all alike.
 pub(crate) struct Definition {

@@ -3,16 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use tracing::info;
 
-use super::decode::IMAGE_KINDS;
 use super::scan::{INFO_KIND, Scan};
 use super::{Bag, Topic};
 use crate::MAX_CAMERAS;
 use crate::calibration::{Topics, is_rectified};
+use crate::messages::Transport;
 use crate::text::names::camera_order;
 use crate::warning::Warning;
-
-/// What `image_transport` adds to the name of a topic whose images it encodes.
-pub const TRANSPORTS: [&str; 3] = ["/compressed", "/ffmpeg", "/foxglove"];
 
 /// What decides between a bag's topics.
 pub struct Wishes<'a> {
@@ -29,13 +26,15 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     let in_bag = || bag.path.display().to_string();
     let named =
         wishes.named.iter().map(|text| named_topics(bag, text)).collect::<Result<Vec<_>>>().with_context(in_bag)?;
+    let image_kinds = Transport::ALL.map(Transport::message_type);
     let images: Vec<_> = match &named[..] {
-        [] => bag.topics_of_kind(&IMAGE_KINDS).collect(),
+        [] => bag.topics_of_kind(&image_kinds).collect(),
         named => named.iter().map(|&(image, _)| image).collect(),
     };
     if images.is_empty() {
         let has_cdr = bag.topics.iter().any(Topic::is_cdr);
-        let mut needed = bag.topics.iter().filter(|topic| !has_cdr || IMAGE_KINDS.contains(&topic.kind.as_str()));
+        let mut needed =
+            bag.topics.iter().filter(|topic| !has_cdr || Transport::of_message_type(&topic.kind).is_some());
         needed.try_for_each(Topic::require_cdr).with_context(in_bag)?;
     }
     ensure!(
@@ -81,11 +80,6 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     Ok((cameras, scan))
 }
 
-/// A topic's name without the ending that `image_transport` gives it.
-pub fn without_transport(topic: &str) -> &str {
-    TRANSPORTS.iter().find_map(|ending| topic.strip_suffix(ending)).unwrap_or(topic)
-}
-
 fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a Topic>)> {
     let find = |name: &str, kinds: &[&str]| {
         bag.topic(name.trim()).map_or(Ok(()), Topic::require_cdr)?;
@@ -97,12 +91,15 @@ fn named_topics<'a>(bag: &'a Bag, text: &str) -> Result<(&'a Topic, Option<&'a T
         )
     };
     let (image, info) = text.split_once(',').map_or((text, None), |(image, info)| (image, Some(info)));
-    Ok((find(image, &IMAGE_KINDS)?, info.map(|info| find(info, &[INFO_KIND])).transpose()?))
+    Ok((
+        find(image, &Transport::ALL.map(Transport::message_type))?,
+        info.map(|info| find(info, &[INFO_KIND])).transpose()?,
+    ))
 }
 
 /// `camera_info_3` for `image_3`, else the `camera_info` beside the topic, else the only one that names its frame.
 fn info_topic(image: &str, scan: &Scan) -> Option<String> {
-    let base = without_transport(image);
+    let base = Transport::raw_topic(image);
     let (namespace, name) = base.split_at(base.rfind('/').map_or(0, |slash| slash + 1));
     let by_name =
         [name.replacen("image", "camera_info", 1), "camera_info".into()].map(|info| format!("{namespace}{info}"));
@@ -137,14 +134,14 @@ fn choose(mut cameras: Vec<Topics>, rectified: bool, left_out: &mut Vec<String>)
             );
         }
     }
-    let is_encoded = |topic: &str| topic.ends_with("_compressed") || without_transport(topic) != topic;
+    let is_encoded = |topic: &str| topic.ends_with("_compressed") || Transport::raw_topic(topic) != topic;
     // Of one camera's topics, the one that is cheapest to read comes first.
     cameras.sort_by_key(|camera| (is_encoded(&camera.image), camera.image.contains("color"), camera.image.clone()));
     let mut chosen: Vec<Topics> = Vec::new();
     for camera in cameras {
         let is_same = |other: &&Topics| {
             (!camera.info.is_empty() && other.info == camera.info)
-                || without_transport(&camera.image) == without_transport(&other.image)
+                || Transport::raw_topic(&camera.image) == Transport::raw_topic(&other.image)
         };
         match chosen.iter().find(is_same) {
             Some(other) => left_out.push(format!("{} shows the same camera as {}", camera.image, other.image)),

@@ -6,18 +6,11 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::{MAX_MESSAGE_MIB, Topic};
-use crate::messages::{CompressedImage, RawImage, cdr};
+use crate::messages::{CompressedImage, RawImage, Transport, cdr};
 use crate::text::{TooLarge, check_length, read_at_most};
 use crate::warning::{Code, Warning};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
-
-pub const IMAGE_KINDS: [&str; 4] = [
-    "sensor_msgs/Image",
-    "sensor_msgs/CompressedImage",
-    "ffmpeg_image_transport_msgs/FFMPEGPacket",
-    "foxglove_msgs/CompressedVideo",
-];
 
 /// A message, or as many of its first fields as `T` has. The bag may have compressed it.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -46,7 +39,7 @@ pub fn broken_message(topic: &Topic, error: &anyhow::Error) -> Warning {
     Warning::new(Code::BrokenMessage, format!("a message of {} is left out: {error:#}", topic.name)).about(&topic.name)
 }
 
-/// What a message of one of the [`IMAGE_KINDS`] holds.
+/// What a message of any [`Transport`] holds.
 pub enum Content {
     Image(RawImage),
     /// Of video, which can be decoded only in its order.
@@ -54,7 +47,7 @@ pub enum Content {
 }
 
 pub fn decode_content(topic: &Topic, data: &[u8]) -> Result<Content> {
-    if topic.kind == "sensor_msgs/Image" {
+    if topic.kind == Transport::Raw.message_type() {
         return decode(data).map(Content::Image);
     }
     let message = CompressedImage::from_cdr(&topic.kind, &expand(data)?)?;

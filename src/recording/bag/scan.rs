@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 
-use super::decode::{IMAGE_KINDS, decode_or_warn};
+use super::decode::decode_or_warn;
 use super::first_image::{FirstImage, Search, TRIES};
 use super::{Bag, Topic};
 use crate::calibration::Topics;
-use crate::messages::{CameraInfo, TfMessage, TfTopic, TransformStamped};
+use crate::messages::{CameraInfo, TfMessage, TfTopic, TransformStamped, Transport};
 use crate::warning::Warning;
 
 pub const INFO_KIND: &str = "sensor_msgs/CameraInfo";
@@ -41,7 +41,7 @@ impl Scan {
             if message.topic < images.len() {
                 scan.start_ns.get_or_insert(message.time_ns);
             }
-            if !IMAGE_KINDS.contains(&topic.kind.as_str()) {
+            if Transport::of_message_type(&topic.kind).is_none() {
                 scan.take(topic, message.data).with_context(|| topic.name.clone())?.into_iter().for_each(&mut *warn);
             } else if let Some(first) = searches.entry(&topic.name).or_default().take(topic, message.data) {
                 scan.images.insert(topic.name.clone(), first);
