@@ -40,13 +40,13 @@ __device__ __forceinline__ bool is_sane(const Query& query) {
   return fabsf(query.pixel[0]) < MAX_COORDINATE && fabsf(query.pixel[1]) < MAX_COORDINATE && query.level_shift >= -1 && query.level_shift <= 1;
 }
 
-__device__ __forceinline__ float2 approach(const Plane& plane, int level, const u8* patch, const Query& query, float2 pixel) {
+__device__ __forceinline__ float2 align_coarse(const Plane& plane, int level, const u8* patch, const Query& query, float2 pixel) {
   constexpr float MIN_COARSE_SCORE = .6f;
   const Fit fit = coarse(plane, Template(patch, query, level), to_level(pixel, level));
   return fit.score > MIN_COARSE_SCORE ? make_float2(from_level(fit.position[0], level), from_level(fit.position[1], level)) : pixel;
 }
 
-__device__ __forceinline__ Fit settle(const Plane& plane, const u8* patch, const Query& query, float2 pixel) {
+__device__ __forceinline__ Fit align_fine(const Plane& plane, const u8* patch, const Query& query, float2 pixel) {
   const int finest = finest_level(query);
   const Template wanted(patch, query, finest);
   const bool is_blurred = query.patch_streak.x || query.patch_streak.y || query.image_streak.x || query.image_streak.y;
@@ -80,8 +80,8 @@ __device__ __forceinline__ Match find(const u8* pyramid, const Layout& layout, c
   for (int attempt = 0; attempt < 2; attempt++) {
     float2 pixel = start;
 #pragma unroll 1
-    for (int level = attempt == 0 ? near : LEVELS - 1; level >= near; level--) pixel = approach(plane(level), level, patch, query, pixel);
-    const Fit fit = settle(plane(finest), patch, query, pixel);
+    for (int level = attempt == 0 ? near : LEVELS - 1; level >= near; level--) pixel = align_coarse(plane(level), level, patch, query, pixel);
+    const Fit fit = align_fine(plane(finest), patch, query, pixel);
     if (fit.score > best.score) best = fit;
     if (best.score > CONVINCING_SCORE || query.epipolar_steps > 0) break;
   }

@@ -81,8 +81,8 @@ __device__ __forceinline__ Match find_in_crop(const Source& source, const uint4*
   halve_square<CROP_SIDE / 2>(coarse, fine);
 
   const float2 start = make_float2(query.pixel[0] - origin.x, query.pixel[1] - origin.y);
-  const float2 pixel = approach(Plane(coarse, CROP_SIDE / 2), finest + 1, patch, query, start);
-  return to_match(settle(Plane(fine, CROP_SIDE), patch, query, pixel), finest, make_float2(origin.x, origin.y));
+  const float2 pixel = align_coarse(Plane(coarse, CROP_SIDE / 2), finest + 1, patch, query, start);
+  return to_match(align_fine(Plane(fine, CROP_SIDE), patch, query, pixel), finest, make_float2(origin.x, origin.y));
 }
 
 // After the queries' blocks come those of the fingerprints, one for each pair. A crop may start at `last_offset` at most.

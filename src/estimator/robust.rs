@@ -44,13 +44,8 @@ impl CauchyLoss {
     }
 }
 
-/// The median of a few values spread over the list, which is enough to set a scale.
-pub fn rough_median(values: &[f64]) -> Option<f64> {
-    rough_median_of(values.len(), |place| values[place])
-}
-
-/// The same for a list of `length` values, each of which is given by its place.
-pub fn rough_median_of(length: usize, value: impl Fn(usize) -> f64) -> Option<f64> {
+/// The median of a few of `length` values, each of which is given by its place. That is enough to set a scale.
+pub fn rough_median(length: usize, value: impl Fn(usize) -> f64) -> Option<f64> {
     const SAMPLES: usize = 64;
     let (mut samples, count) = ([0.0; SAMPLES], length.min(SAMPLES));
     for (index, sample) in samples[..count].iter_mut().enumerate() {

@@ -8,7 +8,7 @@ use crate::cuda::injection::Injection;
 use crate::frontend::Opener;
 use crate::image::Shot;
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
-use crate::{Estimate, FrameSet, Odometry, Rig};
+use crate::{Estimate, FrameSet, Odometry, Rig, Settings};
 
 const INTERVAL_NS: i64 = 33_333_333;
 /// By then the path is up to speed.
@@ -17,6 +17,24 @@ pub(super) const START_S: f64 = 2.0;
 pub struct Clip {
     pub rig: Rig,
     pub(crate) sets: Vec<Vec<Shot>>,
+}
+
+/// Some shots, under the stamp of a frame.
+pub(super) fn set_of(shots: &[Shot], frame: usize) -> Result<FrameSet<'_>> {
+    let mut set = FrameSet::new();
+    for shot in shots {
+        set.insert(shot.camera, Clip::stamp_ns(frame), shot.content.view()?);
+    }
+    Ok(set)
+}
+
+pub(super) fn injected_tracker(
+    rig: &Rig,
+    settings: &Settings,
+    context: &Context,
+    injection: Injection,
+) -> Result<Odometry> {
+    Ok(Odometry::with_opener(rig.clone(), settings, Opener::with_injection(context, settings, injection))?)
 }
 
 impl Clip {
@@ -51,18 +69,12 @@ impl Clip {
 
     /// Any frame, however far past the end.
     pub fn set(&self, frame: usize) -> Result<FrameSet<'_>> {
-        let mut set = FrameSet::new();
-        for shot in self.shots(frame) {
-            set.insert(shot.camera, Self::stamp_ns(frame), shot.content.view()?);
-        }
-        Ok(set)
+        set_of(self.shots(frame), frame)
     }
 
     /// A tracker on the GPU that reports faults and does not hide them.
     pub fn gpu_tracker(&self, context: &Context, injection: Injection) -> Result<Odometry> {
-        let settings = strict_settings();
-        let opener = Opener::with_injection(context, &settings, injection);
-        Ok(Odometry::with_opener(self.rig.clone(), &settings, opener)?)
+        injected_tracker(&self.rig, &strict_settings(), context, injection)
     }
 
     /// Plays it there and back as a rough robot would: with gaps, missing cameras, and images submitted in vain.

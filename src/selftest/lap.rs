@@ -3,10 +3,10 @@
 use anyhow::Result;
 use nalgebra::Isometry3;
 
+use super::clip::{injected_tracker, set_of};
 use super::{Clip, strict_settings};
 use crate::cuda::Context;
 use crate::cuda::injection::Injection;
-use crate::frontend::Opener;
 use crate::image::Shot;
 use crate::sim::{ImuSimulator, LensKind, Simulator, closed_path, standard_rig};
 use crate::{FrameSet, Imu, Odometry, Rig, Settings};
@@ -44,8 +44,7 @@ impl Lap {
 
     /// A tracker on the GPU that fuses the IMU, and reports faults.
     pub fn gpu_tracker(&self, context: &Context, injection: Injection) -> Result<Odometry> {
-        let settings = Settings { fuse_imu: true, ..strict_settings() };
-        Ok(Odometry::with_opener(self.rig.clone(), &settings, Opener::with_injection(context, &settings, injection))?)
+        injected_tracker(&self.rig, &Settings { fuse_imu: true, ..strict_settings() }, context, injection)
     }
 
     pub fn drive(&self) -> Drive<'_> {
@@ -56,13 +55,9 @@ impl Lap {
 impl<'a> Drive<'a> {
     /// Frames must come in order.
     pub fn next(&mut self, odometry: &mut Odometry, frame: usize) -> Result<FrameSet<'a>> {
-        let (stamp_ns, mut set) = (Clip::stamp_ns(frame), FrameSet::new());
-        for sample in self.imu.samples_until(stamp_ns + 2 * IMU_PERIOD_NS, world_from_base) {
+        for sample in self.imu.samples_until(Clip::stamp_ns(frame) + 2 * IMU_PERIOD_NS, world_from_base) {
             odometry.push_imu(sample);
         }
-        for shot in &self.lap.sets[frame % FRAMES] {
-            set.insert(shot.camera, stamp_ns, shot.content.view()?);
-        }
-        Ok(set)
+        set_of(&self.lap.sets[frame % FRAMES], frame)
     }
 }

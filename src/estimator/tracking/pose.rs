@@ -6,7 +6,7 @@ use nalgebra::{Isometry3, Matrix2x6, Matrix6, Vector2, Vector6};
 use super::observation::Observation;
 use crate::estimator::cameras::Cameras;
 use crate::estimator::noise::is_on_line;
-use crate::estimator::robust::{WIDENING_CHI2, cauchy_weight, rough_median_of};
+use crate::estimator::robust::{WIDENING_CHI2, cauchy_weight, rough_median};
 use crate::estimator::tile::{PoseRows, PoseSystem, Row, pose_rows};
 use crate::estimator::view::View;
 use crate::geometry::product::times;
@@ -21,8 +21,6 @@ const MAX_REWEIGHTINGS: usize = 8;
 const CONVERGED_CHI2: f64 = 0.5;
 /// Within a rotation or a parallax of this many radians, the linear model is good to a hundredth of a pixel.
 const LINEAR_RAD: f64 = 0.002;
-/// The error in the rows of a landmark that cannot be projected. With no Jacobian they add nothing to a fit.
-const UNSEEN_ERROR: f64 = 1e9;
 
 /// How wide the robust loss is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -67,7 +65,7 @@ struct LinearFit {
 /// The observations around one pose, in their order.
 #[derive(Default)]
 struct Linearisation {
-    /// The whitened `J` and `e`.
+    /// The whitened `J` and `e`. They are zero where a landmark cannot be projected, and so add nothing to a fit.
     rows: Vec<PoseRows>,
     is_right_of_centre: Vec<bool>,
     /// The places of those that can be projected, and of those of them that lie on corners.
@@ -130,7 +128,7 @@ fn iterate(
 impl Linearisation {
     #[inline(always)]
     fn renew(&mut self, views: &[View], observations: &[&Observation]) {
-        let unseen = pose_rows(&Matrix2x6::zeros(), &Vector2::repeat(UNSEEN_ERROR));
+        let unseen = pose_rows(&Matrix2x6::zeros(), &Vector2::zeros());
         self.rows.clear();
         self.rows.reserve(observations.len());
         self.is_right_of_centre.resize(observations.len(), false);
@@ -157,19 +155,16 @@ impl Linearisation {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn residuals_after(linearisation: &Linearisation, step: &Vector6<f64>) -> Vec<Residual> {
-    let mut residuals = Vec::with_capacity(linearisation.rows.len());
-    for (rows, &is_right_of_centre) in linearisation.rows.iter().zip(&linearisation.is_right_of_centre) {
-        let PoseRows { by_translation, by_rotation } = rows;
-        if by_translation[0][3] == UNSEEN_ERROR {
-            residuals.push(Residual::UNSEEN);
-            continue;
-        }
+    let mut residuals = vec![Residual::UNSEEN; linearisation.rows.len()];
+    for &place in &linearisation.seen {
+        let rows @ PoseRows { by_translation, by_rotation } = &linearisation.rows[place];
         let [x, y] = error_after(rows, step);
         let weight = weight(x * x + y * y);
-        let pull = |rows: &[Row; 2], axis: usize| weight * x * rows[0][axis] + weight * y * rows[1][axis];
-        let (along, about) = (|axis| pull(by_translation, axis), |axis| pull(by_rotation, axis));
+        let term = |rows: &[Row; 2], axis: usize| weight * x * rows[0][axis] + weight * y * rows[1][axis];
+        let (along, about) = (|axis| term(by_translation, axis), |axis| term(by_rotation, axis));
         let gradient = Vector6::new(along(0), along(1), along(2), about(0), about(1), about(2));
-        residuals.push(Residual { error: Vector2::new(x, y), gradient, is_right_of_centre });
+        let is_right_of_centre = linearisation.is_right_of_centre[place];
+        residuals[place] = Residual { error: Vector2::new(x, y), gradient, is_right_of_centre };
     }
     residuals
 }
@@ -190,7 +185,7 @@ fn solve_reweighted(
         }
         if widening > 1.0 {
             // Lines do not show an error along them, however many they are.
-            let median_of = |places: &[usize]| rough_median_of(places.len(), |index| chi2s[places[index]]);
+            let median_of = |places: &[usize]| rough_median(places.len(), |index| chi2s[places[index]]);
             let median_chi2 = median_of(seen)?.max(median_of(corners).unwrap_or(0.0));
             widening = (median_chi2 / WIDENING_CHI2).max(1.0);
         }

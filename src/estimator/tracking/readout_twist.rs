@@ -57,7 +57,7 @@ fn linearise(model: &Model, observations: &[Observation], pose: &Isometry3<f64>)
         Some((error.value, error.by_pose(&view), view.after_stamp_s, unknown_s))
     };
     let terms: Vec<_> = observations.iter().filter_map(term).collect();
-    let scale = (rough_median(&Vec::from_iter(terms.iter().map(|term| term.0.norm_squared())))? / MEDIAN_CHI2).max(1.0);
+    let scale = (rough_median(terms.len(), |place| terms[place].0.norm_squared())? / MEDIAN_CHI2).max(1.0);
 
     let mut sums = NormalEquations {
         information: SMatrix::zeros(),

@@ -41,9 +41,9 @@ pub fn find(pyramid: &Pyramid, patch: &Patch, query: &Query) -> Match {
     for coarsest in [near, LEVELS as i32 - 1] {
         let mut pixel = start;
         for level in (near..=coarsest).rev() {
-            pixel = approach(pyramid.plane(level as usize), level, patch, query, pixel);
+            pixel = align_coarse(pyramid.plane(level as usize), level, patch, query, pixel);
         }
-        let fit = settle(pyramid.plane(finest as usize), patch, query, pixel);
+        let fit = align_fine(pyramid.plane(finest as usize), patch, query, pixel);
         best = if fit.score > best.score { fit } else { best };
         if best.score > CONVINCING_SCORE || query.epipolar_steps > 0 {
             break;
@@ -72,8 +72,8 @@ pub fn find_in_crop(image: &Luma, patch: &Patch, query: &Query) -> Match {
 
     let origin = [crop.origin[0] as f32, crop.origin[1] as f32];
     let start = [query.pixel[0] - origin[0], query.pixel[1] - origin[1]];
-    let pixel = approach(Plane::of_square(&coarse), finest + 1, patch, query, start);
-    to_match(&settle(Plane::of_square(&fine), patch, query, pixel), finest, origin)
+    let pixel = align_coarse(Plane::of_square(&coarse), finest + 1, patch, query, start);
+    to_match(&align_fine(Plane::of_square(&fine), patch, query, pixel), finest, origin)
 }
 
 #[inline(always)]
@@ -83,7 +83,7 @@ fn is_sane(query: &Query) -> bool {
 
 /// Moves a pixel of the full image to where the patch fits on a coarse level, if it does.
 #[inline(always)]
-fn approach(plane: Plane, level: i32, patch: &Patch, query: &Query, pixel @ [x, y]: [f32; 2]) -> [f32; 2] {
+fn align_coarse(plane: Plane, level: i32, patch: &Patch, query: &Query, pixel @ [x, y]: [f32; 2]) -> [f32; 2] {
     let Fit { position: [x, y], score, .. } =
         refine::coarse(plane, Template::new(patch, query, level), [to_level(x, level), to_level(y, level)]);
     if score > MIN_COARSE_SCORE { [from_level(x, level), from_level(y, level)] } else { pixel }
@@ -91,7 +91,7 @@ fn approach(plane: Plane, level: i32, patch: &Patch, query: &Query, pixel @ [x, 
 
 /// The fit on the query's finest level, from a pixel of the full image.
 #[inline(always)]
-fn settle(plane: Plane, patch: &Patch, query: &Query, [x, y]: [f32; 2]) -> Fit {
+fn align_fine(plane: Plane, patch: &Patch, query: &Query, [x, y]: [f32; 2]) -> Fit {
     let finest = query.finest_level() as i32;
     let (template, start) = (Template::new(patch, query, finest), [to_level(x, finest), to_level(y, finest)]);
     match query.is_blurred() {
