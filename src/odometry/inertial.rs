@@ -63,6 +63,8 @@ impl Odometry {
         let up = self.fusion.as_ref().and_then(Fusion::up);
         if let (Alignment::Gravity, Some(up)) = (self.alignment, &up) {
             self.output.level(up, self.fusion.as_ref().map_or(0.0, Fusion::up_sigma_rad));
+        } else {
+            self.output.let_tilt_drift();
         }
         let motion = motion?;
         match (self.alignment, up) {

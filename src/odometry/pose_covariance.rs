@@ -7,6 +7,8 @@ use crate::geometry::se3::{carry, rotate_both};
 
 /// One sigma of the scale, which is that of the baselines: a tenth of a millimetre in ten centimetres.
 const SCALE_SHARE: f64 = 1e-3;
+/// The roll and the pitch.
+const TILT: [usize; 2] = [3, 4];
 
 /// All is in odom axes.
 #[derive(Clone, Default)]
@@ -17,6 +19,8 @@ pub struct PoseCovariance {
     pub rest: Matrix6<f64>,
     /// The variances as last published.
     floor: Vector6<f64>,
+    /// That of gravity's direction, while odom follows it. No step, however doubtful, leaves the roll and the pitch more.
+    pub max_tilt_variance: Option<f64>,
 }
 
 impl PoseCovariance {
@@ -45,7 +49,7 @@ impl PoseCovariance {
 
     /// Says that gravity has shown the roll and the pitch, to within this variance.
     pub fn level(&mut self, variance: f64) {
-        for axis in [3, 4] {
+        for axis in TILT {
             self.rest.fill_row(axis, 0.0);
             self.rest.fill_column(axis, 0.0);
             (self.rest[(axis, axis)], self.floor[axis]) = (variance, 0.0);
@@ -55,13 +59,24 @@ impl PoseCovariance {
     /// `pending` is the step to the best pose, which the published one has yet to take.
     pub fn publish(&mut self, odom_from_base: &Isometry3<f64>, pending: &Vector6<f64>) -> Matrix6<f64> {
         let turned = odom_from_base.rotation.to_rotation_matrix().into_inner() - Matrix3::identity();
-        let total = self.drift
-            + self.rest
+        let total = self.with_tilt_bounded(self.drift + self.rest)
             + in_odom(odom_from_base, &(pending * pending.transpose()))
             + unobservable(&odom_from_base.translation.vector, &turned);
         // On the way back errors cancel, but a filter downstream expects drift only to grow.
         self.floor = self.floor.sup(&total.diagonal());
         total + Matrix6::from_diagonal(&(self.floor - total.diagonal()))
+    }
+
+    /// It scales their rows and columns, and so keeps their correlations.
+    fn with_tilt_bounded(&self, mut covariance: Matrix6<f64>) -> Matrix6<f64> {
+        for axis in TILT {
+            if let Some(most) = self.max_tilt_variance.filter(|&most| covariance[(axis, axis)] > most) {
+                let factor = (most / covariance[(axis, axis)]).sqrt();
+                covariance.row_mut(axis).scale_mut(factor);
+                covariance.column_mut(axis).scale_mut(factor);
+            }
+        }
+        covariance
     }
 }
 

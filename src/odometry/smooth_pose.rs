@@ -168,11 +168,18 @@ impl SmoothPose {
             UnitQuaternion::rotation_between(up, &(odom_from_base.rotation.inverse() * Vector3::z()))
                 .unwrap_or_default()
         };
+        let variance = FIRST_TILT_RAD.powi(2) + sigma_rad.powi(2);
         if self.is_lost() {
             self.odom_from_base = self.odom_from_base.map(|pose| pose * levelling(pose));
-            self.pose_covariance.level(FIRST_TILT_RAD.powi(2) + sigma_rad.powi(2));
+            self.pose_covariance.level(variance);
         }
+        self.pose_covariance.max_tilt_variance = Some(variance);
         self.pending *= levelling(self.odom_from_base() * self.pending);
+    }
+
+    /// Notes that gravity does not hold the roll and the pitch.
+    pub fn let_tilt_drift(&mut self) {
+        self.pose_covariance.max_tilt_variance = None;
     }
 
     /// Adds a motion that was measured from the anchor frame.

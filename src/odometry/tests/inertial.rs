@@ -240,7 +240,7 @@ fn an_aligned_odom_is_level_after_a_loss_in_which_the_rig_has_tilted() {
     drive.run(90);
     assert_all(&drive.run_dark(70)[16..], State::Lost);
     for outcome in &drive.run(10)[1..] {
-        let tilt_sigma_deg = outcome.motion().pose_covariance[(3, 3)].sqrt().to_degrees();
+        let tilt_sigma_deg = outcome.motion().pose_covariance.diagonal().rows(3, 2).max().sqrt().to_degrees();
         assert!(outcome.odom_tilt_deg() < 1.0 && tilt_sigma_deg < 2.0, "{} {tilt_sigma_deg}", outcome.odom_tilt_deg());
     }
 }
