@@ -4,8 +4,10 @@
 
 use nalgebra::Matrix2;
 
+use super::projection::Measurement;
 use super::robust::MEDIAN_CHI2;
 use crate::frontend::work::{Match, Query};
+use crate::geometry::product::widened;
 
 /// The floor starts at what a fair calibration leaves.
 const FIRST_FLOOR_PX: f64 = 0.3;
@@ -25,6 +27,10 @@ const PATCH_INFLATION: f64 = 4.0;
 
 /// A patch that is stretched by a tenth is off by a tenth of this more, as its surface is no plane.
 const STRAIN_PX: f64 = 0.5;
+/// A patch's gradients lie about this far from its pixel, so a wrong tilt moves its match along the parallax.
+const OFF_CENTRE_PX: f64 = 1.5;
+/// A shear of one sigma doubles a match's sigma, as it may lie across a depth edge. More adds nothing: a road has several.
+const SHEAR_INFLATION: f64 = 3.0;
 /// A match lies on a line once its variance along it is this many times that across, where a corner of 35 degrees would.
 const LINE_RATIO: f64 = 10.0;
 /// Or once it has this variance, in pixels squared, which the gradients of mere noise give a window of 100 pixels.
@@ -76,6 +82,15 @@ impl MatchNoise {
         let factor = (median_chi2 / MEDIAN_CHI2).powf(LEARNING_EXPONENT).clamp(MIN_FACTOR, MAX_FACTOR);
         self.floor_px = (self.floor_px * factor).clamp(MIN_FLOOR_PX, MAX_FLOOR_PX);
     }
+}
+
+/// A match as the window takes it, with the covariance `(1 + 3 min(|shear|², 1)) (Σ + 1.5² p pᵀ)` for its own `Σ` and its query's
+/// parallax `p`. What a surface adds by not being the plane that it is taken for changes slowly. So it cancels in the step
+/// between two frames, but between keyframes it passes for an error of the poses or the calibration.
+pub fn between_keyframes(found: &Match, covariance: &Matrix2<f64>, parallax: [f32; 2]) -> Option<Measurement> {
+    let off_centre = OFF_CENTRE_PX * widened(parallax);
+    let inflation = 1.0 + SHEAR_INFLATION * widened(found.shear).norm_squared().min(1.0);
+    Measurement::new(widened(found.pixel), &(inflation * (covariance + off_centre * off_centre.transpose())))
 }
 
 /// Whether a match of this covariance says next to nothing in one direction.

@@ -16,7 +16,7 @@ use coverage::Coverage;
 pub use depth::{DepthImages, DepthVerdict};
 use epipolar::Search;
 pub use features::{Feature, FeatureView, LeftObservation, Sight};
-use nalgebra::{Vector2, Vector6};
+use nalgebra::Vector6;
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};
 
@@ -26,7 +26,7 @@ use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
 use super::mask::Mask;
 use super::model::Model;
-use super::projection::Measurement;
+use super::noise::between_keyframes;
 use super::tracking::Observation;
 use super::view::View;
 use super::window::{KeyframeObservation, Measured, NewPoint};
@@ -154,13 +154,13 @@ impl Draft {
     fn add_inlier(
         &mut self,
         landmarks: &mut Landmarks,
-        &Observation { slot, pair, ref found, ref noise, .. }: &Observation,
+        &Observation { slot, pair, ref found, ref noise, shear_axis, .. }: &Observation,
         view: &mut PairView,
         source: Option<DepthSource>,
     ) {
         let Some(landmark) = landmarks.get_mut(slot) else { return };
-        // The window estimates the point and the lens, so it gets the match as it is.
-        let Some(measured) = Measurement::new(Vector2::from(found.pixel).cast(), noise) else { return };
+        // The window estimates the point and the lens, so it gets the match without what is known of them.
+        let Some(measured) = between_keyframes(found, noise, shear_axis) else { return };
         let measured = Measured::Pixel(measured);
         self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Left), measured });
         if !view.coverage.keep(found.pixel.into()) {

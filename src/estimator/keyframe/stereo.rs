@@ -10,7 +10,7 @@ use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
 use crate::estimator::model::Model;
-use crate::estimator::noise::MatchNoise;
+use crate::estimator::noise::{MatchNoise, between_keyframes};
 use crate::estimator::projection::Measurement;
 use crate::estimator::robust::median;
 use crate::estimator::view::View;
@@ -60,6 +60,7 @@ struct StereoMatch {
     /// For a candidate, as triangulated.
     point: AnchoredPoint,
     measured: Measurement,
+    for_window: Measurement,
     /// From the point's projection, and its length with a miss along a line left out.
     miss: Vector2<f64>,
     miss_px: f64,
@@ -98,7 +99,7 @@ impl Draft {
         }
         let mask = &model.masks[camera_index(pair, Side::Right)];
         matches.retain(|stereo| !mask.covers(&stereo.measured.pixel));
-        for stereo @ &StereoMatch { query, point, measured, .. } in &matches {
+        for stereo @ &StereoMatch { query, point, measured, for_window, .. } in &matches {
             let slot = match own.targets[query] {
                 Target::Tracked(slot) => slot,
                 Target::Candidate(_) if own.wanted == 0 => continue,
@@ -118,12 +119,12 @@ impl Draft {
                     self.observations.push(KeyframeObservation {
                         slot,
                         camera: camera_index(pair, Side::Left),
-                        measured: Measured::Pixel(in_left),
+                        measured: Measured::Pixel(reference_measurement(candidate, &for_window)),
                     });
                     slot
                 }
             };
-            let measured = Measured::Pixel(measured);
+            let measured = Measured::Pixel(for_window);
             self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Right), measured });
         }
         verdict
@@ -210,10 +211,9 @@ impl PairDraft {
     fn triangulate(&self, model: &Model, pair: usize, right: &View, batch: &Batch) -> Vec<StereoMatch> {
         let stereo_match = |query: usize| {
             let found = &batch.matches[query];
-            let measured = Measurement::new(
-                Vector2::from(found.pixel).cast(),
-                &model.noise[pair].covariance(&batch.queries[query], found)?,
-            )?;
+            let covariance = model.noise[pair].covariance(&batch.queries[query], found)?;
+            let measured = Measurement::new(Vector2::from(found.pixel).cast(), &covariance)?;
+            let for_window = between_keyframes(found, &covariance, batch.queries[query].parallax)?;
             let right = &*right.at_row(measured.pixel.y);
             let modelled = Measurement { pixel: right.without_field(&measured.pixel), ..measured };
             let point = match self.targets[query] {
@@ -226,6 +226,7 @@ impl PairDraft {
                 query,
                 point,
                 measured,
+                for_window,
                 miss,
                 miss_px,
             })

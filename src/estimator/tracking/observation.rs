@@ -25,6 +25,8 @@ pub struct Observation {
     pub query: usize,
     pub point: ScaledPoint,
     pub found: Match,
+    /// The query's `parallax`, along which the match's shear is measured.
+    pub shear_axis: [f32; 2],
     /// Without the lens's field.
     pub measured: Measurement,
     /// The covariance of the match alone. That of `measured` has the landmark's too.
@@ -88,6 +90,7 @@ pub fn collect(
                     query,
                     point: landmark.point.scaled(),
                     found: *found,
+                    shear_axis: queries[query].parallax,
                     measured,
                     noise,
                     chi2: 0.0,

@@ -21,8 +21,6 @@ const SURPRISING_STEP: f64 = 0.01;
 pub struct Expected {
     pub slot: Slot,
     pub expectation: Expectation,
-    /// The query's `parallax`, along which the match's shear is measured.
-    pub shear_axis: [f32; 2],
 }
 
 /// For each pair, one entry for each query of its batch.
@@ -63,7 +61,7 @@ pub fn predict(
             {
                 query = rates.applied_to(query, exposure_s);
             }
-            expected[pair].push(Expected { slot, expectation, shear_axis: query.parallax });
+            expected[pair].push(Expected { slot, expectation });
             batch.queries.push(query);
         }
     }

@@ -55,7 +55,7 @@ pub fn update_landmarks(model: &mut Model, solution: &PoseSolution) {
                 landmark.reference_velocity = view.pixel_velocity(&observation.point, twist);
             }
             landmark.note_inlier(&observation.found, time_ns);
-            landmark.learn_slope(&expected.expectation, expected.shear_axis, &observation.found);
+            landmark.learn_slope(&expected.expectation, observation.shear_axis, &observation.found);
         } else if !observation.is_proven {
             landmark.give_up();
         }
