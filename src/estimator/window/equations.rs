@@ -34,6 +34,8 @@ pub struct NormalEquations {
     parts: [Part; PARTS],
     parts_in_use: usize,
     workers: WorkerPool,
+    /// Whether the workers take parts. They shorten a sum, but add to its CPU time.
+    pub is_hurried: bool,
 }
 
 /// The sum over some of the points.
@@ -70,7 +72,7 @@ impl NormalEquations {
     /// `threads` is the setting, which counts the caller.
     pub fn new(threads: usize) -> Self {
         let workers = WorkerPool::new("rigodom-window", threads.min(PARTS), PARTS);
-        Self { parts: Default::default(), parts_in_use: 1, workers }
+        Self { parts: Default::default(), parts_in_use: 1, workers, is_hurried: true }
     }
 
     pub fn system(&mut self) -> &mut System {
@@ -81,8 +83,8 @@ impl NormalEquations {
     /// in scope. Returns the factors' cost.
     pub fn linearise(&mut self, window: &Window, scope: Scope, keyframes: usize, share: Share) -> f64 {
         window.prior.linearise(&window.states, window.first_triple(scope), self.system());
-        let cost = if is_worth_splitting(window, share) {
-            self.add_in_parts(window, scope, share)
+        let cost = if let Some(ends) = even_ranges(window, share) {
+            self.add_in_parts(window, scope, share, ends)
         } else {
             self.parts_in_use = 1;
             add_projections(&mut self.parts[0], window, scope, share, 0..window.points.len())
@@ -93,16 +95,19 @@ impl NormalEquations {
     }
 
     /// Gives each part a range of the points. Returns their cost.
-    fn add_in_parts(&mut self, window: &Window, scope: Scope, share: Share) -> f64 {
+    fn add_in_parts(&mut self, window: &Window, scope: Scope, share: Share, ends: [usize; PARTS + 1]) -> f64 {
         let triples = self.system().triples();
-        let ends = even_ranges(window, share);
         self.parts_in_use = PARTS;
-        self.workers.for_each(self.parts.iter_mut().enumerate(), |(index, part)| {
+        let sum = |(index, part): (usize, &mut Part)| {
             if index > 0 {
                 part.system.reset(triples);
             }
             part.cost = add_projections(part, window, scope, share, ends[index]..ends[index + 1]);
-        });
+        };
+        match self.is_hurried {
+            true => self.workers.for_each(self.parts.iter_mut().enumerate(), sum),
+            false => self.parts.iter_mut().enumerate().for_each(sum),
+        }
         let [first, others @ ..] = &mut self.parts;
         others.iter().for_each(|other| first.system.add(&other.system));
         self.parts.iter().map(|part| part.cost).sum()
@@ -143,17 +148,8 @@ impl TermSink for Terms<'_> {
     }
 }
 
-fn is_worth_splitting(window: &Window, share: Share) -> bool {
-    let mut factors = window
-        .keyframes
-        .iter()
-        .enumerate()
-        .flat_map(|(index, keyframe)| keyframe.projections.iter().filter(move |factor| share(index, factor) > 0.0));
-    factors.nth(MIN_SPLIT_FACTORS).is_some()
-}
-
-/// The ends of ranges of points with about as many factors that count.
-fn even_ranges(window: &Window, share: Share) -> [usize; PARTS + 1] {
+/// The ends of ranges of points with about as many factors that count. `None` if they are not worth splitting.
+fn even_ranges(window: &Window, share: Share) -> Option<[usize; PARTS + 1]> {
     const STRIDE: usize = 16;
     let mut sampled = Vec::new();
     for (index, keyframe) in window.keyframes.iter().enumerate() {
@@ -162,7 +158,8 @@ fn even_ranges(window: &Window, share: Share) -> [usize; PARTS + 1] {
     }
     sampled.sort_unstable();
     let end = |part: usize| sampled.get(part * sampled.len() / PARTS).copied().unwrap_or(window.points.len());
-    std::array::from_fn(|part| if part == 0 { 0 } else { end(part) })
+    (STRIDE * sampled.len() > MIN_SPLIT_FACTORS)
+        .then(|| std::array::from_fn(|part| if part == 0 { 0 } else { end(part) }))
 }
 
 impl Part {

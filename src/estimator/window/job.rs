@@ -22,6 +22,11 @@ impl Adjuster {
         Self { window, solver: Solver::new(threads), beliefs, uncertainty: None }
     }
 
+    /// Says whether time counts for more than CPU time. The results are the same.
+    pub fn hurry(&mut self, is_hurried: bool) {
+        self.solver.equations.is_hurried = is_hurried;
+    }
+
     pub fn adjust(&mut self, keyframe: Keyframe) -> WindowResult {
         let Self { window, solver, beliefs, uncertainty } = self;
         let restarted: Vec<_> =

@@ -3,6 +3,8 @@
 //! Its points leave with it, with their observations in all keyframes, so that the prior holds no point. A landmark
 //! that is still tracked goes on as a new point. Its newest observations then count half for the old point and half for
 //! the new one, which ties the keyframes before to those after, and counts nothing twice.
+//!
+//! The points whose tracks have ended leave too. They can say nothing new, and would be half of each adjustment's work.
 
 use nalgebra::Vector3;
 
@@ -67,17 +69,26 @@ fn marginalise_oldest(window: &mut Window, equations: &mut NormalEquations) {
 }
 
 fn fates(window: &Window) -> Vec<Fate> {
-    let mut fates = vec![Fate::Stays; window.points.len()];
-    window.keyframes[0].projections.iter().for_each(|factor| fates[factor.point] = Fate::Leaves);
+    let newest_of_tracks = newest_of_tracks(window);
+    // Until the calibration is settled, a point that has ended still helps to move it.
+    let fate_of_ended = if window.is_settled() { Fate::Leaves } else { Fate::Stays };
+    let mut fates = Vec::from_iter(newest_of_tracks.iter().map(|newest| newest.map_or(fate_of_ended, |_| Fate::Stays)));
+    for &ProjectionFactor { point, .. } in &window.keyframes[0].projections {
+        fates[point] = newest_of_tracks[point].map_or(Fate::Leaves, Fate::HandsOver);
+    }
+    fates
+}
+
+/// For each point that is still tracked, the last keyframe that has it. That is the newest one of some pair.
+fn newest_of_tracks(window: &Window) -> Vec<Option<usize>> {
+    let mut newest = vec![None; window.points.len()];
     for (index, keyframe) in window.keyframes.iter().enumerate().skip(1) {
         if window.keyframes[index + 1..].iter().any(|later| later.pairs.overlaps(keyframe.pairs)) {
             continue;
         }
         for &ProjectionFactor { point, .. } in &keyframe.projections {
-            if fates[point] != Fate::Stays && window.points[point].slot.is_some() {
-                fates[point] = Fate::HandsOver(index);
-            }
+            newest[point] = window.points[point].slot.map(|_| index);
         }
     }
-    fates
+    newest
 }

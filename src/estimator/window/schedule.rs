@@ -3,8 +3,14 @@
 //! It takes most of the work and changes slowly, so most adjustments hold it. The prior loses nothing of what their
 //! keyframes say about it.
 
-/// So many keyframes pass between two adjustments of a settled calibration. Before that, one in so many of all so far.
-const INTERVAL: usize = 3;
+use std::ops::RangeInclusive;
+
+/// Between two adjustments, the count of keyframes grows by one part in so many.
+const GROWTH_PARTS: usize = 3;
+/// A settled calibration is moved by the prior alone, which costs less, so its count grows by less.
+const SETTLED_GROWTH_PARTS: usize = 8;
+/// The keyframes between two such moves. The most keeps a creeping camera, and the pose's covariance, up to date.
+const SETTLED_INTERVAL: RangeInclusive<usize> = 3..=6;
 
 #[derive(Default)]
 pub struct CalibrationSchedule {
@@ -20,7 +26,7 @@ impl CalibrationSchedule {
 
     /// Whether each keyframe still adjusts the calibration.
     pub fn is_young(&self) -> bool {
-        self.keyframes < INTERVAL
+        self.keyframes < GROWTH_PARTS
     }
 
     /// Starts the count again after the calibration has moved far, so that nothing is marginalised at a wrong one.
@@ -33,7 +39,7 @@ impl CalibrationSchedule {
         let is_due = self.keyframes >= self.due_at && !is_settled;
         self.keyframes += usize::from(!is_provisional);
         if is_due && !is_provisional {
-            self.due_at = self.keyframes + self.keyframes / INTERVAL;
+            self.due_at = self.keyframes + self.keyframes / GROWTH_PARTS;
         }
         is_due
     }
@@ -42,7 +48,8 @@ impl CalibrationSchedule {
     pub fn take_settled_turn(&mut self) -> bool {
         let is_due = self.keyframes >= self.due_at;
         if is_due {
-            self.due_at = self.keyframes + INTERVAL;
+            let (least, most) = SETTLED_INTERVAL.into_inner();
+            self.due_at = self.keyframes + (self.keyframes / SETTLED_GROWTH_PARTS).clamp(least, most);
         }
         is_due
     }

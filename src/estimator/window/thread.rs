@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use super::job::Adjuster;
 use super::{Keyframe, Window, WindowResult};
 
+/// A keyframe that comes within this many times the work on the one before is hurried, as the tracker may wait for it.
+const HURRIED_WITHIN: u32 = 4;
+
 pub struct WindowThread {
     keyframes: Sender<Keyframe>,
     results: Receiver<WindowResult>,
@@ -21,10 +24,13 @@ impl WindowThread {
         let ((keyframes, inbox), (outbox, results)) = (channel::<Keyframe>(), channel());
         let work = move || {
             let mut adjuster = Adjuster::new(window, threads);
+            let mut hurried_until = Instant::now();
             for keyframe in inbox {
-                let _span = tracing::trace_span!("window").entered();
+                let (_span, start) = (tracing::trace_span!("window").entered(), Instant::now());
+                adjuster.hurry(start < hurried_until);
                 outbox.send(adjuster.adjust(keyframe)).ok();
                 adjuster.prepare_for_next();
+                hurried_until = start + HURRIED_WITHIN * start.elapsed();
             }
         };
         thread::Builder::new().name("rigodom-window".into()).spawn(work).expect("the system allows another thread");
