@@ -17,7 +17,7 @@ use crate::{FrameSet, Result};
 /// further away, on something that moves.
 const QUERIES_PER_MISS: usize = 10;
 /// So few are too few to show a motion of their own, however small the batch.
-const HARMLESS_MISSES: usize = 4;
+const HARMLESS_MISSES: usize = 8;
 
 impl Tracker {
     /// Starts on an image, if it is one that the pose will need as a whole.
