@@ -146,17 +146,28 @@ mod tests {
         for ordering in [Ordering::Events, barriers] {
             let mut odometry = clip.gpu_tracker(&context, Injection { ordering, ..Injection::default() }).unwrap();
             odometry.step(&clip.set(0).unwrap()).unwrap();
+            let mut second_waits = 0;
             for frame in 1..100 {
                 let set = clip.set(frame).unwrap();
                 let (tracked, before) = Calls::during(|| odometry.track(&set).unwrap());
                 let (_, after) = Calls::during(|| tracked.finish().unwrap());
                 if ordering == Ordering::Events {
-                    assert_eq!(before, Calls { host_waits: 1, ..Calls::default() }, "frame {frame}");
+                    assert_eq!(
+                        before,
+                        Calls { host_waits: before.host_waits.clamp(1, 2), ..Calls::default() },
+                        "frame {frame}"
+                    );
+                    second_waits += before.host_waits - 1;
                     assert_eq!((after.barriers, after.allocations), (0, 0));
-                } else {
+                } else if frame == 1 {
+                    // It is searched in whole images, as no prediction has been tried yet.
                     assert_eq!(before.barriers, 3 + 2);
+                } else {
+                    assert!(before.barriers > 0, "frame {frame}");
                 }
             }
+            // The crops miss where the clip turns back, which it does three times.
+            assert!(second_waits <= 2 * 3, "{second_waits}");
         }
     }
 
