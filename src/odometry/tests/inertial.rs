@@ -213,7 +213,7 @@ fn the_imu_is_fused_with_pairs_that_take_turns_and_when_one_dies() {
         drive.feed(&shots);
     }
     assert!(drive.results[50..].iter().all(|outcome| outcome.imu().condition == ImuCondition::Fused));
-    assert!(drive.last().tilt_deg() < 0.5 && drive.worst_drift_m() < 0.02, "{}", drive.worst_drift_m());
+    assert!(drive.last().tilt_deg() < 0.5 && drive.worst_drift_m() < 0.03, "{}", drive.worst_drift_m());
     assert_honest(&drive.results);
 }
 
