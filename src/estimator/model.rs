@@ -16,8 +16,8 @@ use crate::frontend::work::MAX_PAIRS;
 use crate::{Rig, Settings};
 
 /// Landmarks per pair, by the number of pairs. More views need fewer each. Most of the error is shared by neighbouring
-/// landmarks, so half as many again take only a tenth off it.
-const BUDGETS: [usize; MAX_PAIRS] = [240, 120, 80, 70];
+/// landmarks, so half as many again take only a tenth to a fifth off it.
+const BUDGETS: [usize; MAX_PAIRS] = [240, 120, 80, 80];
 
 /// The cameras, the landmarks and the pose: all that lasts from frame to frame and that more than one stage needs.
 pub struct Model {

@@ -31,6 +31,8 @@ const STRAIN_PX: f64 = 0.5;
 const OFF_CENTRE_PX: f64 = 1.5;
 /// A shear of one sigma doubles a match's sigma, as it may lie across a depth edge. More adds nothing: a road has several.
 const SHEAR_INFLATION: f64 = 3.0;
+/// What the shear of a usual match comes to, which its covariance has already.
+const USUAL_SHEAR_INFLATION: f64 = 1.5;
 /// A match lies on a line once its variance along it is this many times that across, where a corner of 35 degrees would.
 const LINE_RATIO: f64 = 10.0;
 /// Or once it has this variance, in pixels squared, which the gradients of mere noise give a window of 100 pixels.
@@ -84,13 +86,18 @@ impl MatchNoise {
     }
 }
 
-/// A match as the window takes it, with the covariance `(1 + 3 min(|shear|², 1)) (Σ + 1.5² p pᵀ)` for its own `Σ` and its query's
-/// parallax `p`. What a surface adds by not being the plane that it is taken for changes slowly. So it cancels in the step
-/// between two frames, but between keyframes it passes for an error of the poses or the calibration.
+/// A match as the window takes it, with the covariance `k (Σ + 1.5² p pᵀ)` for its own `Σ` and its query's parallax `p`.
+/// What a surface adds by not being the plane that it is taken for changes slowly. So it cancels in the step between two
+/// frames, but between keyframes it passes for an error of the poses or the calibration.
 pub fn between_keyframes(found: &Match, covariance: &Matrix2<f64>, parallax: [f32; 2]) -> Option<Measurement> {
     let off_centre = OFF_CENTRE_PX * widened(parallax);
-    let inflation = 1.0 + SHEAR_INFLATION * widened(found.shear).norm_squared().min(1.0);
-    Measurement::new(widened(found.pixel), &(inflation * (covariance + off_centre * off_centre.transpose())))
+    let covariance = covariance + off_centre * off_centre.transpose();
+    Measurement::new(widened(found.pixel), &(shear_factor(found) * covariance))
+}
+
+/// `k = (1 + 3 min(|shear|², 1)) / 1.5`.
+pub fn shear_factor(found: &Match) -> f64 {
+    (1.0 + SHEAR_INFLATION * widened(found.shear).norm_squared().min(1.0)) / USUAL_SHEAR_INFLATION
 }
 
 /// Whether a match of this covariance says next to nothing in one direction.
@@ -117,4 +124,20 @@ fn along_line([xx, xy, yy]: [f64; 3]) -> [f64; 3] {
     // The covariance less `across` is the square of the line's direction, times `2 spread`.
     let gain = if spread > 0.0 { added.min(LINE_VARIANCE) / (2.0 * spread) } else { 0.0 };
     [xx + gain * (xx - across), xy + gain * xy, yy + gain * (yy - across)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn between_keyframes_a_match_is_less_sure_along_its_parallax_and_by_its_shear_up_to_one_sigma() {
+        for (shear, factor) in [([0.0, 0.0], 1.0), ([0.0, 0.5], 1.75), ([1.0, 0.0], 4.0), ([3.0, 4.0], 4.0)] {
+            let found = Match { shear, ..Match::default() };
+            let whitening = between_keyframes(&found, &(0.01 * Matrix2::identity()), [0.1, 0.0]).unwrap().whitening;
+            let covariance = whitening.tr_mul(&whitening).try_inverse().unwrap();
+            let expected = Matrix2::<f64>::new(0.0325, 0.0, 0.0, 0.01).scale(factor / 1.5);
+            assert!((covariance - expected).amax() < 1e-8, "{covariance}");
+        }
+    }
 }

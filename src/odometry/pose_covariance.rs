@@ -19,7 +19,7 @@ pub struct PoseCovariance {
     pub rest: Matrix6<f64>,
     /// The variances as last published.
     floor: Vector6<f64>,
-    /// That of gravity's direction, while odom follows it. No step, however doubtful, leaves the roll and the pitch more.
+    /// That of gravity's direction, while odom follows it. Drift and doubtful steps leave the roll and the pitch no more.
     pub max_tilt_variance: Option<f64>,
 }
 

@@ -162,11 +162,7 @@ impl Tracked {
             Some(patch) => measurement(patch, noise, self.row),
             None => DepthMeasurement { inverse_depth: self.predicted, sigma: usual_inverse_depth?, row: self.row },
         };
-        Some(KeyframeObservation {
-            slot: self.slot,
-            camera: camera_index(pair, Side::Right),
-            measured: Measured::Depth(depth),
-        })
+        Some(KeyframeObservation::new(self.slot, camera_index(pair, Side::Right), Measured::Depth(depth)))
     }
 }
 

@@ -47,12 +47,8 @@ impl Draft {
             let (point, slot) = (landmark.point, landmarks.insert(landmark, view.pair));
             view.batch.captures.push(reference);
             self.created.push(NewPoint { slot, point });
-            self.observations.push(KeyframeObservation { slot, camera: left, measured: Measured::Pixel(in_left) });
-            self.observations.push(KeyframeObservation {
-                slot,
-                camera: left + 1,
-                measured: Measured::Depth(corner.depth),
-            });
+            self.observations.push(KeyframeObservation::new(slot, left, Measured::Pixel(in_left)));
+            self.observations.push(KeyframeObservation::new(slot, left + 1, Measured::Depth(corner.depth)));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
 use crate::estimator::model::Model;
-use crate::estimator::noise::{MatchNoise, between_keyframes};
+use crate::estimator::noise::{MatchNoise, between_keyframes, shear_factor};
 use crate::estimator::projection::Measurement;
 use crate::estimator::robust::median;
 use crate::estimator::view::View;
@@ -100,6 +100,7 @@ impl Draft {
         let mask = &model.masks[camera_index(pair, Side::Right)];
         matches.retain(|stereo| !mask.covers(&stereo.measured.pixel));
         for stereo @ &StereoMatch { query, point, measured, for_window, .. } in &matches {
+            let shear_factor = shear_factor(&batch.matches[query]);
             let slot = match own.targets[query] {
                 Target::Tracked(slot) => slot,
                 Target::Candidate(_) if own.wanted == 0 => continue,
@@ -120,12 +121,18 @@ impl Draft {
                         slot,
                         camera: camera_index(pair, Side::Left),
                         measured: Measured::Pixel(reference_measurement(candidate, &for_window)),
+                        shear_factor,
                     });
                     slot
                 }
             };
             let measured = Measured::Pixel(for_window);
-            self.observations.push(KeyframeObservation { slot, camera: camera_index(pair, Side::Right), measured });
+            self.observations.push(KeyframeObservation {
+                slot,
+                camera: camera_index(pair, Side::Right),
+                measured,
+                shear_factor,
+            });
         }
         verdict
     }

@@ -6,9 +6,9 @@ use crate::estimator::robust::{CauchyLoss, MEDIAN_CHI2, cauchy_weight, median};
 
 /// The errors of a track follow each other, as its patch changes slowly. So an observation says this share of what it
 /// would alone.
-const INDEPENDENT_SHARE: f64 = 0.45;
+const INDEPENDENT_SHARE: f64 = 0.3;
 /// Errors of real matches have long tails, so the loss is this much narrower, in variance, than for normal ones.
-const SHARPNESS: f64 = 0.8;
+const SHARPNESS: f64 = 0.5;
 /// Errors are never taken to have less than this share of their stated variance.
 const MIN_SCALE: f64 = 0.02;
 /// A keyframe's errors are sampled about this often for their median.

@@ -4,7 +4,7 @@
 //! that is still tracked goes on as a new point. Its newest observations then count half for the old point and half for
 //! the new one, which ties the keyframes before to those after, and counts nothing twice.
 //!
-//! The points whose tracks have ended leave too. They can say nothing new, and would be half of each adjustment's work.
+//! The points whose tracks have ended leave too. They say nothing new, and would be much of each adjustment's work.
 
 use nalgebra::Vector3;
 
@@ -13,9 +13,20 @@ use super::factors::projection::ProjectionFactor;
 use super::graph::{Scope, Window};
 use super::state::States;
 use crate::estimator::calibration::{ROTATION, ROTATION_WALK_RAD};
+use crate::frontend::work::MAX_PAIRS;
 
 /// Pairs that take turns each have keyframes of their own. This bounds the cost of them all.
 const MAX_KEYFRAMES: usize = 20;
+
+/// How far a point's observations go.
+#[derive(Clone, Copy, PartialEq)]
+enum Track {
+    /// This keyframe, which is the newest of the pair that sees it.
+    Reaches(usize),
+    /// They lack one keyframe, as those of a landmark do that passes from one camera to another.
+    Pauses,
+    Ended,
+}
 
 /// What becomes of a point.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,26 +80,32 @@ fn marginalise_oldest(window: &mut Window, equations: &mut NormalEquations) {
 }
 
 fn fates(window: &Window) -> Vec<Fate> {
-    let newest_of_tracks = newest_of_tracks(window);
+    let tracks = tracks(window);
     // Until the calibration is settled, a point that has ended still helps to move it.
-    let fate_of_ended = if window.is_settled() { Fate::Leaves } else { Fate::Stays };
-    let mut fates = Vec::from_iter(newest_of_tracks.iter().map(|newest| newest.map_or(fate_of_ended, |_| Fate::Stays)));
+    let of_ended = if window.is_settled() { Fate::Leaves } else { Fate::Stays };
+    let mut fates =
+        Vec::from_iter(tracks.iter().map(|&track| if track == Track::Ended { of_ended } else { Fate::Stays }));
     for &ProjectionFactor { point, .. } in &window.keyframes[0].projections {
-        fates[point] = newest_of_tracks[point].map_or(Fate::Leaves, Fate::HandsOver);
+        fates[point] = if let Track::Reaches(last) = tracks[point] { Fate::HandsOver(last) } else { Fate::Leaves };
     }
     fates
 }
 
-/// For each point that is still tracked, the last keyframe that has it. That is the newest one of some pair.
-fn newest_of_tracks(window: &Window) -> Vec<Option<usize>> {
-    let mut newest = vec![None; window.points.len()];
-    for (index, keyframe) in window.keyframes.iter().enumerate().skip(1) {
-        if window.keyframes[index + 1..].iter().any(|later| later.pairs.overlaps(keyframe.pairs)) {
-            continue;
+/// For each point.
+fn tracks(window: &Window) -> Vec<Track> {
+    let (mut tracks, mut later_keyframes) = (vec![Track::Ended; window.points.len()], [0; MAX_PAIRS]);
+    for (index, keyframe) in window.keyframes.iter().enumerate().skip(1).rev() {
+        if keyframe.pairs.iter().any(|pair| later_keyframes[pair] <= 1) {
+            for &ProjectionFactor { point, camera, .. } in &keyframe.projections {
+                tracks[point] = match (tracks[point], later_keyframes[camera / 2]) {
+                    _ if window.points[point].slot.is_none() => Track::Ended,
+                    (Track::Ended | Track::Pauses, 0) => Track::Reaches(index),
+                    (Track::Ended, 1) => Track::Pauses,
+                    (track, _) => track,
+                };
+            }
         }
-        for &ProjectionFactor { point, .. } in &keyframe.projections {
-            newest[point] = window.points[point].slot.map(|_| index);
-        }
+        keyframe.pairs.iter().for_each(|pair| later_keyframes[pair] += 1);
     }
-    newest
+    tracks
 }

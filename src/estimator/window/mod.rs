@@ -89,4 +89,13 @@ pub struct KeyframeObservation {
     pub slot: Slot,
     pub camera: usize,
     pub measured: Measured,
+    /// By which its variance was multiplied for its shear.
+    pub shear_factor: f64,
+}
+
+impl KeyframeObservation {
+    /// One that no shear was measured for.
+    pub fn new(slot: Slot, camera: usize, measured: Measured) -> Self {
+        Self { slot, camera, measured, shear_factor: 1.0 }
+    }
 }

@@ -114,7 +114,7 @@ fn misfits(window: &Window) -> Vec<Option<Misfit>> {
             && let Some(error) = factor.error(&images[factor.camera], &point.point.scaled())
         {
             let variance = measured.in_pixels(&Vector2::x()).powi(2);
-            let of_patch = variance - keyframe.noise_floors_px[pair].powi(2);
+            let of_patch = variance / f64::from(factor.shear_factor) - keyframe.noise_floors_px[pair].powi(2);
             excesses[pair].push(error.norm_squared() * variance - MEDIAN_CHI2 * of_patch);
         }
     }

@@ -224,7 +224,7 @@ impl Run {
                 let noise = Vector2::from_fn(|_, _| draw(3f64.sqrt() * self.noise_px));
                 let pixel = view(camera).project(&point.scaled()).unwrap().value + noise;
                 let measured = Measurement::new(pixel, &(NOISE_PX.powi(2) * Matrix2::identity())).unwrap();
-                observations.push(KeyframeObservation { slot, camera, measured: Measured::Pixel(measured) });
+                observations.push(KeyframeObservation::new(slot, camera, Measured::Pixel(measured)));
             }
         }
         self.error = log(&truth);
@@ -341,6 +341,32 @@ fn the_prior_gives_the_calibration_and_the_drift_of_a_batch_solution() {
 }
 
 #[test]
+fn a_settled_window_keeps_only_the_points_that_are_still_tracked() {
+    for (keyframes, is_settled) in [(8, false), (16, true)] {
+        let Run { mut window, mut solver, .. } = Run::new(6, 3, NOISE_PX, 5).run(keyframes);
+        make_room(&mut window, &mut solver.equations);
+        assert_eq!(window.is_settled(), is_settled);
+        assert_eq!(window.points.iter().all(|point| point.slot.is_some() || point.factors == 0), is_settled);
+    }
+}
+
+#[test]
+fn a_pair_that_misses_a_keyframe_keeps_its_tracks() {
+    let mut run = Run::new(6, 4, NOISE_PX, 5).run(14);
+    make_room(&mut run.window, &mut run.solver.equations);
+    let mut keyframe = Keyframe { pairs: PairSet::only(0), ..run.keyframe(14) };
+    keyframe.observations.retain(|observation| observation.camera < 2);
+    run.window.add(keyframe);
+    let tracked_factors = |window: &Window| {
+        let factors = window.keyframes.iter().flat_map(|keyframe| &keyframe.projections);
+        factors.filter(|factor| factor.camera >= 2 && window.points[factor.point].slot.is_some()).count()
+    };
+    let before = tracked_factors(&run.window);
+    make_room(&mut run.window, &mut run.solver.equations);
+    assert!(before > 0 && run.window.is_settled() && tracked_factors(&run.window) == before);
+}
+
+#[test]
 fn points_that_outlive_the_window_are_not_counted_twice() {
     let [sliding, batch] = [4, 20].map(|length| Run::new(length, 8, 0.0, 3).run(16).drift_covariance.diagonal());
     let ratios = sliding.component_div(&batch);
@@ -350,17 +376,18 @@ fn points_that_outlive_the_window_are_not_counted_twice() {
 #[test]
 fn a_sum_in_parts_equals_the_whole_and_has_the_same_bits_on_any_number_of_threads() {
     let window = Run::new(8, 7, NOISE_PX, 4).run(7).window;
-    let sum = |threads, share: Share| {
-        let mut equations = NormalEquations::new(threads);
+    let sum = |is_hurried, share: Share| {
+        let mut equations = NormalEquations::new(3);
+        equations.is_hurried = is_hurried;
         let cost = equations.linearise(&window, Scope::All, 0, share);
         let (system, prior) = (equations.system(), window.prior.system.triples());
         let ones: Vec<_> = (0..system.triples()).map(|triple| (triple, Vector3::repeat(1.0))).collect();
         let of_keyframes = (prior..system.triples()).map(|row| system.row_times(row, &ones) + system.gradient(row));
         DVector::from_vec(of_keyframes.flat_map(|sum| sum.data.0[0]).chain([cost]).collect())
     };
-    let split = sum(1, &|_, _| 1.0);
-    assert_eq!(sum(3, &|_, _| 1.0), split);
+    let split = sum(false, &|_, _| 1.0);
+    assert_eq!(sum(true, &|_, _| 1.0), split);
     // Each of these is too small to be split.
-    let whole: DVector<f64> = (0..5).map(|fifth| sum(1, &|_, factor| f64::from(factor.point % 5 == fifth))).sum();
+    let whole: DVector<f64> = (0..5).map(|fifth| sum(false, &|_, factor| f64::from(factor.point % 5 == fifth))).sum();
     assert!(whole != split && (whole - &split).norm() < 1e-9 * split.norm());
 }

@@ -16,7 +16,7 @@ use crate::{FrameSet, Result};
 /// A pair loses up to one landmark in so many in a frame, as they are hidden or change. More may have been found
 /// further away, on something that moves.
 const QUERIES_PER_MISS: usize = 10;
-/// So few are too few to show a motion of their own, however small the batch.
+/// So few in one view are too few to show a motion of their own, however small the batch.
 const HARMLESS_MISSES: usize = 8;
 
 impl Tracker {

@@ -38,6 +38,8 @@ pub struct ProjectionFactor {
     pub point: usize,
     pub camera: usize,
     pub measured: Measured,
+    /// By which its variance was multiplied for its shear.
+    pub shear_factor: f32,
     /// Whether the other half of its weight has gone into the prior.
     pub is_halved: bool,
     /// The lens's field at its pixel, once found. It holds in an image that [`knows_fields`](Image::knows_fields).
@@ -79,7 +81,7 @@ impl<'a> Image<'a> {
 
 impl ProjectionFactor {
     pub fn new(point: usize, camera: usize, measured: Measured) -> Self {
-        Self { point, camera, measured, is_halved: false, field_px: None }
+        Self { point, camera, measured, shear_factor: 1.0, is_halved: false, field_px: None }
     }
 
     /// Its measurement as the lens model would have it.
