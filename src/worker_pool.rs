@@ -84,6 +84,8 @@ impl Drop for Posted<'_> {
 pub struct WorkerPool {
     board: Arc<Board>,
     workers: Vec<JoinHandle<()>>,
+    /// Whether a job wakes the workers. They shorten it, but add to its CPU time.
+    pub is_hurried: bool,
 }
 
 impl WorkerPool {
@@ -99,7 +101,7 @@ impl WorkerPool {
             // A worker that cannot start only makes the work slower.
             workers.extend(thread::Builder::new().name(name.into()).spawn(move || board.help(next.as_ref())));
         }
-        Self { board, workers }
+        Self { board, workers, is_hurried: true }
     }
 
     /// Says whether the next job has another close behind it, for which the workers should stay awake.
@@ -119,7 +121,7 @@ impl WorkerPool {
         items: I,
         work: impl Fn(I::Item) + Sync,
     ) {
-        self.share(WOKEN_BY_CALLER, |_| errand(), items, work);
+        self.share(if self.is_hurried { WOKEN_BY_CALLER } else { 0 }, |_| errand(), items, work);
     }
 
     /// Wakes a worker for a job that is about to come, and that would be over before one could be woken for it.

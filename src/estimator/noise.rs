@@ -86,18 +86,16 @@ impl MatchNoise {
     }
 }
 
-/// A match as the window takes it, with the covariance `k (Σ + 1.5² p pᵀ)` for its own `Σ` and its query's parallax `p`.
+/// A match as the window takes it, and `k = (1 + 3 min(|shear|², 1)) / 1.5`. Its covariance is `k (Σ + 1.5² p pᵀ)`, for
+/// its own `Σ` and its query's parallax `p`.
+///
 /// What a surface adds by not being the plane that it is taken for changes slowly. So it cancels in the step between two
 /// frames, but between keyframes it passes for an error of the poses or the calibration.
-pub fn between_keyframes(found: &Match, covariance: &Matrix2<f64>, parallax: [f32; 2]) -> Option<Measurement> {
+pub fn between_keyframes(found: &Match, covariance: &Matrix2<f64>, parallax: [f32; 2]) -> Option<(Measurement, f32)> {
+    let shear_factor = (1.0 + SHEAR_INFLATION * widened(found.shear).norm_squared().min(1.0)) / USUAL_SHEAR_INFLATION;
     let off_centre = OFF_CENTRE_PX * widened(parallax);
     let covariance = covariance + off_centre * off_centre.transpose();
-    Measurement::new(widened(found.pixel), &(shear_factor(found) * covariance))
-}
-
-/// `k = (1 + 3 min(|shear|², 1)) / 1.5`.
-pub fn shear_factor(found: &Match) -> f64 {
-    (1.0 + SHEAR_INFLATION * widened(found.shear).norm_squared().min(1.0)) / USUAL_SHEAR_INFLATION
+    Some((Measurement::new(widened(found.pixel), &(shear_factor * covariance))?, shear_factor as f32))
 }
 
 /// Whether a match of this covariance says next to nothing in one direction.
@@ -134,8 +132,10 @@ mod tests {
     fn between_keyframes_a_match_is_less_sure_along_its_parallax_and_by_its_shear_up_to_one_sigma() {
         for (shear, factor) in [([0.0, 0.0], 1.0), ([0.0, 0.5], 1.75), ([1.0, 0.0], 4.0), ([3.0, 4.0], 4.0)] {
             let found = Match { shear, ..Match::default() };
-            let whitening = between_keyframes(&found, &(0.01 * Matrix2::identity()), [0.1, 0.0]).unwrap().whitening;
-            let covariance = whitening.tr_mul(&whitening).try_inverse().unwrap();
+            let (measured, shear_factor) =
+                between_keyframes(&found, &(0.01 * Matrix2::identity()), [0.1, 0.0]).unwrap();
+            assert_eq!(shear_factor, (factor / 1.5) as f32);
+            let covariance = measured.whitening.tr_mul(&measured.whitening).try_inverse().unwrap();
             let expected = Matrix2::<f64>::new(0.0325, 0.0, 0.0, 0.01).scale(factor / 1.5);
             assert!((covariance - expected).amax() < 1e-8, "{covariance}");
         }

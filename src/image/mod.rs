@@ -20,6 +20,8 @@ pub(crate) use luma::Luma;
 pub(crate) use owned::Shot;
 #[cfg(test)]
 pub(crate) use owned::frame_set;
+#[cfg(feature = "cli")]
+pub(crate) use owned::restamped_frame_set;
 pub(crate) use owned::{OwnedImage, Pixels};
 pub(crate) use rows::{HostRows, Rows};
 

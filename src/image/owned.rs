@@ -60,12 +60,17 @@ pub struct Shot<T = OwnedImage> {
     pub content: T,
 }
 
-/// The frame set that borrows these shots.
-#[cfg(test)]
-pub fn frame_set(shots: &[Shot]) -> crate::Result<crate::FrameSet<'_>> {
+/// The frame set that borrows these shots, each under the stamp that it is given.
+#[cfg(any(test, feature = "cli"))]
+pub fn restamped_frame_set(shots: &[Shot], stamp_ns: impl Fn(&Shot) -> i64) -> crate::Result<crate::FrameSet<'_>> {
     let mut set = crate::FrameSet::new();
     for shot in shots {
-        set.insert(shot.camera, shot.stamp_ns, shot.content.view()?);
+        set.insert(shot.camera, stamp_ns(shot), shot.content.view()?);
     }
     Ok(set)
+}
+
+#[cfg(test)]
+pub fn frame_set(shots: &[Shot]) -> crate::Result<crate::FrameSet<'_>> {
+    restamped_frame_set(shots, |shot| shot.stamp_ns)
 }

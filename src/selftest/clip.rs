@@ -6,7 +6,7 @@ use super::strict_settings;
 use crate::cuda::Context;
 use crate::cuda::injection::Injection;
 use crate::frontend::Opener;
-use crate::image::Shot;
+use crate::image::{Shot, restamped_frame_set};
 use crate::sim::{LensKind, Simulator, standard_path, standard_rig};
 use crate::{Estimate, FrameSet, Odometry, Rig, Settings};
 
@@ -17,15 +17,6 @@ pub(super) const START_S: f64 = 2.0;
 pub struct Clip {
     pub rig: Rig,
     pub(crate) sets: Vec<Vec<Shot>>,
-}
-
-/// Some shots, under the stamp of a frame.
-pub(super) fn set_of(shots: &[Shot], frame: usize) -> Result<FrameSet<'_>> {
-    let mut set = FrameSet::new();
-    for shot in shots {
-        set.insert(shot.camera, Clip::stamp_ns(frame), shot.content.view()?);
-    }
-    Ok(set)
 }
 
 pub(super) fn injected_tracker(
@@ -69,7 +60,7 @@ impl Clip {
 
     /// Any frame, however far past the end.
     pub fn set(&self, frame: usize) -> Result<FrameSet<'_>> {
-        set_of(self.shots(frame), frame)
+        Ok(restamped_frame_set(self.shots(frame), |_| Self::stamp_ns(frame))?)
     }
 
     /// A tracker on the GPU that reports faults and does not hide them.

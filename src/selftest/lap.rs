@@ -3,11 +3,11 @@
 use anyhow::Result;
 use nalgebra::Isometry3;
 
-use super::clip::{injected_tracker, set_of};
+use super::clip::injected_tracker;
 use super::{Clip, strict_settings};
 use crate::cuda::Context;
 use crate::cuda::injection::Injection;
-use crate::image::Shot;
+use crate::image::{Shot, restamped_frame_set};
 use crate::sim::{ImuSimulator, LensKind, Simulator, closed_path, standard_rig};
 use crate::{FrameSet, Imu, Odometry, Rig, Settings};
 
@@ -58,6 +58,6 @@ impl<'a> Drive<'a> {
         for sample in self.imu.samples_until(Clip::stamp_ns(frame) + 2 * IMU_PERIOD_NS, world_from_base) {
             odometry.push_imu(sample);
         }
-        set_of(&self.lap.sets[frame % FRAMES], frame)
+        Ok(restamped_frame_set(&self.lap.sets[frame % FRAMES], |_| Clip::stamp_ns(frame))?)
     }
 }

@@ -26,7 +26,7 @@ use super::landmark::{Landmark, MARGIN_PX};
 use super::landmarks::{Landmarks, Slot};
 use super::mask::Mask;
 use super::model::Model;
-use super::noise::{between_keyframes, shear_factor};
+use super::noise::between_keyframes;
 use super::tracking::Observation;
 use super::view::View;
 use super::window::{KeyframeObservation, Measured, NewPoint};
@@ -160,9 +160,9 @@ impl Draft {
     ) {
         let Some(landmark) = landmarks.get_mut(slot) else { return };
         // The window estimates the point and the lens, so it gets the match without what is known of them.
-        let Some(measured) = between_keyframes(found, noise, shear_axis) else { return };
+        let Some((measured, shear_factor)) = between_keyframes(found, noise, shear_axis) else { return };
         let (camera, measured) = (camera_index(pair, Side::Left), Measured::Pixel(measured));
-        self.observations.push(KeyframeObservation { slot, camera, measured, shear_factor: shear_factor(found) });
+        self.observations.push(KeyframeObservation { slot, camera, measured, shear_factor });
         if !view.coverage.keep(found.pixel.into()) {
             landmark.is_tracked = false;
             return;

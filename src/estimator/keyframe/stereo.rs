@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use nalgebra::Vector2;
+use nalgebra::{Matrix2, Vector2};
 
 use super::epipolar::{self, Search};
 use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target};
@@ -10,7 +10,7 @@ use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
 use crate::estimator::model::Model;
-use crate::estimator::noise::{MatchNoise, between_keyframes, shear_factor};
+use crate::estimator::noise::{MatchNoise, between_keyframes};
 use crate::estimator::projection::Measurement;
 use crate::estimator::robust::median;
 use crate::estimator::view::View;
@@ -60,7 +60,7 @@ struct StereoMatch {
     /// For a candidate, as triangulated.
     point: AnchoredPoint,
     measured: Measurement,
-    for_window: Measurement,
+    covariance: Matrix2<f64>,
     /// From the point's projection, and its length with a miss along a line left out.
     miss: Vector2<f64>,
     miss_px: f64,
@@ -99,11 +99,14 @@ impl Draft {
         }
         let mask = &model.masks[camera_index(pair, Side::Right)];
         matches.retain(|stereo| !mask.covers(&stereo.measured.pixel));
-        for stereo @ &StereoMatch { query, point, measured, for_window, .. } in &matches {
-            let shear_factor = shear_factor(&batch.matches[query]);
+        for stereo @ &StereoMatch { query, point, measured, ref covariance, .. } in &matches {
+            if own.wanted == 0 && matches!(own.targets[query], Target::Candidate(_)) {
+                continue;
+            }
+            let weighed = between_keyframes(&batch.matches[query], covariance, batch.queries[query].parallax);
+            let Some((for_window, shear_factor)) = weighed else { continue };
             let slot = match own.targets[query] {
                 Target::Tracked(slot) => slot,
-                Target::Candidate(_) if own.wanted == 0 => continue,
                 Target::Candidate(place) => {
                     let candidate = &own.candidates[place];
                     let in_left = reference_measurement(candidate, &measured);
@@ -220,7 +223,6 @@ impl PairDraft {
             let found = &batch.matches[query];
             let covariance = model.noise[pair].covariance(&batch.queries[query], found)?;
             let measured = Measurement::new(Vector2::from(found.pixel).cast(), &covariance)?;
-            let for_window = between_keyframes(found, &covariance, batch.queries[query].parallax)?;
             let right = &*right.at_row(measured.pixel.y);
             let modelled = Measurement { pixel: right.without_field(&measured.pixel), ..measured };
             let point = match self.targets[query] {
@@ -233,7 +235,7 @@ impl PairDraft {
                 query,
                 point,
                 measured,
-                for_window,
+                covariance,
                 miss,
                 miss_px,
             })

@@ -33,9 +33,7 @@ pub struct NormalEquations {
     /// The first one's system ends up with the sum of all that are in use.
     parts: [Part; PARTS],
     parts_in_use: usize,
-    workers: WorkerPool,
-    /// Whether the workers take parts. They shorten a sum, but add to its CPU time.
-    pub is_hurried: bool,
+    pub workers: WorkerPool,
 }
 
 /// The sum over some of the points.
@@ -72,7 +70,7 @@ impl NormalEquations {
     /// `threads` is the setting, which counts the caller.
     pub fn new(threads: usize) -> Self {
         let workers = WorkerPool::new("rigodom-window", threads.min(PARTS), PARTS);
-        Self { parts: Default::default(), parts_in_use: 1, workers, is_hurried: true }
+        Self { parts: Default::default(), parts_in_use: 1, workers }
     }
 
     pub fn system(&mut self) -> &mut System {
@@ -104,10 +102,7 @@ impl NormalEquations {
             }
             part.cost = add_projections(part, window, scope, share, ends[index]..ends[index + 1]);
         };
-        match self.is_hurried {
-            true => self.workers.for_each(self.parts.iter_mut().enumerate(), sum),
-            false => self.parts.iter_mut().enumerate().for_each(sum),
-        }
+        self.workers.for_each(self.parts.iter_mut().enumerate(), sum);
         let [first, others @ ..] = &mut self.parts;
         others.iter().for_each(|other| first.system.add(&other.system));
         self.parts.iter().map(|part| part.cost).sum()
@@ -156,10 +151,12 @@ fn even_ranges(window: &Window, share: Share) -> Option<[usize; PARTS + 1]> {
         let factors = keyframe.projections.iter().step_by(STRIDE).filter(|factor| share(index, factor) > 0.0);
         sampled.extend(factors.map(|factor| factor.point));
     }
+    if STRIDE * sampled.len() <= MIN_SPLIT_FACTORS {
+        return None;
+    }
     sampled.sort_unstable();
     let end = |part: usize| sampled.get(part * sampled.len() / PARTS).copied().unwrap_or(window.points.len());
-    (STRIDE * sampled.len() > MIN_SPLIT_FACTORS)
-        .then(|| std::array::from_fn(|part| if part == 0 { 0 } else { end(part) }))
+    Some(std::array::from_fn(|part| if part == 0 { 0 } else { end(part) }))
 }
 
 impl Part {

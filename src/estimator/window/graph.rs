@@ -309,9 +309,7 @@ impl Window {
     /// Makes factors of a keyframe's observations, and counts them at their points.
     fn count_factors(&mut self, observations: Vec<KeyframeObservation>) -> Vec<ProjectionFactor> {
         let factor = |KeyframeObservation { slot, camera, measured, shear_factor }| {
-            let mut factor = ProjectionFactor::new(self.point_of_slot[slot], camera, measured);
-            factor.shear_factor = shear_factor as f32;
-            factor
+            ProjectionFactor::new(self.point_of_slot[slot], camera, measured, shear_factor)
         };
         let mut factors: Vec<_> = observations.into_iter().map(factor).collect();
         factors.sort_by_cached_key(|factor| factor.point);

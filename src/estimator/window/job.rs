@@ -24,7 +24,7 @@ impl Adjuster {
 
     /// Says whether time counts for more than CPU time. The results are the same.
     pub fn hurry(&mut self, is_hurried: bool) {
-        self.solver.equations.is_hurried = is_hurried;
+        self.solver.equations.workers.is_hurried = is_hurried;
     }
 
     pub fn adjust(&mut self, keyframe: Keyframe) -> WindowResult {

@@ -90,7 +90,7 @@ pub struct KeyframeObservation {
     pub camera: usize,
     pub measured: Measured,
     /// By which its variance was multiplied for its shear.
-    pub shear_factor: f64,
+    pub shear_factor: f32,
 }
 
 impl KeyframeObservation {

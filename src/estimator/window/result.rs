@@ -133,7 +133,7 @@ fn inverse_distance_by_states(window: &Window, pair: usize) -> Option<DVector<f6
     for camera in [2 * pair, 2 * pair + 1] {
         let pixel: Vector2<f64> = images[camera].view.project(&point.scaled())?.value;
         let measured = Measured::Pixel(Measurement { pixel, whitening: Matrix2::identity() });
-        let factor = ProjectionFactor::new(0, camera, measured);
+        let factor = ProjectionFactor::new(0, camera, measured, 1.0);
         factor.linearise(&images[camera], &point, |_| 1.0, true, &mut linearised)?;
         own.add_product(&linearised.by_point, &linearised.by_point);
         for rows in &linearised.by_camera {

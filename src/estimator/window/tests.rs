@@ -74,7 +74,7 @@ fn the_pixel_and_the_depth_factor_match_differences_from_the_centre_to_a_corner_
                 true => Measured::Depth(DepthMeasurement { inverse_depth: 0.6, sigma: 0.03, row: pixel[1] }),
                 false => Measured::Pixel(Measurement::new(pixel.into(), &Matrix2::new(0.5, 0.2, 0.2, 0.3)).unwrap()),
             };
-            let factor = ProjectionFactor::new(0, 0, measured);
+            let factor = ProjectionFactor::new(0, 0, measured, 1.0);
             let view = |correction, state: &KeyframeState| {
                 View::new(
                     &camera,
@@ -378,7 +378,7 @@ fn a_sum_in_parts_equals_the_whole_and_has_the_same_bits_on_any_number_of_thread
     let window = Run::new(8, 7, NOISE_PX, 4).run(7).window;
     let sum = |is_hurried, share: Share| {
         let mut equations = NormalEquations::new(3);
-        equations.is_hurried = is_hurried;
+        equations.workers.is_hurried = is_hurried;
         let cost = equations.linearise(&window, Scope::All, 0, share);
         let (system, prior) = (equations.system(), window.prior.system.triples());
         let ones: Vec<_> = (0..system.triples()).map(|triple| (triple, Vector3::repeat(1.0))).collect();

@@ -80,8 +80,8 @@ impl<'a> Image<'a> {
 }
 
 impl ProjectionFactor {
-    pub fn new(point: usize, camera: usize, measured: Measured) -> Self {
-        Self { point, camera, measured, shear_factor: 1.0, is_halved: false, field_px: None }
+    pub fn new(point: usize, camera: usize, measured: Measured, shear_factor: f32) -> Self {
+        Self { point, camera, measured, shear_factor, is_halved: false, field_px: None }
     }
 
     /// Its measurement as the lens model would have it.
