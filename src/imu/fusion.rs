@@ -193,6 +193,12 @@ impl Fusion {
         seconds(self.stamp_ns - self.anchor_ns)
     }
 
+    /// The twist since the anchor, of a motion that has this `mean` over the last `duration_s`.
+    pub fn twist_since_anchor(&self, mean: &Vector6<f64>, duration_s: f64) -> Option<Vector6<f64>> {
+        let recent = &self.sensor.as_ref()?.run.as_ref()?.recent;
+        Some(mean + recent.mean_twist(self.since_anchor_s())? - recent.mean_twist(duration_s)?)
+    }
+
     /// Takes the images' step to the current frame set, which becomes the anchor.
     /// The IMU may overrule them for `max_alone_s`.
     pub fn measure(&mut self, visual: &VisualStep, max_alone_s: f64) -> Fused {

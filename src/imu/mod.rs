@@ -8,6 +8,7 @@ mod filter;
 mod fusion;
 mod noise;
 mod preintegration;
+mod recent;
 mod run;
 mod samples;
 pub mod state;

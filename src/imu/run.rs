@@ -5,6 +5,7 @@ use tracing::debug;
 
 use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
+use super::recent::RecentSteps;
 use super::samples::Span;
 use super::state::{ACCEL_BIAS, GRAVITY, VELOCITY};
 use super::steady::Stretch;
@@ -57,7 +58,8 @@ pub struct Run {
     /// To the current frame set. The readings are dropped if the images contradict them.
     pub step: Option<InertialStep>,
     pub span: Option<Span>,
-    /// The twist of the step before that.
+    pub recent: RecentSteps,
+    /// The twist of the step before the current one.
     earlier_twist: Vector6<f64>,
     stretch: Stretch,
     /// Whether the images have told gravity from the acceleration, or have had their time for that.
@@ -80,6 +82,7 @@ impl Run {
             anchor_from_fused: Isometry3::identity(),
             step: None,
             span: None,
+            recent: RecentSteps::default(),
             earlier_twist: Vector6::zeros(),
             has_found_gravity: false,
             agreeing_frames: 0,
@@ -91,7 +94,7 @@ impl Run {
 
     pub fn propagate(&mut self, span: Span, imu: &Imu) {
         self.earlier_twist = self.step.as_ref().map_or(self.earlier_twist, InertialStep::twist);
-        self.step = Some(self.filter.propagate(&span, imu));
+        self.recent.add(self.step.insert(self.filter.propagate(&span, imu)));
         self.stretch.add(&span, imu.noise.gyro_noise_density, &self.filter);
         self.span = Some(span);
     }

@@ -3,7 +3,7 @@
 use super::clock::Interval;
 use super::{Motion, Odometry};
 use crate::estimator::{PoseSolution, Step};
-use crate::geometry::se3::log;
+use crate::geometry::se3::{exp, log};
 use crate::imu::{Fused, Fusion, VisualStep};
 use crate::{ImuMotion, ImuSample, Settings};
 
@@ -97,14 +97,27 @@ impl Alignment {
     }
 }
 
-/// Gives the filter a solution's step, and puts that step under the IMU's prior.
-pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval, settings: &Settings) {
+/// Gives the filter a solution's step, and puts that step under the IMU's prior. A step `is_between_turns` if it starts
+/// at a frame set of other pairs: `docs/maths.md#pairs-that-take-turns`.
+pub fn fuse(
+    fusion: &mut Fusion,
+    solution: &mut PoseSolution,
+    is_between_turns: bool,
+    interval: Interval,
+    settings: &Settings,
+) {
     let (is_contested, step) = (solution.is_contested || solution.is_weak(), &mut solution.step);
     let since_anchor_s = fusion.since_anchor_s();
     // Pairs that take turns disagree a little on where the base is. That is in the motion, and not in the twist.
-    let between_pairs = log(&step.motion) - step.twist * step.duration_s.min(since_anchor_s);
-    let covariance = &(step.covariance + between_pairs * between_pairs.transpose());
-    let visual = VisualStep { motion: &step.motion, covariance, is_contested, duration_s: since_anchor_s };
+    let own_twist = fusion.twist_since_anchor(&step.twist, step.duration_s).filter(|_| is_between_turns);
+    let (motion, covariance) = &match own_twist {
+        Some(twist) => (exp(&(twist * since_anchor_s)), step.covariance),
+        None => {
+            let between_pairs = log(&step.motion) - step.twist * step.duration_s.min(since_anchor_s);
+            (step.motion, step.covariance + between_pairs * between_pairs.transpose())
+        }
+    };
+    let visual = VisualStep { motion, covariance, is_contested, duration_s: since_anchor_s };
     let fused = fusion.measure(&visual, settings.max_imu_alone_s());
     let Some(inertial) = fusion.step() else { return };
     // Across a gap the usual interval stands in for the true one, and no twist is published.
@@ -113,12 +126,12 @@ pub fn fuse(fusion: &mut Fusion, solution: &mut PoseSolution, interval: Interval
     let intervals = step.duration_s / duration_s;
     *step = match fused {
         Fused::Images => return,
-        Fused::Both(motion) if intervals.round() <= 1.0 => {
+        Fused::Both(motion) if intervals.round() <= 1.0 && own_twist.is_none() => {
             Step { motion, twist: step.twist + (log(&motion) - log(&step.motion)) / step.duration_s, ..*step }
         }
         // The images give only the mean over several frames.
         Fused::Both(motion) => Step {
-            motion,
+            motion: if own_twist.is_some() { step.motion } else { motion },
             twist,
             duration_s,
             covariance: step.covariance / intervals.powi(2) + inertial.covariance,

@@ -67,9 +67,10 @@ impl Odometry {
         }
         Ok(match solution {
             Some(mut solution) => {
-                fusion.iter_mut().for_each(|fusion| {
-                    trace_span!("fuse").in_scope(|| fuse(fusion, &mut solution, interval, settings))
-                });
+                if let Some(fusion) = fusion {
+                    let _span = trace_span!("fuse").entered();
+                    fuse(fusion, &mut solution, tracker.is_between_turns(live), interval, settings);
+                }
                 let motion = output.add_step(interval, &solution.step);
                 FramePose { motion: Some(motion), outcome: Outcome::Measured(Box::new(solution)) }
             }

@@ -203,18 +203,25 @@ fn one_wrong_sample_of_any_size_in_a_dark_frame_is_not_carried_on_against_the_im
 
 #[test]
 fn the_imu_is_fused_with_pairs_that_take_turns_and_when_one_dies() {
-    let mut drive = Drive::with(rig(2).with_imu(imu()).unwrap(), &rig(2), &fusing(), 2);
-    (drive.path, drive.imu) = (carried, Some(ImuSimulator::new(imu(), -100_000_000, 5_000_000, 2)));
-    let turns = (0..90).flat_map(|frame| [(frame, 0), (frame, 1)]).filter(|&(frame, pair)| frame < 60 || pair == 1);
-    for (frame, pair) in turns {
-        let stamp_ns = frame * INTERVAL_NS + pair as i64 * 11_000_000;
-        let shots =
-            [0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &carried(stamp_ns as f64 * 1e-9)));
-        drive.feed(&shots);
+    for (seed, delay_ms) in [(1, 3), (2, 11), (3, 16)] {
+        let mut drive = Drive::with(rig(2).with_imu(imu()).unwrap(), &rig(2), &fusing(), seed);
+        (drive.path, drive.imu) = (carried, Some(ImuSimulator::new(imu(), -100_000_000, 5_000_000, seed)));
+        let turns = (0..90).flat_map(|frame| [(frame, 0), (frame, 1)]);
+        for (frame, pair) in turns.filter(|&(frame, pair)| frame < 60 || pair == 1) {
+            let stamp_ns = frame * INTERVAL_NS + pair as i64 * delay_ms * 1_000_000;
+            let shots =
+                [0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &carried(stamp_ns as f64 * 1e-9)));
+            drive.feed(&shots);
+        }
+        for outcome in &drive.results[50..] {
+            let (drift_m, twist_error) =
+                (outcome.drift_since(&drive.results[0]).norm(), outcome.motion().twist - outcome.twist);
+            assert_eq!(outcome.imu().condition, ImuCondition::Fused);
+            assert!(drift_m < 0.007 && twist_error.xyz().norm() < 0.03, "{delay_ms} ms: {drift_m} m, {twist_error}");
+        }
+        assert!(drive.last().tilt_deg() < 0.5);
+        assert_honest(&drive.results);
     }
-    assert!(drive.results[50..].iter().all(|outcome| outcome.imu().condition == ImuCondition::Fused));
-    assert!(drive.last().tilt_deg() < 0.5 && drive.worst_drift_m() < 0.03, "{}", drive.worst_drift_m());
-    assert_honest(&drive.results);
 }
 
 #[test]
