@@ -5,6 +5,7 @@ mod coverage;
 mod depth;
 mod epipolar;
 mod features;
+mod knock;
 mod placement;
 mod reassociation;
 mod selection;

@@ -43,10 +43,9 @@ impl Estimator {
         draft.accept_stereo(&mut self.model, pair, batch)
     }
 
-    /// Takes a pair's right camera to have been knocked, so that its rotation is unknown again.
-    pub fn doubt_stereo_rotation(&mut self, pair: usize) {
-        let corrections = [Side::Left, Side::Right].map(|side| *self.model.cameras.correction(pair, side));
-        self.model.restart_pair(pair, corrections, false);
+    /// Takes a shifted pair's right camera to have been knocked, and corrects it.
+    pub fn follow_knock(&mut self, draft: &Draft, pair: usize, batch: &Batch) {
+        draft.follow_knock(&mut self.model, pair, batch);
     }
 
     /// Starts to search for the right camera of a mismatched pair, unless the calibration is held.

@@ -2,10 +2,10 @@
 
 use std::ops::AddAssign;
 
-use nalgebra::{Matrix2, Vector2};
+use nalgebra::{Matrix2, Vector2, Vector3};
 
 use super::epipolar::{self, Search};
-use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target};
+use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target, knock};
 use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
@@ -18,7 +18,6 @@ use crate::estimator::window::{KeyframeObservation, Measured, NewPoint};
 use crate::frontend::Side;
 use crate::frontend::work::Batch;
 use crate::geometry::point::AnchoredPoint;
-use crate::rig::baseline_m;
 
 /// A pair that matches less than this share is wrongly calibrated, and its matches are chance.
 const MIN_MATCHED_SHARE: f64 = 0.2;
@@ -33,8 +32,6 @@ const MAX_GATE_PX: f64 = 4.0;
 const MIN_UNIQUE: usize = 30;
 /// A distance that is less sure than this would put the landmark out of reach of its next search.
 const MAX_DISPARITY_SIGMA_PX: f64 = 2.0;
-/// Real patches drift, but not all one way by this much.
-const MAX_SHIFT_PX: f64 = 0.2;
 /// A smaller disparity is within the noise of a match, and gives no distance.
 const MIN_DISPARITY_PX: f32 = 0.3;
 /// How far inside the right image's region a match must lie. It need not be tracked there.
@@ -81,11 +78,13 @@ impl Draft {
         // A guess among the repeats of a pattern is better than no landmark, and the pose says that it is one.
         let takes_guesses = unique < MIN_UNIQUE && repeated > unique;
         matches.retain(|stereo| takes_guesses || batch.matches[stereo.query].score > 0.0);
+        // Before the gate, which the candidates would keep tight: a wrong vergence leaves them no miss.
+        let misses = Vec::from_iter(self.pairs[pair].of_tracked(&matches).map(|stereo| stereo.miss));
         let median_miss_px = median(&mut Vec::from_iter(matches.iter().map(|stereo| stereo.miss_px))).unwrap_or(0.0);
         matches.retain(|stereo| stereo.miss_px < (GATE_MEDIANS * median_miss_px).clamp(MIN_GATE_PX, MAX_GATE_PX));
         let verdict = if self.pairs[pair].has_no_disparity(batch) {
             StereoVerdict::NoDisparity
-        } else if self.pairs[pair].is_shifted(model, pair, &matches) {
+        } else if knock::is_shifted(model, pair, &misses) {
             StereoVerdict::Shifted
         } else {
             judge(&matches, batch.queries.len() - if takes_guesses { 0 } else { repeated })
@@ -140,6 +139,18 @@ impl Draft {
         verdict
     }
 
+    /// Calibrates a shifted pair anew, from the rotation that puts its tracked landmarks where they were found.
+    pub(in crate::estimator) fn follow_knock(&self, model: &mut Model, pair: usize, batch: &Batch) {
+        let (own, right) = (&self.pairs[pair], model.cameras.view(pair, Side::Right, &model.world_from_base));
+        let rays = |StereoMatch { measured, point, .. }: &StereoMatch| {
+            let right = right.at_row(measured.pixel.y);
+            Some([right.unproject(&right.without_field(&measured.pixel))?, right.ray_to(&point.scaled()).normalize()])
+        };
+        let rays = Vec::from_iter(own.of_tracked(&own.triangulate(model, pair, &right, batch)).filter_map(rays));
+        let rotation = knock::rotation(&rays, right.camera.lens.focal()[0]);
+        restart_from(model, pair, &rotation.unwrap_or_default());
+    }
+
     /// Starts to search for the right camera of a pair that is mismatched.
     pub(in crate::estimator) fn start_alignment(&self, model: &Model, pair: usize) -> Alignment {
         Alignment::new(&self.pairs[pair].candidates, &model.cameras.view(pair, Side::Right, &model.world_from_base))
@@ -155,9 +166,7 @@ impl Draft {
     ) -> bool {
         let right = model.cameras.view(pair, Side::Right, &model.world_from_base);
         let Some(rotation) = alignment.rotation(&right) else { return false };
-        let mut corrections = [Side::Left, Side::Right].map(|side| *model.cameras.correction(pair, side));
-        corrections[Side::Right as usize].0.fixed_rows_mut::<3>(ROTATION).add_assign(rotation);
-        model.restart_pair(pair, corrections, false);
+        restart_from(model, pair, &rotation);
 
         let (own, right) = (&mut self.pairs[pair], model.cameras.view(pair, Side::Right, &model.world_from_base));
         batch.clear_requests();
@@ -181,18 +190,9 @@ impl Draft {
 }
 
 impl PairDraft {
-    /// A calibration that is held, or known to be wrong, is not expected to fit.
-    fn is_shifted(&self, model: &Model, pair: usize, matches: &[StereoMatch]) -> bool {
-        let tracked = || matches.iter().filter(|stereo| matches!(self.targets[stereo.query], Target::Tracked(_)));
-        let median_of =
-            |value: &dyn Fn(&StereoMatch) -> f64| median(&mut Vec::from_iter(tracked().map(value))).unwrap_or(0.0);
-        let shift_px = Vector2::from_fn(|axis, _| median_of(&|stereo| stereo.miss[axis]));
-        // The standard error of a median of n normal errors is about their median distance from it, over √n.
-        let scatter_px = median_of(&|stereo| (stereo.miss - shift_px).norm()) / (tracked().count() as f64).sqrt();
-        let ([left, right], verdict) = (model.cameras.pair(pair), model.verdicts[pair]);
-        let sigma_px = model.sigmas[pair].inverse_distance * baseline_m(left, right) * right.lens.focal()[0];
-        let should_fit = !(model.holds_calibration || verdict.is_unexplained || verdict.is_unsynchronised);
-        should_fit && tracked().count() >= MIN_UNIQUE && shift_px.norm() > MAX_SHIFT_PX + 3.0 * (sigma_px + scatter_px)
+    /// Those of the matches that are of tracked landmarks.
+    fn of_tracked<'a>(&self, matches: &'a [StereoMatch]) -> impl Iterator<Item = &'a StereoMatch> {
+        matches.iter().filter(|stereo| matches!(self.targets[stereo.query], Target::Tracked(_)))
     }
 
     /// From the tracked landmarks, whose patches are equally old in both images. `None` with too few of them.
@@ -244,6 +244,13 @@ impl PairDraft {
         matches.extend((0..self.targets.len()).filter_map(stereo_match));
         matches
     }
+}
+
+/// Turns a pair's right camera, and takes its rotation to be unknown again.
+fn restart_from(model: &mut Model, pair: usize, rotation: &Vector3<f64>) {
+    let mut corrections = [Side::Left, Side::Right].map(|side| *model.cameras.correction(pair, side));
+    corrections[Side::Right as usize].0.fixed_rows_mut::<3>(ROTATION).add_assign(rotation);
+    model.restart_pair(pair, corrections, false);
 }
 
 fn judge(matches: &[StereoMatch], queries: usize) -> StereoVerdict {

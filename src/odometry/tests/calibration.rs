@@ -73,16 +73,25 @@ fn a_calibration_that_is_held_stays_as_given() {
 
 #[test]
 fn a_camera_that_is_knocked_while_it_tracks_is_found_again() {
-    let real = standard_rig(1, [640, 360], LensKind::Pinhole).unwrap();
-    for degrees in [0.1, 0.4, 1.0] {
-        let rotation = Vector3::new(0.8, 0.36, 0.48) * f64::to_radians(degrees);
+    let (mostly_pitch, vergence) = (Vector3::new(0.8, 0.36, 0.48), Vector3::y());
+    for (pairs, axis, degrees) in [
+        (1, mostly_pitch, 0.1),
+        (1, mostly_pitch, 0.4),
+        (1, mostly_pitch, 1.0),
+        (1, vergence, 0.3),
+        (1, vergence, -1.0),
+        (3, vergence, -0.6),
+    ] {
+        let real = standard_rig(pairs, [640, 360], LensKind::Pinhole).unwrap();
+        let rotation = axis * f64::to_radians(degrees);
         let mut drive = Drive::with(real.clone(), &real, &Settings::default(), 4);
         drive.run(90);
-        drive.simulator = Simulator::new(&with_rotation(&real, 1, -rotation), 4);
-        let outcomes = &drive.run(150)[90..];
+        drive.simulator = Simulator::new(&with_rotation(&real, 2 * pairs - 1, -rotation), 4);
+        let outcomes = drive.run(90);
         assert_all(outcomes, State::Tracking);
+        assert_honest(outcomes);
         assert!(scale_error(outcomes).abs() < 0.005, "{degrees}: {}", scale_error(outcomes));
-        let found = drive.last().estimate.pairs[0].stereo_rotation;
+        let found = drive.last().estimate.pairs[pairs - 1].stereo_rotation;
         assert!((found - rotation).norm() < 0.2 * rotation.norm(), "{found} for {rotation}");
     }
 }

@@ -143,7 +143,7 @@ impl Tracker {
             return Ok(StereoReport::Doubtful);
         }
         if verdict == StereoVerdict::Shifted {
-            self.estimator.doubt_stereo_rotation(pair);
+            self.estimator.follow_knock(draft, pair, &self.batches[pair]);
             verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
         }
         if matches!(verdict, StereoVerdict::Mismatched | StereoVerdict::Shifted) && self.realign(draft, pair)? {
