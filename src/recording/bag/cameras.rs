@@ -11,7 +11,7 @@ use crate::MAX_CAMERAS;
 use crate::calibration::{Topics, is_rectified};
 use crate::messages::{COMPRESSED_DEPTH, Transport};
 use crate::text::names::camera_order;
-use crate::warning::Warning;
+use crate::warning::{Code, Warning};
 
 /// What decides between a bag's topics.
 pub struct Wishes<'a> {
@@ -47,14 +47,17 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     );
     let scan = Scan::of(bag, &images, warn)?;
 
-    let (mut cameras, mut left_out) = (Vec::new(), Vec::new());
+    let (mut cameras, mut unreadable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for (index, image) in images.iter().enumerate() {
         let info =
             named.get(index).and_then(|&(_, info)| Some(info?.name.clone())).or_else(|| info_topic(&image.name, &scan));
         let mut leave_out = |reason: String| left_out.push((image.name.clone(), reason));
         match (scan.images.get(&image.name), info) {
             (None, _) => leave_out(" has no whole message".into()),
-            (Some(Err(problem)), _) => leave_out(format!(": {problem}")),
+            (Some(Err(problem)), info) => {
+                leave_out(format!(": {problem}"));
+                unreadable.extend(info.map(|info| Topics { info, ..Topics::without_info(&image.name) }));
+            }
             _ if named.is_empty() && image.name.ends_with(COMPRESSED_DEPTH) => leave_out(" is a depth image".into()),
             (_, None) if wishes.needs_info => leave_out(
                 " has no CameraInfo: give a calibration with --rig, or the topic with --camera IMAGE_TOPIC,INFO_TOPIC"
@@ -82,8 +85,21 @@ pub fn find(bag: &Bag, wishes: &Wishes, warn: &mut dyn FnMut(Warning)) -> Result
     ensure!(count <= MAX_CAMERAS, "{}: it has {count} cameras: choose at most {MAX_CAMERAS} with --camera", in_bag());
     let companions = || cameras.iter().flat_map(|camera| [&camera.depth, &camera.mask]);
     left_out.retain(|(topic, _)| companions().all(|used| used != topic));
-    left_out.iter().for_each(|(topic, reason)| info!("left out: {topic}{reason}"));
+    let missed = missed_cameras(&cameras, unreadable, wishes.rectified);
+    for (topic, reason) in left_out {
+        match missed.contains(&topic) {
+            true => warn(Warning::new(Code::BadImage, format!("a camera is left out: {topic}{reason}"))),
+            false => info!("left out: {topic}{reason}"),
+        }
+    }
     Ok((cameras, scan))
+}
+
+/// The image topics that would have been chosen beside some stereo cameras, if they could be read.
+fn missed_cameras(used: &[Topics], mut unreadable: Vec<Topics>, rectified: bool) -> Vec<String> {
+    unreadable.retain(|other| used.iter().all(|camera| camera.depth.is_empty() && camera.info != other.info));
+    let chosen = choose([used, &unreadable].concat(), rectified, &mut Vec::new());
+    chosen.into_iter().filter(|camera| unreadable.contains(camera)).map(|camera| camera.image).collect()
 }
 
 /// Each topic that is not used, and the words that follow its name to say why.
@@ -217,6 +233,18 @@ mod tests {
         let all = ["/camera/color/image_raw", "/camera/depth/image_rect_raw", infrared[1], infrared[0]];
         assert_eq!(chosen(&all, true), infrared);
         assert_eq!(chosen(&all, false), infrared);
+    }
+
+    #[test]
+    fn an_unreadable_topic_is_missed_only_if_it_would_be_a_camera_of_its_own() {
+        let topics = |name: &str| {
+            let info = format!("/{}/camera_info", name.rsplit_once('/').unwrap().0);
+            Topics { info, ..Topics::without_info(&format!("/{name}")) }
+        };
+        let used = ["front/left/image_raw", "front/right/image_raw"].map(topics);
+        let unreadable =
+            ["front/left/image_h264", "front/color/image_raw", "front/depth/image", "rear/left/image_h264"];
+        assert_eq!(missed_cameras(&used, unreadable.map(topics).into(), false), ["/rear/left/image_h264"]);
     }
 
     #[test]
