@@ -64,6 +64,8 @@ pub struct Landmark {
     /// When it was found or found again, and when it last agreed with the pose.
     pub tracked_since_ns: i64,
     pub last_inlier_ns: i64,
+    /// Where it did so.
+    pub last_pixel: [f32; 2],
     /// Frames in a row in which it was not found or did not agree.
     misses: u8,
     /// One less the score of its recent matches. It starts from the better of its stereo match and its first track.
@@ -107,6 +109,7 @@ impl Landmark {
             is_tracked: true,
             tracked_since_ns: time_ns,
             last_inlier_ns: time_ns,
+            last_pixel: reference.pixel.map(f32::from),
             misses: 0,
             usual_mismatch: 1.0,
             first_mismatch: None,
@@ -174,7 +177,7 @@ impl Landmark {
         let is_first = self.last_inlier_ns == self.tracked_since_ns;
         self.usual_mismatch += if is_first { change.min(0.0) } else { USUAL_MISMATCH_SHARE * change };
         self.first_mismatch.get_or_insert(1.0 - found.score);
-        (self.misses, self.last_inlier_ns) = (0, time_ns);
+        (self.misses, self.last_inlier_ns, self.last_pixel) = (0, time_ns, found.pixel);
     }
 
     #[inline]

@@ -35,7 +35,7 @@ use model::Model;
 use nalgebra::{Isometry3, Vector3, Vector6};
 use tracing::{debug, trace_span};
 use tracking::PoseTracker;
-pub use tracking::{ObservedLandmark, PairTally, PoseSolution, Prediction, Step};
+pub use tracking::{Flow, ObservedLandmark, PairTally, PoseSolution, Prediction, Step};
 use window::{Window, WindowThread};
 
 use crate::frontend::work::{Batch, Corner, Layout, Shape};
@@ -230,6 +230,11 @@ impl Estimator {
     /// The last pose, and then `rings` rings of poses rotated ever further from it.
     pub fn guesses_around_last_pose(&self, rings: i32) -> Vec<Isometry3<f64>> {
         tracking::guesses_around(self.model.cameras.camera(0, Side::Left), &self.model.world_from_base, rings)
+    }
+
+    /// How a pair's matches to a prediction's queries have moved.
+    pub fn flow(&self, prediction: &Prediction, pair: usize, batch: &Batch) -> Flow {
+        Flow::of(&self.model.landmarks, prediction, pair, batch)
     }
 
     /// The pose that the matches to a prediction's queries agree on, if any.

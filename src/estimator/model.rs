@@ -15,8 +15,8 @@ use crate::frontend::Side;
 use crate::frontend::work::MAX_PAIRS;
 use crate::{Rig, Settings};
 
-/// Landmarks per pair, by the number of pairs. More views need fewer each. Most of the error is shared by neighbouring
-/// landmarks, so half as many again take only a tenth to a fifth off it.
+/// Landmarks per pair, by the number of pairs. More views need fewer each, and more landmarks gain little: much of the
+/// error is shared by neighbours.
 const BUDGETS: [usize; MAX_PAIRS] = [240, 120, 80, 80];
 
 /// The cameras, the landmarks and the pose: all that lasts from frame to frame and that more than one stage needs.

@@ -1,12 +1,10 @@
 //! What each pair contributes, and the state that follows from it.
 
-use nalgebra::Vector6;
-
 use super::{Condition, PairStatus, State};
 use crate::Rig;
-use crate::estimator::{CalibrationVerdict, PairTally};
+use crate::estimator::{CalibrationVerdict, Flow, PairTally};
 use crate::frontend::PairSet;
-use crate::frontend::work::Batch;
+use crate::frontend::work::{Batch, MAX_PAIRS};
 use crate::rig::plausibility::doubt;
 
 /// A pair with fewer inliers adds next to nothing.
@@ -19,6 +17,8 @@ pub const MIN_INLIERS: usize = 30;
 const MOVING: f64 = 0.1;
 /// One that is slower, in the same units, may show the same pixels twice if its camera has no noise.
 const AT_REST: f64 = 0.01;
+/// Tyres do not brake this hard, in m/s² or rad/s². A stop that comes near it leaves a camera shaking.
+const MAX_BRAKING: f64 = 10.0;
 /// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
 const NOISY_FRAMES: u32 = 30;
 /// A lag shows again whenever the rig speeds up or slows down, which it does within a few seconds.
@@ -154,27 +154,49 @@ impl Turns {
     }
 }
 
+/// How the rig has moved up to a frame set.
+pub struct Pace {
+    /// The largest part of its last twist, in m/s or rad/s, and whether that was measured in the frame set before.
+    pub speed: f64,
+    pub is_known: bool,
+    /// Since then.
+    pub interval_s: f64,
+}
+
 /// Those of `searched` that do not repeat their pixels. A noise-free simulator at rest repeats them in all, and is believed.
-/// Video at rest repeats them in any pair at any time, so it is frozen only if the rig is known to move.
+///
+/// Video at rest repeats them in any pair at any time, so it is frozen only if the rig is known to move. And a codec goes
+/// on changing a frozen picture, so there the `flow` of a pair's landmarks counts too.
 pub fn exclude_frozen(
     pairs: &mut [PairHealth],
     searched: PairSet,
     batches: &[Batch],
-    twist: &Vector6<f64>,
-    is_twist_known: bool,
+    &Pace { speed, is_known, interval_s }: &Pace,
+    flow: impl Fn(usize) -> Flow,
 ) -> PairSet {
     let repeats = |pair: &PairHealth, batch: &Batch| pair.fingerprint == Some(batch.fingerprint);
-    let moves = twist.amax() > MOVING;
+    let moves = speed > MOVING;
     let any_changes = searched.iter().any(|pair| !repeats(&pairs[pair], &batches[pair]));
-    for (pair, batch) in searched.select(pairs.iter_mut().zip(batches)) {
+    let cannot_stop = moves && is_known && speed / interval_s > MAX_BRAKING;
+    let flows: [Flow; MAX_PAIRS] =
+        std::array::from_fn(
+            |pair| if searched.contains(pair) && pairs[pair].is_video { flow(pair) } else { Flow::default() },
+        );
+    // A pair that looks along the motion may have too little flow to show it by itself.
+    let has_just_frozen =
+        cannot_stop && flows.iter().zip(&*pairs).any(|(flow, pair)| flow.has_stopped && !pair.is_frozen);
+    for ((pair, batch), flow) in searched.select(pairs.iter_mut().zip(batches).zip(flows)) {
         // A black image repeats too, but it is blind.
         let shows_something = batch.matches.iter().any(|found| found.score > 0.0);
         let is_noisy = pair.noisy_frames == NOISY_FRAMES;
-        let should_change = if pair.is_video { moves && is_twist_known } else { moves || any_changes || is_noisy };
-        pair.is_frozen = repeats(pair, batch) && (pair.is_frozen || (should_change && shows_something));
+        let should_change = if pair.is_video { moves && is_known } else { moves || any_changes || is_noisy };
+        pair.is_frozen = match pair.is_frozen {
+            true => repeats(pair, batch) || flow.is_unmoved,
+            false => (repeats(pair, batch) && should_change && shows_something) || (has_just_frozen && flow.is_unmoved),
+        };
         if !is_noisy {
-            let goes_on = twist.amax() < MOVING && !repeats(pair, batch);
-            pair.noisy_frames = if goes_on { pair.noisy_frames + u32::from(twist.amax() < AT_REST) } else { 0 };
+            let goes_on = speed < MOVING && !repeats(pair, batch);
+            pair.noisy_frames = if goes_on { pair.noisy_frames + u32::from(speed < AT_REST) } else { 0 };
         }
         pair.fingerprint = Some(batch.fingerprint);
     }
@@ -261,10 +283,11 @@ mod tests {
             matches: vec![Match { score: 1.0, ..Match::default() }],
             ..Batch::default()
         };
+        let pace = |speed, is_known| Pace { speed, is_known, interval_s: 0.03 };
         for frame in 0..=50 {
-            exclude_frozen(&mut pairs, both, &[batch(frame), batch(frame)], &Vector6::zeros(), true);
+            exclude_frozen(&mut pairs, both, &[batch(frame), batch(frame)], &pace(0.0, true), |_| Flow::default());
         }
-        exclude_frozen(&mut pairs, both, &[batch(51), batch(50)], &(speed_m_s * Vector6::x()), is_known);
+        exclude_frozen(&mut pairs, both, &[batch(51), batch(50)], &pace(speed_m_s, is_known), |_| Flow::default());
         pairs[1].is_frozen
     }
 

@@ -5,7 +5,7 @@
 use tracing::trace_span;
 
 use super::clock::Interval;
-use super::health::MIN_INLIERS;
+use super::health::{MIN_INLIERS, Pace};
 use super::inertial::fuse;
 use super::{Motion, Odometry};
 use crate::estimator::PoseSolution;
@@ -46,7 +46,9 @@ impl Odometry {
         let (anchor, by_imu) = (*tracker.estimator.world_from_base(), fusion.as_ref().and_then(Fusion::guess));
         let matched = tracker.search(set, pairs, &(anchor * by_imu.unwrap_or_else(|| output.predict(interval))))?;
         let is_twist_known = output.has_measured_twist() && !interval.is_gap;
-        let live = tracker.exclude_frozen(pairs, output.twist(), is_twist_known);
+        let pace =
+            Pace { speed: output.twist().amax(), is_known: is_twist_known, interval_s: interval.ns as f64 * 1e-9 };
+        let live = tracker.exclude_frozen(&matched, &pace);
         let mut solution = tracker.solve_and_confirm(set, matched.restricted_to(live))?;
         // The IMU may have failed just now.
         if by_imu.is_some() && solution.as_ref().is_none_or(PoseSolution::is_weak) {

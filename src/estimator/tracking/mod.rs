@@ -2,6 +2,7 @@
 
 mod consensus;
 mod dynamic_scene;
+mod flow;
 mod gate;
 mod observation;
 mod pose;
@@ -15,6 +16,7 @@ mod update;
 mod vote;
 
 use dynamic_scene::DynamicSceneDetector;
+pub use flow::Flow;
 use nalgebra::{Isometry3, Matrix6};
 pub use observation::Observation;
 use pose::Tolerance;
@@ -91,7 +93,9 @@ impl PoseTracker {
         let reference = self.references.of(prediction.pairs())?;
         let mut observations =
             observation::collect(model, &prediction, batches, std::mem::take(&mut self.spare_observations));
-        let rig_fixed = rig_fixed::set_aside(&model.cameras, &mut observations, &prediction.guess);
+        let other_turn = self.references.newest().filter(|newest| !newest.pairs.overlaps(prediction.pairs()));
+        let of_others = other_turn.map_or(&[][..], |other| &other.observations);
+        let rig_fixed = rig_fixed::set_aside(&model.cameras, &mut observations, &prediction, of_others);
         let predicted_twist = *model.cameras.twist();
         let by_twist = match model.cameras.depends_on_twist() {
             true => measure_twist(model, reference, &observations, &prediction.guess),
@@ -101,6 +105,9 @@ impl PoseTracker {
         let Some(vote) = vote::hold(&model.cameras, &observations, &prediction.guess, sees_mover) else {
             model.cameras.set_twist(&predicted_twist);
             model.twist_from_poses = None;
+            if other_turn.is_some() {
+                update::mask_rig_fixed(model, &rig_fixed);
+            }
             (self.spare_expected, self.spare_observations) = (prediction.expected, observations);
             return None;
         };

@@ -31,10 +31,8 @@ pub fn update_noise(noise: &mut [MatchNoise], observations: &[Observation]) {
 }
 
 /// Disowns the landmarks that have stayed on their pixels when they should have moved, and masks their places.
-fn mask_rig_fixed(model: &mut Model, solution: &PoseSolution) {
-    let stragglers =
-        solution.observations.iter().filter(|one| one.is_still && one.chi2 > CUTOFF_CHI2 && !solution.is_contested);
-    for fixed in solution.rig_fixed.iter().chain(stragglers) {
+pub fn mask_rig_fixed<'a>(model: &mut Model, observations: impl IntoIterator<Item = &'a Observation>) {
+    for fixed in observations {
         model.landmarks.disown(fixed.slot);
         model.body_masks[fixed.pair].add(fixed.found.pixel, model.time_ns);
     }
@@ -43,7 +41,9 @@ fn mask_rig_fixed(model: &mut Model, solution: &PoseSolution) {
 /// Learns from the inliers, retires the landmarks that keep failing, and stops tracking those that left the view.
 pub fn update_landmarks(model: &mut Model, solution: &PoseSolution) {
     presume_missed(&mut model.landmarks, &solution.prediction);
-    mask_rig_fixed(model, solution);
+    let stragglers =
+        solution.observations.iter().filter(|one| one.is_still && one.chi2 > CUTOFF_CHI2 && !solution.is_contested);
+    mask_rig_fixed(model, solution.rig_fixed.iter().chain(stragglers));
     let (landmarks, time_ns) = (&mut model.landmarks, model.time_ns);
     for observation in &solution.observations {
         let Some(landmark) = landmarks.get_mut(observation.slot) else { continue };

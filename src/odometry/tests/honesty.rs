@@ -141,3 +141,22 @@ fn swapped_frozen_and_missing_cameras_are_named_while_the_other_pair_goes_on() {
         drive.assert_within_m(0.005);
     }
 }
+
+/// A codec changes the pixels of a frozen picture, as fresh noise does.
+#[test]
+fn video_that_stands_still_is_frozen_only_if_no_rig_could_have_braked_so_hard() {
+    for (pairs, braking) in [(1, 3.0), (1, 6.0), (1, f64::INFINITY), (3, f64::INFINITY)] {
+        let mut drive = Drive::new(pairs, 3);
+        drive.is_video = true;
+        for frame in 0..60 {
+            // At a metre a second, until the brakes go on.
+            let braked_s = (drive.time_s() - 1.0).clamp(0.0, 1.0 / braking);
+            let way_m = drive.time_s().min(1.0) + braked_s * (1.0 - braking.min(f64::MAX) * braked_s / 2.0);
+            drive.feed(&drive.simulator.shots(frame * INTERVAL_NS, &Isometry3::translation(way_m, 0.0, 0.0)));
+        }
+        match braking.is_finite() {
+            true => assert_all(&drive.results[5..], State::Tracking),
+            false => (0..pairs).for_each(|pair| assert_named(&drive.results[31..], pair, Condition::Frozen)),
+        }
+    }
+}

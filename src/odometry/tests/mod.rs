@@ -20,7 +20,7 @@ mod tracks;
 use nalgebra::{Isometry3, Vector2, Vector3, Vector6};
 
 use crate::geometry::se3::log;
-use crate::image::{Shot, frame_set};
+use crate::image::{Frame, Shot, frame_set};
 use crate::sim::{ImuSimulator, LensKind, Simulator, standard_path, standard_rig};
 use crate::{
     Camera, Condition, DepthEncoding, DepthImage, Estimate, ImuSample, Motion, Odometry, Rig, Settings, State,
@@ -73,6 +73,8 @@ struct Drive {
     /// What the next frame set has beside its images. Depths are in metres.
     depths: Vec<Shot<Vec<f32>>>,
     masks: Vec<Shot>,
+    /// Whether its images are said to be decoded video.
+    is_video: bool,
     frame: i64,
     results: Vec<Outcome>,
 }
@@ -119,6 +121,7 @@ impl Drive {
             spoil_imu: |_| (),
             depths: Vec::new(),
             masks: Vec::new(),
+            is_video: false,
             frame: 0,
             results: Vec::new(),
         }
@@ -141,6 +144,7 @@ impl Drive {
         }
         let (depths, masks) = (std::mem::take(&mut self.depths), std::mem::take(&mut self.masks));
         let mut set = frame_set(shots).unwrap();
+        shots.iter().for_each(|shot| set.put(Frame { is_video: self.is_video, ..*set.frame(shot.camera).unwrap() }));
         for Shot { camera, stamp_ns, content } in &depths {
             let (&Camera { width, height, .. }, bytes) =
                 (&self.odometry.rig().cameras()[*camera], bytemuck::cast_slice(content));

@@ -1,6 +1,7 @@
 //! Images that are not all of one instant, and mounts that move.
 
 use super::*;
+use crate::sim::Block;
 
 #[test]
 fn a_pair_that_fires_five_milliseconds_early_is_used_at_its_own_stamp() {
@@ -52,6 +53,21 @@ fn pairs_that_take_turns_all_track_and_carry_on_for_each_other() {
         drive.assert_within_m(0.015);
         assert_honest(&drive.results);
     }
+}
+
+#[test]
+fn a_pair_that_fires_apart_and_sees_only_the_robot_does_not_hold_the_pose_back() {
+    let mut drive = Drive::new(2, 2);
+    for (frame, pair) in (0..90).flat_map(|frame| [(frame, 0), (frame, 1)]) {
+        let stamp_ns = frame * INTERVAL_NS + pair as i64 * 16_000_000;
+        let pose = standard_path(stamp_ns as f64 * 1e-9);
+        let ahead = drive.odometry.rig().cameras()[2].base_from_camera * Isometry3::translation(0.0, 0.0, 0.7);
+        let lid = Block { world_from_block: pose * ahead, size_m: Vector3::new(3.0, 3.0, 0.02) };
+        drive.simulator.scene.mover = (pair == 1).then_some(lid);
+        drive.feed(&[0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &pose)));
+    }
+    assert_all(&drive.results[60..], State::Degraded);
+    drive.assert_within_m(0.03);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use nalgebra::{Isometry3, Vector6};
 use tracing::trace_span;
 
 use super::clock::Interval;
-use super::health::{self, PairHealth, Texture};
+use super::health::{self, Pace, PairHealth, Texture};
 use super::{Condition, PairStatus, Track};
 use crate::estimator::{
     DepthSource, Estimator, LeftObservation, ObservedLandmark, PairTally, PoseSolution, Prediction,
@@ -182,9 +182,10 @@ impl Tracker {
         Ok(PairSet::from_fn(|pair| frames[pair][0].is_some()))
     }
 
-    /// Those of the pairs just matched that do not repeat their pixels.
-    pub fn exclude_frozen(&mut self, matched: PairSet, twist: &Vector6<f64>, is_twist_known: bool) -> PairSet {
-        health::exclude_frozen(&mut self.health, matched, &self.batches, twist, is_twist_known)
+    /// Those of the pairs just matched that do not repeat their pictures.
+    pub fn exclude_frozen(&mut self, matched: &Prediction, pace: &Pace) -> PairSet {
+        let flow = |pair: usize| self.estimator.flow(matched, pair, &self.batches[pair]);
+        health::exclude_frozen(&mut self.health, matched.pairs(), &self.batches, pace, flow)
     }
 
     fn solve(&mut self, matched: Prediction) -> Option<PoseSolution> {
