@@ -17,7 +17,7 @@ pub const MIN_INLIERS: usize = 30;
 const MOVING: f64 = 0.1;
 /// One that is slower, in the same units, may show the same pixels twice if its camera has no noise.
 const AT_REST: f64 = 0.01;
-/// Tyres do not brake this hard, in m/s² or rad/s². A stop that comes near it leaves a camera shaking.
+/// Tyres do not brake this hard, in m/s² or rad/s², and a collision leaves a camera shaking.
 const MAX_BRAKING: f64 = 10.0;
 /// A camera whose pixels change for this long at rest has noise, and so never repeats itself.
 const NOISY_FRAMES: u32 = 30;
@@ -192,7 +192,9 @@ pub fn exclude_frozen(
         let should_change = if pair.is_video { moves && is_known } else { moves || any_changes || is_noisy };
         pair.is_frozen = match pair.is_frozen {
             true => repeats(pair, batch) || flow.is_unmoved,
-            false => (repeats(pair, batch) && should_change && shows_something) || (has_just_frozen && flow.is_unmoved),
+            false => {
+                (repeats(pair, batch) && should_change && shows_something) || (has_just_frozen && flow.may_have_stopped)
+            }
         };
         if !is_noisy {
             let goes_on = speed < MOVING && !repeats(pair, batch);

@@ -145,7 +145,7 @@ fn swapped_frozen_and_missing_cameras_are_named_while_the_other_pair_goes_on() {
 /// A codec changes the pixels of a frozen picture, as fresh noise does.
 #[test]
 fn video_that_stands_still_is_frozen_only_if_no_rig_could_have_braked_so_hard() {
-    for (pairs, braking) in [(1, 3.0), (1, 6.0), (1, f64::INFINITY), (3, f64::INFINITY)] {
+    for (pairs, braking) in [(1, 3.0), (1, 9.0), (1, f64::INFINITY), (3, f64::INFINITY)] {
         let mut drive = Drive::new(pairs, 3);
         drive.is_video = true;
         for frame in 0..60 {
