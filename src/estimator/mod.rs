@@ -91,6 +91,7 @@ impl Estimator {
         self.model.cameras.replace_pair(pair, cameras);
         self.model.landmarks.retire_pair(pair);
         self.model.noise[pair] = Default::default();
+        self.model.usual_shifts[pair] = Default::default();
         self.model.depth_noise[pair] = Default::default();
         self.model.exposure_times[pair] = Default::default();
         self.model.body_masks[pair] = BodyMask::new(cameras[0]);

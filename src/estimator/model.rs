@@ -7,6 +7,7 @@ use super::calibration::{CalibrationSigmas, CalibrationVerdict, Correction};
 use super::cameras::{Cameras, camera_index};
 use super::depth::DepthNoise;
 use super::exposure_time::ExposureTime;
+use super::keyframe::UsualShift;
 use super::landmarks::Landmarks;
 use super::mask::Mask;
 use super::noise::MatchNoise;
@@ -27,6 +28,7 @@ pub struct Model {
     pub sigmas: Vec<CalibrationSigmas>,
     pub verdicts: Vec<CalibrationVerdict>,
     pub noise: Vec<MatchNoise>,
+    pub usual_shifts: Vec<UsualShift>,
     pub depth_noise: Vec<DepthNoise>,
     pub exposure_times: Vec<ExposureTime>,
     pub body_masks: Vec<BodyMask>,
@@ -61,6 +63,7 @@ impl Model {
             cameras,
             holds_calibration,
             noise: vec![MatchNoise::default(); pairs],
+            usual_shifts: vec![UsualShift::default(); pairs],
             depth_noise: vec![DepthNoise::default(); pairs],
             masks: vec![Mask::default(); 2 * pairs],
             exposure_times: vec![ExposureTime::default(); pairs],

@@ -17,6 +17,7 @@ use coverage::Coverage;
 pub use depth::{DepthImages, DepthVerdict};
 use epipolar::Search;
 pub use features::{Feature, FeatureView, LeftObservation, Sight};
+pub use knock::UsualShift;
 use nalgebra::Vector6;
 pub use selection::LastKeyframe;
 pub use stereo::{StereoVerdict, looks_swapped};

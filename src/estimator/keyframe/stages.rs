@@ -43,9 +43,10 @@ impl Estimator {
         draft.accept_stereo(&mut self.model, pair, batch)
     }
 
-    /// Takes a shifted pair's right camera to have been knocked, and corrects it.
-    pub fn follow_knock(&mut self, draft: &Draft, pair: usize, batch: &Batch) {
+    /// The same, after correcting a right camera that has been knocked.
+    pub fn follow_knock(&mut self, draft: &mut Draft, pair: usize, batch: &Batch) -> StereoVerdict {
         draft.follow_knock(&mut self.model, pair, batch);
+        self.accept_stereo(draft, pair, batch)
     }
 
     /// Starts to search for the right camera of a mismatched pair, unless the calibration is held.

@@ -5,7 +5,8 @@ use std::ops::AddAssign;
 use nalgebra::{Matrix2, Vector2, Vector3};
 
 use super::epipolar::{self, Search};
-use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target, knock};
+use super::knock::{self, Miss};
+use super::{Alignment, Draft, MIN_TRIES, PairDraft, Target};
 use crate::estimator::calibration::ROTATION;
 use crate::estimator::cameras::camera_index;
 use crate::estimator::landmark::{Landmark, MARGIN_PX};
@@ -46,6 +47,8 @@ pub enum StereoVerdict {
     Mismatched,
     /// The tracked landmarks all miss their places alike, by more than the calibration is unsure.
     Shifted,
+    /// By less, but by far more than they do as a rule. The pair has not just been calibrated anew.
+    Nudged,
     /// Each patch lies on the same pixel in both images.
     NoDisparity,
 }
@@ -71,28 +74,28 @@ impl Draft {
         pair: usize,
         batch: &Batch,
     ) -> StereoVerdict {
-        let views = model.cameras.stereo_views(pair, &model.world_from_base);
-        let mut matches = self.pairs[pair].triangulate(model, pair, &views[Side::Right as usize], batch);
+        let mut matches = self.pairs[pair].triangulate(model, pair, batch);
         let unique = matches.iter().filter(|stereo| batch.matches[stereo.query].score > 0.0).count();
         let repeated = batch.matches.iter().filter(|found| found.score < 0.0).count();
         // A guess among the repeats of a pattern is better than no landmark, and the pose says that it is one.
         let takes_guesses = unique < MIN_UNIQUE && repeated > unique;
         matches.retain(|stereo| takes_guesses || batch.matches[stereo.query].score > 0.0);
         // Before the gate, which the candidates would keep tight: a wrong vergence leaves them no miss.
-        let misses = Vec::from_iter(self.pairs[pair].of_tracked(&matches).map(|stereo| stereo.miss));
+        let miss = |stereo: &StereoMatch| Miss { pixel: stereo.measured.pixel, by: stereo.miss };
+        let misses = Vec::from_iter(self.pairs[pair].of_tracked(&matches).map(miss));
         let median_miss_px = median(&mut Vec::from_iter(matches.iter().map(|stereo| stereo.miss_px))).unwrap_or(0.0);
         matches.retain(|stereo| stereo.miss_px < (GATE_MEDIANS * median_miss_px).clamp(MIN_GATE_PX, MAX_GATE_PX));
         let verdict = if self.pairs[pair].has_no_disparity(batch) {
             StereoVerdict::NoDisparity
-        } else if knock::is_shifted(model, pair, &misses) {
-            StereoVerdict::Shifted
+        } else if let Some(knocked) = knock::judge(model, pair, &misses) {
+            knocked
         } else {
             judge(&matches, batch.queries.len() - if takes_guesses { 0 } else { repeated })
         };
         if verdict != StereoVerdict::Matched {
             return verdict;
         }
-        let own = &mut self.pairs[pair];
+        let (own, views) = (&mut self.pairs[pair], model.cameras.stereo_views(pair, &model.world_from_base));
         if let Some(ratio) = own.left_over_right(model, &matches, batch) {
             model.noise[pair].left_over_right = ratio;
         }
@@ -146,7 +149,7 @@ impl Draft {
             let right = right.at_row(measured.pixel.y);
             Some([right.unproject(&right.without_field(&measured.pixel))?, right.ray_to(&point.scaled()).normalize()])
         };
-        let rays = Vec::from_iter(own.of_tracked(&own.triangulate(model, pair, &right, batch)).filter_map(rays));
+        let rays = Vec::from_iter(own.of_tracked(&own.triangulate(model, pair, batch)).filter_map(rays));
         let rotation = knock::rotation(&rays, right.camera.lens.focal()[0]);
         restart_from(model, pair, &rotation.unwrap_or_default());
     }
@@ -218,7 +221,8 @@ impl PairDraft {
     }
 
     /// Each match that lies in the right image, with its point.
-    fn triangulate(&self, model: &Model, pair: usize, right: &View, batch: &Batch) -> Vec<StereoMatch> {
+    fn triangulate(&self, model: &Model, pair: usize, batch: &Batch) -> Vec<StereoMatch> {
+        let right = model.cameras.view(pair, Side::Right, &model.world_from_base);
         let stereo_match = |query: usize| {
             let found = &batch.matches[query];
             let covariance = model.noise[pair].covariance(&batch.queries[query], found)?;

@@ -78,8 +78,11 @@ fn a_camera_that_is_knocked_while_it_tracks_is_found_again() {
         (1, mostly_pitch, 0.1),
         (1, mostly_pitch, 0.4),
         (1, mostly_pitch, 1.0),
+        (1, vergence, 0.03),
+        (1, vergence, -0.06),
         (1, vergence, 0.3),
         (1, vergence, -1.0),
+        (1, Vector3::z(), -0.6),
         (3, vergence, -0.6),
     ] {
         let real = standard_rig(pairs, [640, 360], LensKind::Pinhole).unwrap();

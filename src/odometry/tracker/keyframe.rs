@@ -135,6 +135,9 @@ impl Tracker {
             return Ok(StereoReport::Faulty(Condition::RightFrozen));
         }
         let mut verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+        if verdict == StereoVerdict::Nudged {
+            verdict = self.estimator.follow_knock(draft, pair, &self.batches[pair]);
+        }
         if matches!(verdict, StereoVerdict::Matched | StereoVerdict::Shifted) {
             health.shifts.note(verdict == StereoVerdict::Shifted);
         }
@@ -143,8 +146,7 @@ impl Tracker {
             return Ok(StereoReport::Doubtful);
         }
         if verdict == StereoVerdict::Shifted {
-            self.estimator.follow_knock(draft, pair, &self.batches[pair]);
-            verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
+            verdict = self.estimator.follow_knock(draft, pair, &self.batches[pair]);
         }
         if matches!(verdict, StereoVerdict::Mismatched | StereoVerdict::Shifted) && self.realign(draft, pair)? {
             verdict = self.estimator.accept_stereo(draft, pair, &self.batches[pair]);
@@ -153,7 +155,7 @@ impl Tracker {
             StereoVerdict::Matched => StereoReport::Sound,
             StereoVerdict::TooLittleTexture => StereoReport::Nothing,
             StereoVerdict::NoDisparity => StereoReport::Faulty(Condition::NoDisparity),
-            StereoVerdict::Mismatched | StereoVerdict::Shifted => {
+            StereoVerdict::Mismatched | StereoVerdict::Shifted | StereoVerdict::Nudged => {
                 self.estimator.query_mirrored(draft, pair, &mut self.batches[pair]);
                 self.align_right(pair)?;
                 let is_swapped = looks_swapped(&self.batches[pair]);
