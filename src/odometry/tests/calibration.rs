@@ -96,6 +96,9 @@ fn a_camera_that_is_knocked_while_it_tracks_is_found_again() {
         assert!(scale_error(outcomes).abs() < 0.005, "{degrees}: {}", scale_error(outcomes));
         let found = drive.last().estimate.pairs[pairs - 1].stereo_rotation;
         assert!((found - rotation).norm() < 0.2 * rotation.norm(), "{found} for {rotation}");
+        let later = drive.run(60);
+        assert_all(later, State::Tracking);
+        assert!(scale_error(later).abs() < 0.005, "{degrees}, later: {}", scale_error(later));
     }
 }
 

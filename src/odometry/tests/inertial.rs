@@ -208,10 +208,7 @@ fn the_imu_is_fused_with_pairs_that_take_turns_and_when_one_dies() {
         (drive.path, drive.imu) = (carried, Some(ImuSimulator::new(imu(), -100_000_000, 5_000_000, seed)));
         let turns = (0..90).flat_map(|frame| [(frame, 0), (frame, 1)]);
         for (frame, pair) in turns.filter(|&(frame, pair)| frame < 60 || pair == 1) {
-            let stamp_ns = frame * INTERVAL_NS + pair as i64 * delay_ms * 1_000_000;
-            let shots =
-                [0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &carried(stamp_ns as f64 * 1e-9)));
-            drive.feed(&shots);
+            drive.feed_pair(pair, frame * INTERVAL_NS + pair as i64 * delay_ms * 1_000_000);
         }
         for outcome in &drive.results[50..] {
             let (drift_m, twist_error) =
@@ -219,7 +216,7 @@ fn the_imu_is_fused_with_pairs_that_take_turns_and_when_one_dies() {
             assert_eq!(outcome.imu().condition, ImuCondition::Fused);
             assert!(drift_m < 0.007 && twist_error.xyz().norm() < 0.03, "{delay_ms} ms: {drift_m} m, {twist_error}");
         }
-        assert!(drive.last().tilt_deg() < 0.5);
+        assert!(drive.last().tilt_deg() < 0.5 && drive.worst_drift_m() < 0.02);
         assert_honest(&drive.results);
     }
 }

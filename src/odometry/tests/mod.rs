@@ -171,6 +171,12 @@ impl Drive {
         self.last()
     }
 
+    /// One pair's images alone, as if it were triggered apart from the others.
+    fn feed_pair(&mut self, pair: usize, stamp_ns: i64) {
+        let pose = (self.path)(stamp_ns as f64 * 1e-9);
+        self.feed(&[0, 1].map(|side| self.simulator.shot(2 * pair + side, stamp_ns, &pose)));
+    }
+
     /// Runs some frames, each of whose images `spoil` may change, and returns their outcomes.
     fn run_with(&mut self, frames: usize, mut spoil: impl FnMut(&Self, &mut Vec<Shot>)) -> &[Outcome] {
         for _ in 0..frames {

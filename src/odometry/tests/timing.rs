@@ -34,11 +34,8 @@ fn take_turns(delays_ms: &[i64], frames: i64, covered: std::ops::Range<i64>) -> 
     for (frame, (pair, delay_ms)) in
         (0..frames).flat_map(|frame| delays_ms.iter().enumerate().map(move |it| (frame, it)))
     {
-        let stamp_ns = frame * INTERVAL_NS + delay_ms * 1_000_000;
         drive.simulator.gain = if pair == 0 && covered.contains(&frame) { 0.0 } else { 1.0 };
-        let shots =
-            [0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &standard_path(stamp_ns as f64 * 1e-9)));
-        drive.feed(&shots);
+        drive.feed_pair(pair, frame * INTERVAL_NS + delay_ms * 1_000_000);
     }
     drive
 }
@@ -64,7 +61,7 @@ fn a_pair_that_fires_apart_and_sees_only_the_robot_does_not_hold_the_pose_back()
         let ahead = drive.odometry.rig().cameras()[2].base_from_camera * Isometry3::translation(0.0, 0.0, 0.7);
         let lid = Block { world_from_block: pose * ahead, size_m: Vector3::new(3.0, 3.0, 0.02) };
         drive.simulator.scene.mover = (pair == 1).then_some(lid);
-        drive.feed(&[0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &pose)));
+        drive.feed_pair(pair, stamp_ns);
     }
     assert_all(&drive.results[60..], State::Degraded);
     drive.assert_within_m(0.03);
@@ -77,8 +74,7 @@ fn a_slow_pair_that_fires_apart_is_not_missed_just_before_its_turn() {
     let mut turns: Vec<_> = (0..75).map(|frame| (frame * INTERVAL_NS, 0)).chain(slow).collect();
     turns.sort_unstable();
     for (stamp_ns, pair) in turns {
-        let pose = standard_path(stamp_ns as f64 * 1e-9);
-        drive.feed(&[0, 1].map(|side| drive.simulator.shot(2 * pair + side, stamp_ns, &pose)));
+        drive.feed_pair(pair, stamp_ns);
     }
     assert_all(&drive.results[20..], State::Tracking);
 }
