@@ -176,8 +176,9 @@ pub fn simulate(arguments: &Arguments) -> Result<ExitCode> {
         return Ok(terminal::INTERRUPTED.into());
     }
     let ([width, height], cameras) = (arguments.size, rig.cameras().len());
+    let plural = if cameras == 1 { "" } else { "s" };
     terminal::print(format!(
-        "{}: {} frame sets of {cameras} cameras, {width}x{height}",
+        "{}: {} frame sets of {cameras} camera{plural}, {width}x{height}",
         arguments.out.display(),
         arguments.frames
     ))?;

@@ -64,6 +64,16 @@ fn gaps_skew_and_a_bent_calibration_are_measured() {
 }
 
 #[test]
+fn a_calibration_is_taken_after_the_flag_that_the_messages_name() {
+    let scratch = Scratch::new();
+    scratch.write("camchain.yaml", CAMCHAIN);
+    let plain = scratch.rigodom("check camchain.yaml --json").ok().json();
+    assert_eq!(plain["cameras"].as_array().unwrap().len(), 2);
+    assert_eq!(scratch.rigodom("check --rig camchain.yaml --json").ok().json(), plain);
+    scratch.rigodom("check --rig missing.yaml").refused(&["missing.yaml"]);
+}
+
+#[test]
 fn swapped_images_are_noticed() {
     let scratch = Scratch::simulated("");
     let cameras = "--camera /visual_slam/image_1,/visual_slam/camera_info_0 --camera /visual_slam/image_0,/visual_slam/camera_info_1";

@@ -33,8 +33,11 @@ const FACING_APART_DEG: f64 = 120.0;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A recording, a parameter file, the files of one calibration, a saved map, or any of these together
-    #[arg(required = true, value_name = "INPUT|FILE")]
+    #[arg(required_unless_present = "rig", value_name = "INPUT|FILE")]
     paths: Vec<PathBuf>,
+    /// A file or folder of the calibration, as `run` takes it
+    #[arg(long, value_name = "FILE")]
+    rig: Vec<PathBuf>,
     /// A camera of the bag, in place of those found. Repeat it in the order of the cameras
     #[arg(long, value_name = "IMAGE_TOPIC[,INFO_TOPIC]")]
     camera: Vec<String>,
@@ -67,7 +70,7 @@ pub fn check(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) -> Result<()> {
-    arguments.paths.iter().try_for_each(|path| require(path))?;
+    arguments.paths.iter().chain(&arguments.rig).try_for_each(|path| require(path))?;
     let (maps, others): (Vec<_>, Vec<_>) = arguments.paths.iter().cloned().partition(|path| map::holds_map(path));
     ensure!(maps.len() <= 1, "check one map at a time");
     facts.map = maps.first().map(|folder| map::describe(folder)).transpose()?;
@@ -75,6 +78,7 @@ fn examine(arguments: &Arguments, facts: &mut Facts, findings: &mut Findings) ->
     in_pieces.into_iter().for_each(|warning| findings.add(warning));
     let (recordings, files): (Vec<_>, Vec<_>) = others.into_iter().partition(|path| Recording::is_at(path));
     let (params_files, mut rig): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_parameter_file(path));
+    rig.extend_from_slice(&arguments.rig);
     ensure!(recordings.len() <= 1 && params_files.len() <= 1, "check one recording and one parameter file at a time");
     let params = params_files.first().map(|path| parameters(path, facts, findings)).transpose()?;
     if let Some(path) = recordings.first() {
