@@ -21,6 +21,11 @@ impl RecentSteps {
         self.0.push_front((step.twist(), step.duration_s));
     }
 
+    /// That of the step before the newest, or else rest.
+    pub fn earlier_twist(&self) -> Vector6<f64> {
+        self.0.get(1).map_or_else(Vector6::zeros, |(twist, _)| *twist)
+    }
+
     /// The mean twist of the last `duration_s`. `None` if the steps do not go back so far.
     pub fn mean_twist(&self, duration_s: f64) -> Option<Vector6<f64>> {
         let (mut sum, mut left_s) = (Vector6::zeros(), duration_s);

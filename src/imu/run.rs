@@ -59,8 +59,6 @@ pub struct Run {
     pub step: Option<InertialStep>,
     pub span: Option<Span>,
     pub recent: RecentSteps,
-    /// The twist of the step before the current one.
-    earlier_twist: Vector6<f64>,
     stretch: Stretch,
     /// Whether the images have told gravity from the acceleration, or have had their time for that.
     pub has_found_gravity: bool,
@@ -83,7 +81,6 @@ impl Run {
             step: None,
             span: None,
             recent: RecentSteps::default(),
-            earlier_twist: Vector6::zeros(),
             has_found_gravity: false,
             agreeing_frames: 0,
             disagreement: 0.0,
@@ -93,7 +90,6 @@ impl Run {
     }
 
     pub fn propagate(&mut self, span: Span, imu: &Imu) {
-        self.earlier_twist = self.step.as_ref().map_or(self.earlier_twist, InertialStep::twist);
         self.recent.add(self.step.insert(self.filter.propagate(&span, imu)));
         self.stretch.add(&span, imu.noise.gyro_noise_density, &self.filter);
         self.span = Some(span);
@@ -107,7 +103,7 @@ impl Run {
         let mut innovation = filter.innovation(visual.motion, &pose_noise);
         let agrees = innovation.chi2() < MAX_CHI2;
         self.span = self.span.take().filter(|_| agrees);
-        let jump = |twist: Vector6<f64>| (twist - self.earlier_twist).norm();
+        let jump = |twist: Vector6<f64>| (twist - self.recent.earlier_twist()).norm();
         let have_jumped =
             || self.step.as_ref().is_some_and(|own| jump(own.twist()) < jump(log(visual.motion) / visual.duration_s));
         if visual.is_contested {

@@ -109,7 +109,7 @@ pub fn fuse(
     let (is_contested, step) = (solution.is_contested || solution.is_weak(), &mut solution.step);
     let since_anchor_s = fusion.since_anchor_s();
     // Pairs that take turns disagree a little on where the base is. That is in the motion, and not in the twist.
-    let own_twist = fusion.twist_since_anchor(&step.twist, step.duration_s).filter(|_| is_between_turns);
+    let own_twist = if is_between_turns { fusion.twist_since_anchor(&step.twist, step.duration_s) } else { None };
     let (motion, covariance) = &match own_twist {
         Some(twist) => (exp(&(twist * since_anchor_s)), step.covariance),
         None => {

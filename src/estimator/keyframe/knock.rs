@@ -72,8 +72,10 @@ impl UsualShift {
 /// not expected to fit.
 pub(super) fn judge(model: &mut Model, pair: usize, misses: &[Miss]) -> Option<StereoVerdict> {
     let ([left, right], verdict) = (model.cameras.pair(pair), model.verdicts[pair]);
-    let should_fit = !(model.holds_calibration || verdict.is_unexplained || verdict.is_unsynchronised);
-    let shift = Shift::of(misses).filter(|_| should_fit)?;
+    if model.holds_calibration || verdict.is_unexplained || verdict.is_unsynchronised {
+        return None;
+    }
+    let shift = Shift::of(misses)?;
     let least_px = shift.px - 3.0 * shift.sigma_px;
     let unsure_px = model.sigmas[pair].inverse_distance * baseline_m(left, right) * right.lens.focal()[0];
     if least_px > MAX_DRIFT_PX + 3.0 * unsure_px {
