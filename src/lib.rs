@@ -32,6 +32,7 @@
 //! # Ok::<(), rigodom::Error>(())
 //! ```
 
+mod cache;
 mod calibration;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

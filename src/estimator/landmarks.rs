@@ -3,6 +3,8 @@
 use nalgebra::{Matrix3, Vector3};
 
 use super::landmark::Landmark;
+use crate::cache::prefetch;
+use crate::frontend::PairSet;
 use crate::frontend::work::PatchId;
 
 /// Patches kept per landmark of the budget: those tracked, those being tried, and those out of view.
@@ -83,6 +85,11 @@ impl Landmarks {
     #[inline]
     pub fn tracked(&self, pair: usize) -> &[Slot] {
         &self.tracked[pair]
+    }
+
+    /// Asks for the memory of those that `pairs` track. They lie scattered, so the processor would fetch them one by one.
+    pub fn prefetch(&self, pairs: PairSet) {
+        pairs.select(&self.tracked).flatten().for_each(|&slot| prefetch(&self.slots[slot]));
     }
 
     /// Visits the landmarks of [`tracked`](Self::tracked).

@@ -2,6 +2,8 @@
 
 use nalgebra::{Isometry3, Matrix3, Matrix6, UnitQuaternion, Vector3, Vector6};
 
+use super::product::times;
+
 /// Below this angle the closed form of `V` loses its digits, and its limit is as good.
 const SMALL_ANGLE_RAD: f64 = 1e-4;
 
@@ -37,7 +39,7 @@ pub fn adjoint(a_from_b: &Isometry3<f64>) -> Matrix6<f64> {
 /// Takes the covariance of a tangent vector in frame b to frame a.
 pub fn carry(a_from_b: &Isometry3<f64>, covariance: &Matrix6<f64>) -> Matrix6<f64> {
     let adjoint = adjoint(a_from_b);
-    adjoint * covariance * adjoint.transpose()
+    times(&times(&adjoint, covariance), &adjoint.transpose())
 }
 
 /// The derivative of `log(exp(tangent) · exp(step))` by the step: `I + ad / 2 + ad² / 12`, to the third order.

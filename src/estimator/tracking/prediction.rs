@@ -44,6 +44,7 @@ pub fn predict(
     batches: &mut [Batch],
     mut expected: ExpectedByPair,
 ) -> Prediction {
+    model.landmarks.prefetch(pairs);
     expected.iter_mut().for_each(Vec::clear);
     for (pair, batch) in pairs.select(batches.iter_mut().enumerate()) {
         let (view, exposure_s) = (model.cameras.view(pair, Side::Left, guess), model.exposure_times[pair].seconds);
