@@ -93,13 +93,32 @@ pub fn view_change(motion: &Isometry3<f64>, sight: &Sight) -> f64 {
 
 /// The same between two keyframes, in which each camera of the query takes the other's that suits it best.
 fn change_between(kept: &Sight, query: &Sight, kept_from_query: &Isometry3<f64>, nearness: f64) -> f64 {
-    let changes = query.views.iter().map(|view| {
+    // Summed as likenesses, since a mean of views that have nothing in common might round to less than one of them.
+    let likenesses = query.views.iter().map(|view| {
         let changes = kept.views.iter().map(|other| {
             let motion = other.base_from_camera.inv_mul(&(kept_from_query * view.base_from_camera));
             motion.translation.vector.norm() * nearness
                 + ROTATION_SHARE * (motion.rotation * Vector3::z()).z.min(1.0).acos()
         });
-        changes.fold(OTHER_VIEW_RAD, f64::min)
+        OTHER_VIEW_RAD - changes.fold(OTHER_VIEW_RAD, f64::min)
     });
-    if query.views.is_empty() { OTHER_VIEW_RAD } else { changes.sum::<f64>() / query.views.len() as f64 }
+    OTHER_VIEW_RAD - likenesses.sum::<f64>() / query.views.len().max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::estimator::FeatureView;
+
+    #[test]
+    fn a_keyframe_is_in_view_from_nearby_and_not_from_afar_with_any_number_of_cameras() {
+        for cameras in 1..=8 {
+            let view = FeatureView { base_from_camera: Isometry3::identity(), pixel_rad: 0.002 };
+            let (sight, mut graph) = (Sight { views: vec![view; cameras], features: Vec::new() }, Graph::default());
+            let node = graph.add(Isometry3::identity(), None);
+            graph[node].sight = Some(sight.clone().into());
+            let in_view = |metres| by_likeness(&graph, &[node], &sight, &Isometry3::translation(metres, 0.0, 0.0));
+            assert_eq!([3.0, 4.0, 100.0].map(in_view), [vec![node], vec![], vec![]], "{cameras} cameras");
+        }
+    }
 }
