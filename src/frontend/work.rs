@@ -142,7 +142,8 @@ impl Descriptor {
     /// The number of bits that differ.
     #[inline(always)]
     pub fn distance(&self, other: &Self) -> u32 {
-        self.0.iter().zip(&other.0).map(|(own, other)| (own ^ other).count_ones()).sum()
+        // Summed in the width of the words, so that vectors of them are narrowed only once.
+        self.0.iter().zip(&other.0).map(|(own, other)| u64::from((own ^ other).count_ones())).sum::<u64>() as u32
     }
 }
 

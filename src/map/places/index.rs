@@ -2,12 +2,16 @@
 //!
 //! Each descriptor is filed in several hash tables, under another few of its bits in each. Like descriptors agree on one
 //! of those with a fair chance. A larger map has more buckets and longer keys, so a bucket stays as short.
+//!
+//! Many keys share a bucket. So each entry has a tag, one more byte of its key's hash, and only those with the query's are fetched.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use multiversion::multiversion;
 
+use super::set_bits::SetBits;
+use crate::cache::prefetch;
 use crate::estimator::{Feature, Sight};
 use crate::map::graph::{Graph, NodeId};
 
@@ -28,7 +32,8 @@ const VOTES: usize = 5;
 const MAX_DISTANCE: u32 = 48;
 /// An entry has a descriptor's place in its keyframe in these bits, and the keyframe in the rest.
 const PLACE_BITS: u32 = 13;
-const EMPTY: u32 = u32::MAX;
+/// The tag of a slot without an entry, which no key gets.
+const EMPTY: u8 = 0;
 
 pub const MAX_FEATURES: usize = 1 << (PLACE_BITS - 1);
 pub const MAX_NODES: usize = (1 << (u32::BITS - PLACE_BITS)) - 1;
@@ -37,17 +42,28 @@ pub const MAX_NODES: usize = (1 << (u32::BITS - PLACE_BITS)) - 1;
 #[repr(align(64))]
 struct Bucket([u32; BUCKET_SLOTS]);
 
+/// Where one table files a descriptor.
+#[derive(Clone, Copy)]
+struct Address {
+    bucket: u32,
+    tag: u8,
+    /// Of the descriptor in its keyframe.
+    place: u16,
+}
+
 pub struct Index {
-    /// One table after another.
+    /// One table after another, and the tag of each slot.
     buckets: Vec<Bucket>,
+    tags: Vec<[u8; BUCKET_SLOTS]>,
     descriptors: usize,
 }
 
 impl Index {
     pub fn of(graph: &Graph) -> Self {
         let descriptors = graph.keyframes().map(|(_, sight)| 2 * sight.features.len()).sum::<usize>();
-        let buckets = vec![Bucket([EMPTY; BUCKET_SLOTS]); TABLES * MIN_BUCKETS.max(descriptors / FIRST_LOAD)];
-        let mut index = Self { buckets, descriptors: 0 };
+        let count = TABLES * MIN_BUCKETS.max(descriptors / FIRST_LOAD);
+        let (buckets, tags) = (vec![Bucket([0; BUCKET_SLOTS]); count], vec![[EMPTY; BUCKET_SLOTS]; count]);
+        let mut index = Self { buckets, tags, descriptors: 0 };
         graph.keyframes().for_each(|(node, sight)| index.insert(node, sight));
         index
     }
@@ -59,18 +75,22 @@ impl Index {
 
     pub fn insert(&mut self, node: NodeId, sight: &Sight) {
         self.descriptors += 2 * sight.features.len();
-        for (bucket, place) in self.fetch_buckets(&sight.features) {
-            if let Some(slot) = self.buckets[bucket].0.iter_mut().find(|slot| **slot == EMPTY) {
-                *slot = (node as u32) << PLACE_BITS | place as u32;
+        for Address { bucket, tag, place } in self.addresses(&sight.features) {
+            if let Some(slot) = self.slots_with(bucket, EMPTY).next() {
+                self.tags[bucket as usize][slot] = tag;
+                self.buckets[bucket as usize].0[slot] = (node as u32) << PLACE_BITS | u32::from(place);
             }
         }
     }
 
     pub fn remove(&mut self, node: NodeId, sight: &Sight) {
         self.descriptors -= 2 * sight.features.len();
-        for (bucket, _) in self.fetch_buckets(&sight.features) {
-            let slots = self.buckets[bucket].0.iter_mut();
-            slots.filter(|slot| (**slot >> PLACE_BITS) as NodeId == node).for_each(|slot| *slot = EMPTY);
+        for Address { bucket, tag, .. } in self.addresses(&sight.features) {
+            for slot in self.slots_with(bucket, tag) {
+                if (self.buckets[bucket as usize].0[slot] >> PLACE_BITS) as NodeId == node {
+                    self.tags[bucket as usize][slot] = EMPTY;
+                }
+            }
         }
     }
 
@@ -89,22 +109,28 @@ impl Index {
         ranked.into_iter().map(|(node, _)| node).collect()
     }
 
-    /// The bucket of each descriptor in each table, with the descriptor's place.
-    fn fetch_buckets(&self, features: &[Feature]) -> Vec<(usize, usize)> {
+    #[inline(always)]
+    fn slots_with(&self, bucket: u32, tag: u8) -> SetBits {
+        SetBits::of(&self.tags[bucket as usize], |&own| own == tag)
+    }
+
+    /// Of each descriptor in each table. It starts to fetch their tags.
+    fn addresses(&self, features: &[Feature]) -> Vec<Address> {
         let per_table = self.buckets.len() / TABLES;
         let key_mask = u32::MAX >> u32::BITS.saturating_sub(per_table.ilog2() + SPARE_KEY_BITS);
-        let mut buckets = Vec::with_capacity(2 * TABLES * features.len());
+        let mut addresses = Vec::with_capacity(2 * TABLES * features.len());
         for (place, (octave, descriptor)) in features.iter().flat_map(Feature::sized_descriptors).enumerate() {
             for (table, word) in bytemuck::cast_slice::<_, u32>(&descriptor.0).iter().enumerate() {
                 let key = u64::from(word & key_mask) | (octave as u64) << u32::BITS;
-                // Fibonacci hashing, and its high half scaled to the table.
-                let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> u32::BITS;
-                buckets.push((table * per_table + ((hash * per_table as u64) >> u32::BITS) as usize, place));
+                // Fibonacci hashing, scaled to the table: the whole part is the bucket, and the next byte the tag.
+                let scaled = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> u32::BITS) * per_table as u64;
+                let bucket = table * per_table + (scaled >> u32::BITS) as usize;
+                let tag = ((scaled >> (u32::BITS - u8::BITS)) as u8).max(EMPTY + 1);
+                prefetch(&self.tags[bucket]);
+                addresses.push(Address { bucket: bucket as u32, tag, place: place as u16 });
             }
         }
-        // A loop without a branch has many cache misses under way at once.
-        std::hint::black_box(buckets.iter().fold(0, |sum, &(bucket, _)| sum ^ self.buckets[bucket].0[0]));
-        buckets
+        addresses
     }
 }
 
@@ -120,12 +146,20 @@ struct Neighbour {
 /// In the order of the query's descriptors.
 #[multiversion(targets("x86_64+popcnt"))]
 fn neighbours(index: &Index, graph: &Graph, query: &Sight) -> Vec<Neighbour> {
-    let mut filed = Vec::new();
-    for (bucket, place) in index.fetch_buckets(&query.features) {
-        for entry in index.buckets[bucket].0.iter().filter(|&&entry| entry != EMPTY) {
-            let (node, kept) = ((entry >> PLACE_BITS) as NodeId, *entry as usize % (1 << PLACE_BITS));
-            filed.extend(graph[node].sight.as_ref().map(|sight| (place, node, &sight.features[kept / 2], kept % 2)));
+    // Each loop asks for the memory that the next one reads.
+    let mut entries = Vec::new();
+    for Address { bucket, tag, place } in index.addresses(&query.features) {
+        for entry in index.slots_with(bucket, tag).map(|slot| &index.buckets[bucket as usize].0[slot]) {
+            prefetch(entry);
+            entries.push((usize::from(place), entry));
         }
+    }
+    let mut filed = Vec::with_capacity(entries.len());
+    for (place, &entry) in entries {
+        let (node, kept) = ((entry >> PLACE_BITS) as NodeId, entry as usize % (1 << PLACE_BITS));
+        let Some(sight) = &graph[node].sight else { continue };
+        prefetch(&sight.features[kept / 2]);
+        filed.push((place, node, &sight.features[kept / 2], kept % 2));
     }
     let mut neighbours = Vec::new();
     for (place, node, kept, side) in filed {

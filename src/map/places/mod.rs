@@ -6,6 +6,7 @@ mod overlap;
 mod place;
 mod registration;
 mod residual;
+mod set_bits;
 mod shape;
 
 pub use index::{Index, MAX_FEATURES, MAX_NODES};

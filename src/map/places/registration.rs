@@ -25,6 +25,8 @@ const CLEAN_SAMPLES: f64 = 8.0;
 const INLIER_CHI2: f64 = 11.3;
 /// The slack of each step of the refit. Samples are judged with the first.
 const SLACKS: [f64; 6] = [4.0, 4.0, 2.0, 1.0, 1.0, 1.0];
+/// A pairing that misses a rough pose by more than this, six times the widest gate, will not fit the refitted one.
+const HOPELESS_CHI2: f64 = 36.0 * INLIER_CHI2;
 /// A point can be in a sample if its distance is known to this share.
 const SAMPLE_DISTANCE_SHARE: f64 = 0.25;
 /// The errors of one keyframe's features are not independent: they share a calibration and a pose.
@@ -51,26 +53,45 @@ struct Problem<'a> {
     pairings: Vec<Pairing>,
 }
 
+/// A pairing whose distance both keyframes know. Each array has the map's keyframe first, and then the query.
+struct Ranged<'a> {
+    query: &'a Ray,
+    points: [Point3<f64>; 2],
+    /// Of those points, in m².
+    variances: [f64; 2],
+}
+
 impl<'a> Query<'a> {
     pub fn new(sight: &'a Sight) -> Self {
         Self { sight, rays: rays_of(sight) }
     }
 
-    /// The pose that the most features agree on. `guess` is of the query in the keyframe, and is tried too.
-    pub fn register(&self, keyframe: &Sight, guess: Option<&Isometry3<f64>>) -> Option<Registration> {
-        let pairings = pairings(&self.sight.features, &keyframe.features);
-        let problem = Problem { queries: &self.rays, kept: rays_of(keyframe), pairings };
-        let (pose, inliers) = problem.refit(problem.consensus(guess)?)?;
+    /// The pose in a keyframe that the most features agree on.
+    pub fn locate_in(&self, keyframe: &Sight) -> Option<Isometry3<f64>> {
+        let problem = self.against(keyframe);
+        Some(problem.refit(problem.consensus(None)?)?.0.a_from_b)
+    }
+
+    /// The same, with all that speaks for or against it. The `guess` is tried too.
+    pub fn register(&self, keyframe: &Sight, guess: &Isometry3<f64>) -> Option<Registration> {
+        let problem = self.against(keyframe);
+        let (pose, inliers) = problem.refit(problem.consensus(Some(guess))?)?;
         let overlap = Overlap::new(self.sight, keyframe, &pose.a_from_b, &inliers);
         let shape = shape::compare(&self.rays, &problem.kept, &pose.a_from_b);
         Some(Registration { pose, inliers: inliers.len(), overlap, shape })
+    }
+
+    fn against(&self, keyframe: &Sight) -> Problem<'_> {
+        let pairings = pairings(&self.sight.features, &keyframe.features);
+        Problem { queries: &self.rays, kept: rays_of(keyframe), pairings }
     }
 }
 
 impl Problem<'_> {
     fn consensus(&self, guess: Option<&Isometry3<f64>>) -> Option<Isometry3<f64>> {
-        let pool = Vec::from_iter(self.pairings.iter().filter(|pairing| pairing.is_best).take(POOL));
-        let ranged = Vec::from_iter(pool.iter().filter(|pairing| self.rays(pairing).into_iter().all(has_distance)));
+        let mut pool = self.most_alike_first(|pairing| pairing.is_best);
+        pool.truncate(POOL);
+        let ranged = Vec::from_iter(pool.iter().filter_map(|pairing| Ranged::new(self.rays(pairing))));
         let support = |keyframe_from_query: Isometry3<f64>| {
             let pose = nalgebra::convert(keyframe_from_query.inverse());
             (pool.iter().filter_map(|pairing| self.inlier(&pose, pairing, SLACKS[0])).count(), keyframe_from_query)
@@ -81,9 +102,11 @@ impl Problem<'_> {
                 break;
             }
             // The lesser of two draws favours the more alike.
-            let mut draw = || random.random_range(0..ranged.len()).min(random.random_range(0..ranged.len()));
-            let sample = [draw(), draw(), draw()].map(|at| self.rays(ranged[at]));
-            best = solve(&sample).map(support).filter(|found| found.0 > best.0).unwrap_or(best);
+            let mut rank = || random.random_range(0..ranged.len() as u32) as usize;
+            let mut draw = || &ranged[rank().min(rank())];
+            if let Some(found) = solve([draw(), draw(), draw()]).map(support).filter(|found| found.0 > best.0) {
+                best = found;
+            }
         }
         (3 * best.0 >= 2 * MIN_INLIERS).then_some(best.1)
     }
@@ -91,14 +114,20 @@ impl Problem<'_> {
     /// Gauss-Newton with Cauchy's loss. Each step chooses its inliers anew.
     fn refit(&self, mut keyframe_from_query: Isometry3<f64>) -> Option<(RelativePose, Vec<Pairing>)> {
         let (mut covariance, mut inliers) = (Matrix6::zeros(), Vec::new());
+        let rough = nalgebra::convert(keyframe_from_query.inverse());
+        let candidates = self.most_alike_first(|pairing| {
+            self.residual(&rough, pairing, SLACKS[0]).is_some_and(|residual| residual.chi2() < HOPELESS_CHI2)
+        });
         for slack in SLACKS {
             let pose = nalgebra::convert(keyframe_from_query.inverse());
             let (mut information, mut gradient) = (Matrix6::zeros(), Vector6::zeros());
             let (mut is_asked, mut is_taken) = (vec![false; self.queries.len()], vec![false; self.kept.len()]);
             inliers.clear();
-            for pairing in &self.pairings {
-                let is_free = !is_asked[pairing.query] && !is_taken[pairing.kept];
-                let Some(residual) = self.inlier(&pose, pairing, slack).filter(|_| is_free) else { continue };
+            for pairing in &candidates {
+                if is_asked[pairing.query] || is_taken[pairing.kept] {
+                    continue;
+                }
+                let Some(residual) = self.inlier(&pose, pairing, slack) else { continue };
                 (is_asked[pairing.query], is_taken[pairing.kept]) = (true, true);
                 let by_pose = residual.by_pose(&self.queries[pairing.query]);
                 let weighted =
@@ -114,38 +143,56 @@ impl Problem<'_> {
         (inliers.len() >= MIN_INLIERS).then_some((pose, inliers))
     }
 
+    fn most_alike_first(&self, is_wanted: impl Fn(&Pairing) -> bool) -> Vec<Pairing> {
+        let mut wanted = Vec::from_iter(self.pairings.iter().copied().filter(is_wanted));
+        wanted.sort_unstable();
+        wanted
+    }
+
     fn rays(&self, pairing: &Pairing) -> [&Ray; 2] {
         [&self.kept[pairing.kept], &self.queries[pairing.query]]
     }
 
     #[inline(always)]
     fn inlier(&self, query_from_keyframe: &IsometryMatrix3<f64>, pairing: &Pairing, slack: f64) -> Option<Residual> {
+        self.residual(query_from_keyframe, pairing, slack).filter(|residual| residual.chi2() < INLIER_CHI2)
+    }
+
+    #[inline(always)]
+    fn residual(&self, query_from_keyframe: &IsometryMatrix3<f64>, pairing: &Pairing, slack: f64) -> Option<Residual> {
         let [kept, query] = self.rays(pairing);
-        Residual::new(query_from_keyframe, kept, query, slack).filter(|residual| residual.chi2() < INLIER_CHI2)
+        Residual::new(query_from_keyframe, kept, query, slack)
     }
 }
 
-fn has_distance(ray: &Ray) -> bool {
-    ray.inverse_distance_sigma < SAMPLE_DISTANCE_SHARE * ray.inverse_distance
-}
+impl<'a> Ranged<'a> {
+    fn new(rays @ [_, query]: [&'a Ray; 2]) -> Option<Self> {
+        let has_distance = |ray: &Ray| ray.inverse_distance_sigma < SAMPLE_DISTANCE_SHARE * ray.inverse_distance;
+        let variance = |ray: &Ray| {
+            ((ray.inverse_distance_sigma / ray.inverse_distance).powi(2) + ray.sigma_rad.powi(2))
+                / ray.inverse_distance.powi(2)
+        };
+        rays.into_iter().all(has_distance).then(|| Self {
+            query,
+            points: rays.map(|ray| ray.origin + ray.direction / ray.inverse_distance),
+            variances: rays.map(variance),
+        })
+    }
 
-fn point(ray: &Ray) -> Point3<f64> {
-    ray.origin + ray.direction / ray.inverse_distance
+    /// Whether both keyframes have the two as far apart, to two sigmas.
+    #[inline(always)]
+    fn is_as_far_from(&self, other: &Self) -> bool {
+        let length_m = |side: usize| (self.points[side] - other.points[side]).norm();
+        (length_m(0) - length_m(1)).powi(2) < 4.0 * self.variances.iter().chain(&other.variances).sum::<f64>()
+    }
 }
 
 /// The query's pose from three pairings. `None` unless they make the same triangle in both keyframes.
-fn solve(sample: &[[&Ray; 2]; 3]) -> Option<Isometry3<f64>> {
-    let variance = |ray: &&Ray| {
-        ((ray.inverse_distance_sigma / ray.inverse_distance).powi(2) + ray.sigma_rad.powi(2))
-            / ray.inverse_distance.powi(2)
-    };
-    let is_same_length = |[from, to]: [usize; 2]| {
-        let [kept_m, query_m] = [0, 1].map(|side| (point(sample[from][side]) - point(sample[to][side])).norm());
-        (kept_m - query_m).powi(2) < 4.0 * sample[from].iter().chain(&sample[to]).map(variance).sum::<f64>()
-    };
-    let seen = SIDES.into_iter().all(is_same_length).then(|| {
-        sample.map(|[kept, query]| SeenPoint {
-            in_world: point(kept),
+#[inline(always)]
+fn solve(sample: [&Ranged; 3]) -> Option<Isometry3<f64>> {
+    let seen = SIDES.iter().all(|&[from, to]| sample[from].is_as_far_from(sample[to])).then(|| {
+        sample.map(|&Ranged { query, points: [in_world, _], .. }| SeenPoint {
+            in_world,
             origin: query.origin,
             direction: query.direction,
             distance_m: 1.0 / query.inverse_distance,

@@ -15,7 +15,9 @@ use crate::odometry::Keyframe;
 const FOLLOWED_TRIES: usize = 3;
 const HINTED_TRIES: usize = 4;
 const SEARCHED_TRIES: usize = 8;
-/// Where the graph's own pose has just matched, the index can only add another loop.
+/// Where nothing is expected and nothing has matched, most tries are in vain. A loop has more keyframes in which to show.
+const SEARCHED_TRIES_ON_NEW_GROUND: usize = 4;
+/// Where the graph's own pose has just matched, the index can only add another loop, to a keyframe that is not near.
 const SEARCHED_TRIES_WHEN_KNOWN: usize = 2;
 /// A hint speaks against a place that is this much further from it than another, which is within twice that.
 const HINT_MARGIN_M: f64 = 1.0;
@@ -68,8 +70,10 @@ impl Slam {
 
         search.try_from(&(graph[here.node].map_from_base * here.pose.a_from_b), others);
         let is_known = search.matches.iter().any(|found| found.is_covering);
+        search.tried.extend(others.iter().filter(|_| is_known));
         // A rival that the index merely misses must not pass for refuted.
-        for lead in self.closures.leads(graph, graph[here.node].piece).into_iter().take(FOLLOWED_TRIES) {
+        let leads = self.closures.leads(graph, graph[here.node].piece);
+        for lead in leads.iter().take(FOLLOWED_TRIES) {
             let map_from_node =
                 graph[lead.keyframe].map_from_base * lead.pose.a_from_b * graph.between(lead.node, here.node);
             search
@@ -81,10 +85,14 @@ impl Slam {
             near.into_iter().take(HINTED_TRIES).for_each(|node| search.try_keyframe(node));
         }
         let searched = self.index.search(graph, sight, |node| !search.tried.contains(&node));
-        searched
-            .into_iter()
-            .take(if is_known { SEARCHED_TRIES_WHEN_KNOWN } else { SEARCHED_TRIES })
-            .for_each(|node| search.try_keyframe(node));
+        let is_on_new_ground = graph.pieces().len() == 1 && !surroundings.is_mapped && leads.is_empty();
+        let tries = if is_known { SEARCHED_TRIES_WHEN_KNOWN } else { SEARCHED_TRIES };
+        for (rank, node) in searched.into_iter().take(tries).enumerate() {
+            if rank == SEARCHED_TRIES_ON_NEW_GROUND && is_on_new_ground && search.matches.is_empty() {
+                break;
+            }
+            search.try_keyframe(node);
+        }
         hinted.iter().for_each(|hinted| search.keep_nearest_to(hinted));
         search.matches
     }
@@ -103,8 +111,8 @@ impl Search<'_> {
     /// One keyframe is quick to try, and gives its place a guess.
     fn try_keyframe(&mut self, node: NodeId) {
         let Some(kept) = self.graph[node].sight.as_ref().filter(|_| self.tried.insert(node)) else { return };
-        if let Some(rough) = self.query.register(kept, None) {
-            self.try_place(node, &rough.pose.a_from_b);
+        if let Some(rough) = self.query.locate_in(kept) {
+            self.try_place(node, &rough);
         }
     }
 
@@ -114,7 +122,7 @@ impl Search<'_> {
         let is_level = |found: &Registration| {
             ups.is_none_or(|(kept, up)| kept.angle(&(found.pose.a_from_b.rotation * up)) < MAX_TILT_RAD)
         };
-        let Some(found) = self.query.register(&place.sight, Some(guess)).filter(is_level) else { return false };
+        let Some(found) = self.query.register(&place.sight, guess).filter(is_level) else { return false };
         let is_convincing = is_convincing(&found);
         self.tried.extend(place.keyframes);
         self.matches.push(Match {
