@@ -6,7 +6,8 @@
 
   Set it for the PUBLISHER (camera driver, bag player): a message is written into the publisher's
   shared-memory segment. The default segment, 512 KiB, is smaller than one image, so an image's
-  fragments overwrite each other before the subscriber has read them. The node does not need it.
+  fragments overwrite each other before the subscriber has read them. The node needs it only to publish
+  debug_image, or in place of another profile.
 
   segment_size must hold a few frame sets of one process. These 128 MiB hold 24 sets of six
   1280x720 mono8 images, or 3 sets of six 1920x1200 rgb8 images. Every participant with this profile
