@@ -3,7 +3,8 @@
 //! Each descriptor is filed in several hash tables, under another few of its bits in each. Like descriptors agree on one
 //! of those with a fair chance. A larger map has more buckets and longer keys, so a bucket stays as short.
 //!
-//! Many keys share a bucket. So each entry has a tag, one more byte of its key's hash, and only those with the query's are fetched.
+//! Many keys share a bucket. So each entry has a tag, one more byte of its key's hash, which spares fetching most of their
+//! descriptors.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use crate::map::graph::{Graph, NodeId};
 
 /// Each takes its keys from another 32 bits.
 const TABLES: usize = 8;
-/// A cache line of entries. What does not fit is too common to tell places apart, and is left out.
+/// What does not fit into a bucket is too common to tell places apart, and is left out.
 const BUCKET_SLOTS: usize = 16;
 /// The mean number of entries of a bucket when the tables are made, and when they are made anew.
 const FIRST_LOAD: usize = 7;
@@ -38,9 +39,19 @@ const EMPTY: u8 = 0;
 pub const MAX_FEATURES: usize = 1 << (PLACE_BITS - 1);
 pub const MAX_NODES: usize = (1 << (u32::BITS - PLACE_BITS)) - 1;
 
+/// The tags lie beside the entries, as a second page of memory for each would make a large map slow to load.
 #[derive(Clone)]
-#[repr(align(64))]
-struct Bucket([u32; BUCKET_SLOTS]);
+struct Bucket {
+    tags: [u8; BUCKET_SLOTS],
+    entries: [u32; BUCKET_SLOTS],
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn slots_with(&self, tag: u8) -> SetBits {
+        SetBits::of(&self.tags, |&own| own == tag)
+    }
+}
 
 /// Where one table files a descriptor.
 #[derive(Clone, Copy)]
@@ -52,18 +63,17 @@ struct Address {
 }
 
 pub struct Index {
-    /// One table after another, and the tag of each slot.
+    /// One table after another.
     buckets: Vec<Bucket>,
-    tags: Vec<[u8; BUCKET_SLOTS]>,
     descriptors: usize,
 }
 
 impl Index {
     pub fn of(graph: &Graph) -> Self {
         let descriptors = graph.keyframes().map(|(_, sight)| 2 * sight.features.len()).sum::<usize>();
-        let count = TABLES * MIN_BUCKETS.max(descriptors / FIRST_LOAD);
-        let (buckets, tags) = (vec![Bucket([0; BUCKET_SLOTS]); count], vec![[EMPTY; BUCKET_SLOTS]; count]);
-        let mut index = Self { buckets, tags, descriptors: 0 };
+        let empty = Bucket { tags: [EMPTY; BUCKET_SLOTS], entries: [0; BUCKET_SLOTS] };
+        let buckets = vec![empty; TABLES * MIN_BUCKETS.max(descriptors / FIRST_LOAD)];
+        let mut index = Self { buckets, descriptors: 0 };
         graph.keyframes().for_each(|(node, sight)| index.insert(node, sight));
         index
     }
@@ -76,9 +86,9 @@ impl Index {
     pub fn insert(&mut self, node: NodeId, sight: &Sight) {
         self.descriptors += 2 * sight.features.len();
         for Address { bucket, tag, place } in self.addresses(&sight.features) {
-            if let Some(slot) = self.slots_with(bucket, EMPTY).next() {
-                self.tags[bucket as usize][slot] = tag;
-                self.buckets[bucket as usize].0[slot] = (node as u32) << PLACE_BITS | u32::from(place);
+            let bucket = &mut self.buckets[bucket as usize];
+            if let Some(slot) = bucket.slots_with(EMPTY).next() {
+                (bucket.tags[slot], bucket.entries[slot]) = (tag, (node as u32) << PLACE_BITS | u32::from(place));
             }
         }
     }
@@ -86,9 +96,10 @@ impl Index {
     pub fn remove(&mut self, node: NodeId, sight: &Sight) {
         self.descriptors -= 2 * sight.features.len();
         for Address { bucket, tag, .. } in self.addresses(&sight.features) {
-            for slot in self.slots_with(bucket, tag) {
-                if (self.buckets[bucket as usize].0[slot] >> PLACE_BITS) as NodeId == node {
-                    self.tags[bucket as usize][slot] = EMPTY;
+            let bucket = &mut self.buckets[bucket as usize];
+            for slot in bucket.slots_with(tag) {
+                if (bucket.entries[slot] >> PLACE_BITS) as NodeId == node {
+                    bucket.tags[slot] = EMPTY;
                 }
             }
         }
@@ -109,12 +120,7 @@ impl Index {
         ranked.into_iter().map(|(node, _)| node).collect()
     }
 
-    #[inline(always)]
-    fn slots_with(&self, bucket: u32, tag: u8) -> SetBits {
-        SetBits::of(&self.tags[bucket as usize], |&own| own == tag)
-    }
-
-    /// Of each descriptor in each table. It starts to fetch their tags.
+    /// Of each descriptor in each table. It starts to fetch their buckets.
     fn addresses(&self, features: &[Feature]) -> Vec<Address> {
         let per_table = self.buckets.len() / TABLES;
         let key_mask = u32::MAX >> u32::BITS.saturating_sub(per_table.ilog2() + SPARE_KEY_BITS);
@@ -126,10 +132,11 @@ impl Index {
                 let scaled = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> u32::BITS) * per_table as u64;
                 let bucket = table * per_table + (scaled >> u32::BITS) as usize;
                 let tag = ((scaled >> (u32::BITS - u8::BITS)) as u8).max(EMPTY + 1);
-                prefetch(&self.tags[bucket]);
                 addresses.push(Address { bucket: bucket as u32, tag, place: place as u16 });
             }
         }
+        // A loop of its own has many cache misses under way at once.
+        addresses.iter().for_each(|address| prefetch(&self.buckets[address.bucket as usize]));
         addresses
     }
 }
@@ -146,20 +153,15 @@ struct Neighbour {
 /// In the order of the query's descriptors.
 #[multiversion(targets("x86_64+popcnt"))]
 fn neighbours(index: &Index, graph: &Graph, query: &Sight) -> Vec<Neighbour> {
-    // Each loop asks for the memory that the next one reads.
-    let mut entries = Vec::new();
+    let mut filed = Vec::new();
     for Address { bucket, tag, place } in index.addresses(&query.features) {
-        for entry in index.slots_with(bucket, tag).map(|slot| &index.buckets[bucket as usize].0[slot]) {
-            prefetch(entry);
-            entries.push((usize::from(place), entry));
+        let bucket = &index.buckets[bucket as usize];
+        for entry in bucket.slots_with(tag).map(|slot| bucket.entries[slot]) {
+            let (node, kept) = ((entry >> PLACE_BITS) as NodeId, entry as usize % (1 << PLACE_BITS));
+            let Some(sight) = &graph[node].sight else { continue };
+            prefetch(&sight.features[kept / 2]);
+            filed.push((usize::from(place), node, &sight.features[kept / 2], kept % 2));
         }
-    }
-    let mut filed = Vec::with_capacity(entries.len());
-    for (place, &entry) in entries {
-        let (node, kept) = ((entry >> PLACE_BITS) as NodeId, entry as usize % (1 << PLACE_BITS));
-        let Some(sight) = &graph[node].sight else { continue };
-        prefetch(&sight.features[kept / 2]);
-        filed.push((place, node, &sight.features[kept / 2], kept % 2));
     }
     let mut neighbours = Vec::new();
     for (place, node, kept, side) in filed {
