@@ -38,7 +38,8 @@ impl Octave {
         self.features.push(feature);
     }
 
-    /// Adds the distance and the feature of each that is like `own`. `distances` is scratch space.
+    /// Adds the distance and the feature of each that is like `own`. `distances` is scratch space, as wide as the words
+    /// so that the vectors need no shuffle.
     #[inline(always)]
     fn find_alike(&self, own: &Descriptor, distances: &mut Vec<u64>, alike: &mut Vec<(u32, usize)>) {
         let [a, b, c, d] = &self.words;

@@ -70,7 +70,6 @@ impl Slam {
 
         search.try_from(&(graph[here.node].map_from_base * here.pose.a_from_b), others);
         let is_known = search.matches.iter().any(|found| found.is_covering);
-        search.tried.extend(others.iter().filter(|_| is_known));
         // A rival that the index merely misses must not pass for refuted.
         let leads = self.closures.leads(graph, graph[here.node].piece);
         for lead in leads.iter().take(FOLLOWED_TRIES) {
@@ -84,11 +83,18 @@ impl Slam {
             let near = by_likeness(graph, &graph.members(first), sight, &hinted);
             near.into_iter().take(HINTED_TRIES).for_each(|node| search.try_keyframe(node));
         }
-        let searched = self.index.search(graph, sight, |node| !search.tried.contains(&node));
+        // While a match waits for its proof, a nearby keyframe may be its rival.
+        let no_news: &[NodeId] = if is_known && leads.is_empty() { others } else { &[] };
+        let searched =
+            self.index.search(graph, sight, |node| !search.tried.contains(&node) && !no_news.contains(&node));
         let is_on_new_ground = graph.pieces().len() == 1 && !surroundings.is_mapped && leads.is_empty();
-        let tries = if is_known { SEARCHED_TRIES_WHEN_KNOWN } else { SEARCHED_TRIES };
-        for (rank, node) in searched.into_iter().take(tries).enumerate() {
-            if rank == SEARCHED_TRIES_ON_NEW_GROUND && is_on_new_ground && search.matches.is_empty() {
+        let tries = |matches: &[Match]| match matches {
+            _ if is_known => SEARCHED_TRIES_WHEN_KNOWN,
+            [] if is_on_new_ground => SEARCHED_TRIES_ON_NEW_GROUND,
+            _ => SEARCHED_TRIES,
+        };
+        for (rank, node) in searched.into_iter().enumerate() {
+            if rank >= tries(&search.matches) {
                 break;
             }
             search.try_keyframe(node);

@@ -90,6 +90,24 @@ fn a_twin_that_the_odometry_rules_out_closes_no_loop() {
 }
 
 #[test]
+fn a_drift_by_the_length_of_one_rack_closes_no_loop_among_racks_that_are_all_alike() {
+    // The map has at least three of them, so the twin that the odometry points to has a rival near it.
+    let cases = [1.5, 2.0, 3.0, 4.0].into_iter().flat_map(|rack_m| [0.0, -4.0, -6.0].map(|first_m| (rack_m, first_m)));
+    for (rack_m, first_m) in cases {
+        let rack = corners_along(ring, first_m..first_m + rack_m, 1);
+        let racks = (0..(18.0 / rack_m) as usize).flat_map(|at| {
+            rack.iter().map(move |corner| Corner { point: ring(rack_m * at as f64) * corner.point, ..*corner })
+        });
+        let rest = corners_along(ring, first_m + 18.0..first_m + TAU * RADIUS_M, 2);
+        let mut robot = Robot::new(racks.chain(rest).collect(), &MapSettings::default());
+        robot.drive(ring, 0.0, 45);
+        robot.world_from_last = Some(ring(22.0 - rack_m));
+        robot.drive(ring, 22.5, 36);
+        assert_eq!(robot.slam.status().loops, 0, "racks of {rack_m} m from {first_m} m on");
+    }
+}
+
+#[test]
 fn between_twins_the_base_is_not_placed_until_they_differ_or_a_hint_decides() {
     let mut mapping = mapped(twin_aisles(), 0.0, 200);
     let mut robot = mapping.restarted(twin_aisles());
