@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-/// Starts to fetch a value, and does not wait for it. It is only a hint, and is given only on x86-64.
+/// Starts to fetch a value, and does not wait for it. It is only a hint, and is given only on x86-64 and aarch64.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     const LINE_BYTES: usize = 64;
@@ -20,5 +20,12 @@ fn prefetch_line(address: *const i8) {
     unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address) }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+fn prefetch_line(address: *const i8) {
+    // SAFETY: a prefetch of any address has no effect that a program can see.
+    unsafe { std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn prefetch_line(_: *const i8) {}
