@@ -121,7 +121,7 @@ mod tests {
 
             let mut whole = [Batch { queries, ..Batch::default() }];
             let mut in_crops = whole.clone();
-            frontend.align_in_crops(&searched, &mut in_crops).unwrap();
+            frontend.align_in_crops(&searched, &mut in_crops, &mut || ()).unwrap();
             frontend.load(&searched).unwrap();
             frontend.align(PairSet::only(0), Side::Left, &mut whole).unwrap();
             assert_eq!(in_crops[0].fingerprint, whole[0].fingerprint);

@@ -30,6 +30,9 @@ pub enum Side {
 /// For each pair, the image of one side, if there is one.
 pub type Images<'a> = [Option<ImageRef<'a>>; MAX_PAIRS];
 
+/// Other work for the host, which a front end calls if it has to wait for a GPU.
+pub type Meanwhile<'a> = &'a mut dyn FnMut();
+
 /// A backend for the image work. Images have their cameras' sizes, and batches fit the [`Shape`](work::Shape).
 ///
 /// An error from any method but `accepts` is a fault: the front end is not used again.
@@ -55,7 +58,7 @@ pub trait FrontEnd: Send {
     fn expect_crops(&mut self, _lefts: &Images) {}
 
     /// Answers the queries of the pairs that have an image here, each within its [`Crop`]. Nothing is loaded or captured.
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<()>;
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<()>;
 
     /// Describes the footprints of `pairs` in their left images.
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Result<()>;

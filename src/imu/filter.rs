@@ -150,7 +150,7 @@ impl Filter {
             (TIME_OFFSET..STATE_SIZE, is_free * TIME_OFFSET_WALK),
         ];
         for (unknowns, walk) in walks {
-            unknowns.for_each(|at| self.covariance[(STATE + at, STATE + at)] += walk * walk * sum.duration_s);
+            unknowns.for_each(|at| self.covariance[(STATE + at, STATE + at)] += walk * walk * sum.duration_s());
         }
 
         self.anchor_from_base *= motion;
@@ -158,7 +158,7 @@ impl Filter {
         self.state.set_triple(GRAVITY, &gravity);
         InertialStep {
             motion,
-            duration_s: sum.duration_s,
+            duration_s: sum.duration_s(),
             covariance,
             drift_covariance: self.pose_covariance() - carried,
         }

@@ -155,7 +155,7 @@ impl Fusion {
         sample_ns.saturating_sub(self.offset_ns())
     }
 
-    /// Carries the filter to a frame set.
+    /// Takes the samples up to a frame set. Only [`guess`](Self::guess) may come before [`propagate`](Self::propagate).
     pub fn advance(&mut self, stamp_ns: i64) {
         let stamp_ns = stamp_ns.clamp(-MAX_STAMP_NS, MAX_STAMP_NS);
         self.ahead = None;
@@ -163,14 +163,21 @@ impl Fusion {
         self.stamp_ns = stamp_ns;
         self.first_ns.get_or_insert(stamp_ns);
         if let Some(sensor) = &mut self.sensor {
-            let imu = sensor.noisy();
             let run = sensor.run.as_mut().filter(|run| stamp_ns.saturating_sub(run.measured_ns) < MAX_UNMEASURED_NS);
             match run.and_then(|run| Some((run, self.samples.span(from_ns, to_ns)?))) {
-                Some((run, span)) => run.propagate(span, &imu),
+                Some((run, span)) => run.pending = Some(span),
                 None => sensor.stop(),
             }
         }
         self.samples.advance(to_ns, check::NEEDED_NS);
+    }
+
+    /// Carries the filter through those samples, unless that is done. The search needs only their mean motion, so this
+    /// can run while the GPU does.
+    pub fn propagate(&mut self) {
+        let Some(sensor) = &mut self.sensor else { return };
+        let imu = sensor.noisy();
+        sensor.run.iter_mut().for_each(|run| run.propagate(&imu));
     }
 
     fn trusted(&self) -> Option<&Run> {
@@ -179,8 +186,9 @@ impl Fusion {
 
     /// The pose from the anchor, if the filter has lately been right about it.
     pub fn guess(&self) -> Option<Isometry3<f64>> {
-        let run = self.sensor.as_ref().filter(|sensor| sensor.trust.fault().is_none())?.run.as_ref()?;
-        (self.trusted().is_some() || run.agreeing_frames >= GUESSING_FRAMES).then_some(run.filter.anchor_from_base)
+        let sensor = self.sensor.as_ref().filter(|sensor| sensor.trust.fault().is_none())?;
+        let run = sensor.run.as_ref()?;
+        (self.trusted().is_some() || run.agreeing_frames >= GUESSING_FRAMES).then(|| run.predicted(&sensor.given))
     }
 
     /// The step to the current frame set, if the IMU is fused.

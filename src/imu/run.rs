@@ -1,10 +1,11 @@
 //! One filter over frame sets that all have samples, and how well it agrees with the images.
 
 use nalgebra::{Isometry3, Matrix6, Vector6};
-use tracing::debug;
+use tracing::{debug, trace_span};
 
 use super::filter::{Filter, InertialStep};
 use super::noise::LearntNoise;
+use super::preintegration::mean_motion;
 use super::recent::RecentSteps;
 use super::samples::Span;
 use super::state::{ACCEL_BIAS, GRAVITY, VELOCITY};
@@ -55,6 +56,8 @@ pub struct Run {
     pub measured_ns: i64,
     /// The filter's pose at the anchor's frame set, which the anchor is the images' idea of.
     anchor_from_fused: Isometry3<f64>,
+    /// The readings up to the current frame set, until the filter is carried through them.
+    pub pending: Option<Span>,
     /// To the current frame set. The readings are dropped if the images contradict them.
     pub step: Option<InertialStep>,
     pub span: Option<Span>,
@@ -78,6 +81,7 @@ impl Run {
             started_ns: stamp_ns,
             measured_ns: stamp_ns,
             anchor_from_fused: Isometry3::identity(),
+            pending: None,
             step: None,
             span: None,
             recent: RecentSteps::default(),
@@ -89,7 +93,15 @@ impl Run {
         }
     }
 
-    pub fn propagate(&mut self, span: Span, imu: &Imu) {
+    /// The pose from the anchor that the filter will have once it is propagated.
+    pub fn predicted(&self, imu: &Imu) -> Isometry3<f64> {
+        let Filter { anchor_from_base, state, .. } = &self.filter;
+        self.pending.as_ref().map_or(*anchor_from_base, |span| anchor_from_base * mean_motion(span, state, imu))
+    }
+
+    pub fn propagate(&mut self, imu: &Imu) {
+        let Some(span) = self.pending.take() else { return };
+        let _span = trace_span!("propagate").entered();
         self.recent.add(self.step.insert(self.filter.propagate(&span, imu)));
         self.stretch.add(&span, imu.noise.gyro_noise_density, &self.filter);
         self.span = Some(span);

@@ -65,6 +65,14 @@ fn exact_readings_give_the_motion_of_the_base_to_a_tenth_of_a_millimetre() {
 }
 
 #[test]
+fn the_mean_motion_is_that_of_the_transition_to_the_bit() {
+    let (samples, mut state) = (samples_of(ideal(every_5_ms(200))), true_state(SPAN_NS[0]));
+    state.0 += SVector::from_fn(|row, _| f64::from(row != TIME_OFFSET) * 0.03 * (row as f64).cos());
+    let mean = preintegration::mean_motion(&samples.span(SPAN_NS[0], SPAN_NS[1]).unwrap(), &state, &imu());
+    assert_eq!(mean, transition(&samples, &state).motion);
+}
+
+#[test]
 fn the_jacobians_match_differences_of_the_readings_summed_again_and_of_their_correction() {
     let (samples, mut state) = (samples_of(ideal(every_5_ms(200))), true_state(SPAN_NS[0]));
     state.0 += SVector::from_fn(|row, _| f64::from(row != TIME_OFFSET) * 0.03 * (row as f64).cos());

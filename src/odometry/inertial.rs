@@ -97,6 +97,11 @@ impl Alignment {
     }
 }
 
+/// Carries the filter to the current frame set, unless that is done.
+pub fn propagate(fusion: &mut Option<Fusion>) {
+    fusion.iter_mut().for_each(Fusion::propagate);
+}
+
 /// Gives the filter a solution's step, and puts that step under the IMU's prior. A step `is_between_turns` if it starts
 /// at a frame set of other pairs: `docs/maths.md#pairs-that-take-turns`.
 pub fn fuse(

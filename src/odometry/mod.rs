@@ -18,12 +18,11 @@ mod tracker;
 use clock::{Clock, Interval};
 pub use estimate::{Condition, Estimate, ImuMotion, Motion, PairStatus, State, Track};
 pub(crate) use health::Texture;
-use inertial::Alignment;
+use inertial::{Alignment, propagate};
 pub use keyframe::Keyframe;
 pub(crate) use keyframe::RelativePose;
 use smooth_pose::SmoothPose;
 use step::{FramePose, Outcome};
-use tracing::trace_span;
 pub use tracked::Tracked;
 use tracker::Tracker;
 
@@ -118,9 +117,10 @@ impl Odometry {
             )));
         }
         let interval = self.clock.tick(stamp_ns)?;
-        self.fusion.iter_mut().for_each(|fusion| trace_span!("propagate").in_scope(|| fusion.advance(stamp_ns)));
-        let FramePose { motion, outcome } =
-            self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval))?;
+        self.fusion.iter_mut().for_each(|fusion| fusion.advance(stamp_ns));
+        let found = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval));
+        // A frame set that is refused may not have come as far as that.
+        let FramePose { motion, outcome } = found.inspect_err(|_| propagate(&mut self.fusion))?;
         let motion = self.align(motion, interval);
         let estimate = self.estimate(set, stamp_ns, motion, &outcome);
         Ok(Tracked { odometry: self, set, estimate, interval, outcome: Some(outcome) })

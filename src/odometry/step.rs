@@ -6,7 +6,7 @@ use tracing::trace_span;
 
 use super::clock::Interval;
 use super::health::{MIN_INLIERS, Pace};
-use super::inertial::fuse;
+use super::inertial::{fuse, propagate};
 use super::{Motion, Odometry};
 use crate::estimator::PoseSolution;
 use crate::imu::Fusion;
@@ -40,11 +40,14 @@ impl Odometry {
         let Self { tracker, output, fusion, settings, .. } = self;
         let pairs = tracker.begin(set, interval, output.twist())?;
         if !output.has_started() {
+            propagate(fusion);
             return self.start(set);
         }
 
         let (anchor, by_imu) = (*tracker.estimator.world_from_base(), fusion.as_ref().and_then(Fusion::guess));
-        let matched = tracker.search(set, pairs, &(anchor * by_imu.unwrap_or_else(|| output.predict(interval))))?;
+        let guess = anchor * by_imu.unwrap_or_else(|| output.predict(interval));
+        let matched = tracker.search(set, pairs, &guess, &mut || propagate(fusion))?;
+        propagate(fusion);
         let is_twist_known = output.has_measured_twist() && !interval.is_gap;
         let pace =
             Pace { speed: output.twist().amax(), is_known: is_twist_known, interval_s: interval.ns as f64 * 1e-9 };

@@ -8,7 +8,7 @@ use super::{Clip, leases};
 use crate::cuda::injection::{Calls, Failure, Injection};
 use crate::cuda::{Context, Memory};
 use crate::frontend::work::{Batch, Layout, Shape};
-use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Opener, PairSet, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Meanwhile, Opener, PairSet, Side};
 use crate::image::DeviceRows;
 use crate::selftest::storage::{ImageStore, MemoryKind};
 use crate::sim::{ImuSimulator, standard_path};
@@ -53,8 +53,8 @@ impl FrontEnd for Doomed {
         self.next()?.align(pairs, side, batches)
     }
 
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<()> {
-        self.next()?.align_in_crops(lefts, batches)
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<()> {
+        self.next()?.align_in_crops(lefts, batches, meanwhile)
     }
 
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Result<()> {

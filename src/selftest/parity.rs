@@ -10,7 +10,7 @@ use crate::frontend::Opener;
 use crate::frontend::gpu::kernels::Kernels;
 use crate::frontend::gpu::tensor_maps::Probe;
 use crate::frontend::work::{Batch, Capture, LEVELS, Layout, Query, Shape};
-use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, PairSet, Pyramid, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, GpuFrontEnd, Images, Meanwhile, PairSet, Pyramid, Side};
 use crate::image::{DeviceRows, ImageRef, OwnedImage};
 use crate::selftest::storage::{ImageStore, MemoryKind};
 use crate::{Backend, Encoding, Error, Image, Odometry, Release, Settings};
@@ -79,7 +79,9 @@ fn encodings(context: &Context, settings: &Settings) -> Result<()> {
             batches[0].captures.push(reference);
             frontend.align(PairSet::only(0), Side::Left, &mut batches)?;
             let mut in_crops = [Batch { queries: queries.to_vec(), ..Batch::default() }];
-            frontend.align_in_crops(&[Some(source), None, None, None], &mut in_crops).map(|()| (batches, in_crops))
+            frontend
+                .align_in_crops(&[Some(source), None, None, None], &mut in_crops, &mut || ())
+                .map(|()| (batches, in_crops))
         };
         let (on_host, on_device) = (ImageRef::Host(picture.view()?), stored.view()?);
         let expected = look(&mut cpu, on_host)?;
@@ -105,7 +107,7 @@ impl Twins {
         &mut self,
         what: &str,
         batches: &mut [Batch],
-        work: impl Fn(&mut dyn FrontEnd, &mut [Batch]) -> crate::Result<()>,
+        mut work: impl FnMut(&mut dyn FrontEnd, &mut [Batch]) -> crate::Result<()>,
     ) -> crate::Result<()> {
         let mut expected = batches.to_vec();
         work(&mut self.cpu, &mut expected)?;
@@ -144,8 +146,8 @@ impl FrontEnd for Twins {
         self.both("matches", batches, |frontend, batches| frontend.align(pairs, side, batches))
     }
 
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> crate::Result<()> {
-        self.both("matches in crops", batches, |frontend, batches| frontend.align_in_crops(lefts, batches))
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> crate::Result<()> {
+        self.both("matches in crops", batches, |frontend, batches| frontend.align_in_crops(lefts, batches, meanwhile))
     }
 
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> crate::Result<()> {

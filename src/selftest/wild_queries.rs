@@ -78,7 +78,7 @@ fn answers(frontend: &mut dyn FrontEnd, image: ImageRef) -> Result<[Batch; 2]> {
     frontend.align(PairSet::only(0), Side::Left, &mut batches)?;
     frontend.describe(PairSet::only(0), &mut batches)?;
     let mut in_crops = batches.clone();
-    frontend.align_in_crops(&lefts, &mut in_crops)?;
+    frontend.align_in_crops(&lefts, &mut in_crops, &mut || ())?;
     let ([batch], [in_crops]) = (batches, in_crops);
     // Otherwise the wild ones would be turned away before they reach the code that they are meant for.
     ensure!(batch.matches[..sound.len()].iter().all(|found| found.score > 0.0), "a sound query did not find its patch");

@@ -16,7 +16,7 @@ pub use pyramid::Pyramid;
 
 use super::fingerprint::fingerprint;
 use super::work::{Batch, Corner, Descriptor, Match, Patch, Query, Shape};
-use super::{FrontEnd, Images, PairSet, Side};
+use super::{FrontEnd, Images, Meanwhile, PairSet, Side};
 use crate::image::{DeviceRows, Luma};
 use crate::worker_pool::WorkerPool;
 use crate::{Backend, Error, Release, Result};
@@ -116,7 +116,7 @@ impl FrontEnd for CpuFrontEnd {
         Ok(())
     }
 
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<()> {
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], _: Meanwhile) -> Result<()> {
         let lumas = lefts.map(|source| source?.on_host().map(Luma::new));
         let given = batches.iter_mut().zip(&lumas).filter_map(|(batch, luma)| Some((batch, luma.as_ref()?)));
         let items = given.flat_map(|(batch, luma)| {

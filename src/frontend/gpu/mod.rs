@@ -20,7 +20,7 @@ use stages::Stages;
 pub use staging::stage_alone;
 
 use super::work::{Batch, Shape};
-use super::{FrontEnd, Images, PairSet, Side};
+use super::{FrontEnd, Images, Meanwhile, PairSet, Side};
 use crate::cuda::{Context, Executor, Fault, Plan};
 use crate::image::{DeviceRows, ImageRef};
 use crate::worker_pool::WorkerPool;
@@ -135,8 +135,8 @@ impl FrontEnd for GpuFrontEnd {
         }
     }
 
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<()> {
-        Ok(self.schedule.align_in_crops(lefts, batches)?)
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<()> {
+        Ok(self.schedule.align_in_crops(lefts, batches, meanwhile)?)
     }
 
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Result<()> {

@@ -107,7 +107,7 @@ fn play(schedule: &mut Schedule<Recorder>, scenario: &Scenario) -> Result<(), Fa
     let tracked = PairSet::from_fn(|pair| scenario.lefts.contains(pair) || scenario.submitted.contains(&pair));
     let [in_crops, in_whole] = scenario.searches;
     if in_crops {
-        schedule.align_in_crops(&images(tracked), &mut batches)?;
+        schedule.align_in_crops(&images(tracked), &mut batches, &mut || ())?;
     }
     if in_whole || scenario.rights.is_some() {
         schedule.load(Side::Left, &images(scenario.lefts))?;

@@ -10,7 +10,7 @@ use super::stages::{CameraStages, Stages};
 use super::staging::stage;
 use crate::cuda::{Fault, In, Launcher, Pinned};
 use crate::frontend::work::Batch;
-use crate::frontend::{Images, PairSet, Side};
+use crate::frontend::{Images, Meanwhile, PairSet, Side};
 use crate::image::{DeviceRows, ImageRef};
 use crate::worker_pool::WorkerPool;
 
@@ -121,7 +121,7 @@ impl<R: Runner> Schedule<R> {
         })
     }
 
-    pub fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<(), Fault> {
+    pub fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<(), Fault> {
         let (runner, stages, cutters) = (&mut self.runner, &self.stages.crops, lefts.map(|left| left.map(Cutter::of)));
         runner.run_on_host(&stages.cut, |host, (mut queries, mut crops)| {
             crops::ask(&mut self.workers, &cutters, batches, queries.slice_mut(host), crops.slice_mut(host))
@@ -131,6 +131,7 @@ impl<R: Runner> Schedule<R> {
         })?;
         // While the GPU works.
         crops::take_fingerprints(&cutters, batches);
+        meanwhile();
         runner.run_on_host(&stages.collect, |host, (matches, fingerprints)| {
             crops::collect(&cutters, matches.slice(host), fingerprints.slice(host), batches)
         })

@@ -6,7 +6,7 @@ use super::proof::{Recorder, schedule_of};
 use super::schedule::Schedule;
 use crate::cuda::checker::diagram;
 use crate::frontend::work::Batch;
-use crate::frontend::{CpuFrontEnd, FrontEnd, Images, Opener, PairSet, Side};
+use crate::frontend::{CpuFrontEnd, FrontEnd, Images, Meanwhile, Opener, PairSet, Side};
 use crate::image::DeviceRows;
 use crate::selftest::Clip;
 use crate::{Backend, Odometry, Release, Result, Settings};
@@ -44,9 +44,9 @@ impl FrontEnd for Noting {
         self.0.align(pairs, side, batches)
     }
 
-    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch]) -> Result<()> {
-        self.1.lock().unwrap().as_mut().unwrap().align_in_crops(lefts, batches)?;
-        self.0.align_in_crops(lefts, batches)
+    fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<()> {
+        self.1.lock().unwrap().as_mut().unwrap().align_in_crops(lefts, batches, meanwhile)?;
+        self.0.align_in_crops(lefts, batches, meanwhile)
     }
 
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Result<()> {

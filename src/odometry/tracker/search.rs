@@ -9,7 +9,7 @@ use tracing::trace_span;
 use super::Tracker;
 use crate::estimator::Prediction;
 use crate::frontend::work::Batch;
-use crate::frontend::{Crop, PairSet, Side};
+use crate::frontend::{Crop, Meanwhile, PairSet, Side};
 use crate::image::ImageRef;
 use crate::{FrameSet, Result};
 
@@ -29,9 +29,15 @@ impl Tracker {
     }
 
     /// The first search of a frame set: in crops if they will do, and else as [`search_images`](Self::search_images).
-    pub fn search(&mut self, set: &FrameSet, pairs: PairSet, guess: &Isometry3<f64>) -> Result<Prediction> {
+    pub fn search(
+        &mut self,
+        set: &FrameSet,
+        pairs: PairSet,
+        guess: &Isometry3<f64>,
+        meanwhile: Meanwhile,
+    ) -> Result<Prediction> {
         let prediction = match pairs.iter().all(|pair| self.trusts_crops.contains(pair)) {
-            true => self.search_crops_first(set, pairs, guess)?,
+            true => self.search_crops_first(set, pairs, guess, meanwhile)?,
             false => self.search_images(set, pairs, guess)?,
         };
         let would_do = self.nearly_all(pairs, |Batch { queries, matches, .. }, index| {
@@ -44,12 +50,19 @@ impl Tracker {
         Ok(prediction)
     }
 
-    fn search_crops_first(&mut self, set: &FrameSet, pairs: PairSet, guess: &Isometry3<f64>) -> Result<Prediction> {
+    fn search_crops_first(
+        &mut self,
+        set: &FrameSet,
+        pairs: PairSet,
+        guess: &Isometry3<f64>,
+        meanwhile: Meanwhile,
+    ) -> Result<Prediction> {
         let lefts = self.images(set, pairs, Side::Left);
         self.frontend.expect_crops(&lefts);
         let prediction = self.predict(pairs, guess);
         if self.nearly_all(pairs, |batch, query| Crop::holds_blur_of(&batch.queries[query])) {
-            trace_span!("align_in_crops").in_scope(|| self.frontend.align_in_crops(&lefts, &mut self.batches))?;
+            trace_span!("align_in_crops")
+                .in_scope(|| self.frontend.align_in_crops(&lefts, &mut self.batches, meanwhile))?;
             if self.nearly_all(pairs, |batch, query| batch.matches[query].score > 0.0) {
                 return Ok(prediction);
             }
