@@ -62,8 +62,7 @@ impl Closures {
         let (mut belief, node) =
             (if is_mapped { Belief::Refuted } else { Belief::Untested }, matches.first().map(|found| found.node));
         for found in matches {
-            let route = Paths::new(graph, found.node).near_route_from(found.keyframe, 2 * NEAR_NODES);
-            match route.filter(|route| is_sure(route) && agree(&route.pose, &found.pose)) {
+            match sure_route(graph, &found) {
                 Some(Route { closures, .. }) => {
                     accept(graph, &found, closures.last().copied(), &mut outcome);
                     belief = if closures.is_empty() { belief } else { Belief::Confirmed };
@@ -170,8 +169,11 @@ fn most_convincing<'a>(matches: impl Iterator<Item = &'a Match>) -> Option<Match
     matches.filter(|found| found.is_convincing).max_by_key(|found| found.evidence).cloned()
 }
 
-fn is_sure(route: &Route) -> bool {
-    spread_m(&route.pose) < SURE_SPREAD_M && route.edges <= MAX_SURE_EDGES
+/// The way through the graph that spares a match its proof, if there is one.
+pub fn sure_route(graph: &Graph, found: &Match) -> Option<Route> {
+    Paths::new(graph, found.node).near_route_from(found.keyframe, 2 * NEAR_NODES).filter(|route| {
+        spread_m(&route.pose) < SURE_SPREAD_M && route.edges <= MAX_SURE_EDGES && agree(&route.pose, &found.pose)
+    })
 }
 
 fn accept(graph: &mut Graph, found: &Match, closure: Option<Closure>, outcome: &mut Outcome) {

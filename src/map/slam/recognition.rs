@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use nalgebra::Isometry3;
 
+use super::closures::sure_route;
 use super::proof::{Match, RIVAL_FACTOR};
 use super::surroundings::{NEAR_NODES, Surroundings, by_likeness};
 use super::{Here, Slam};
@@ -17,7 +18,7 @@ const HINTED_TRIES: usize = 4;
 const SEARCHED_TRIES: usize = 8;
 /// Where nothing is expected and nothing has matched, most tries are in vain. A loop has more keyframes in which to show.
 const SEARCHED_TRIES_ON_NEW_GROUND: usize = 4;
-/// Where the graph's own pose has just matched, the index can only add another loop, to a keyframe that is not near.
+/// Where the graph's own pose has just matched, the index can only add another loop or a rival.
 const SEARCHED_TRIES_WHEN_KNOWN: usize = 2;
 /// A hint speaks against a place that is this much further from it than another, which is within twice that.
 const HINT_MARGIN_M: f64 = 1.0;
@@ -70,6 +71,9 @@ impl Slam {
 
         search.try_from(&(graph[here.node].map_from_base * here.pose.a_from_b), others);
         let is_known = search.matches.iter().any(|found| found.is_covering);
+        // A match that needs a proof may have its rival among the nearby keyframes.
+        let is_sure = search.matches.iter().any(|found| found.is_covering && sure_route(graph, found).is_some());
+        let no_news: &[NodeId] = if is_sure { others } else { &[] };
         // A rival that the index merely misses must not pass for refuted.
         let leads = self.closures.leads(graph, graph[here.node].piece);
         for lead in leads.iter().take(FOLLOWED_TRIES) {
@@ -83,8 +87,6 @@ impl Slam {
             let near = by_likeness(graph, &graph.members(first), sight, &hinted);
             near.into_iter().take(HINTED_TRIES).for_each(|node| search.try_keyframe(node));
         }
-        // While a match waits for its proof, a nearby keyframe may be its rival.
-        let no_news: &[NodeId] = if is_known && leads.is_empty() { others } else { &[] };
         let searched =
             self.index.search(graph, sight, |node| !search.tried.contains(&node) && !no_news.contains(&node));
         let is_on_new_ground = graph.pieces().len() == 1 && !surroundings.is_mapped && leads.is_empty();
