@@ -119,7 +119,7 @@ impl Odometry {
         let interval = self.clock.tick(stamp_ns)?;
         self.fusion.iter_mut().for_each(|fusion| fusion.advance(stamp_ns));
         let found = self.surviving_faults(set, interval, |odometry| odometry.find_pose(set, interval));
-        // A frame set that is refused may not have come as far as that.
+        // A fault may have come before the filter was propagated.
         let FramePose { motion, outcome } = found.inspect_err(|_| propagate(&mut self.fusion))?;
         let motion = self.align(motion, interval);
         let estimate = self.estimate(set, stamp_ns, motion, &outcome);

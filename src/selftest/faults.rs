@@ -54,7 +54,9 @@ impl FrontEnd for Doomed {
     }
 
     fn align_in_crops(&mut self, lefts: &Images, batches: &mut [Batch], meanwhile: Meanwhile) -> Result<()> {
-        self.next()?.align_in_crops(lefts, batches, meanwhile)
+        // As on a GPU, where a fault shows only in the wait.
+        meanwhile();
+        self.next()?.align_in_crops(lefts, batches, &mut || ())
     }
 
     fn describe(&mut self, pairs: PairSet, batches: &mut [Batch]) -> Result<()> {
